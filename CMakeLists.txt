@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.22)
+project(gpushim VERSION 0.1.0 LANGUAGES C CXX ASM)
+
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "gpushim runs on x86-64 Linux only.")
+endif()
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+option(BUILD_TESTING "Build the tests and benchmarks" ON)
+option(GPUSHIM_WERROR "Treat warnings in the source as errors" OFF)
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(shim)
+add_subdirectory(tools)
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

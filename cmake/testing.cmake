@@ -1,0 +1,28 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# gpushim_unit_tests(NAME LIBRARY...) makes one GoogleTest program of this folder's *_test.cpp.
+function(gpushim_unit_tests name)
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE GTest::gtest_main GTest::gmock ${ARGN})
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  target_compile_options(${name} PRIVATE -O0)
+  target_compile_definitions(${name} PRIVATE GPUSHIM_DEPS="${GPUSHIM_DEPS}"
+    GPUSHIM_BUILD="${PROJECT_BINARY_DIR}" GPUSHIM_SOURCE="${PROJECT_SOURCE_DIR}")
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()
+
+# Makes one CTest entry of each test_*.py in this folder. These run whole programs.
+function(gpushim_program_tests)
+  file(GLOB files CONFIGURE_DEPENDS test_*.py)
+  foreach(file IN LISTS files)
+    file(RELATIVE_PATH name "${PROJECT_SOURCE_DIR}/tests" "${file}")
+    string(REPLACE "/" "." report "${name}")
+    add_test(NAME ${name} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+      COMMAND "${GPUSHIM_DEPS}/venv/bin/python" -B -m pytest -q "${file}"
+              "--junitxml=${PROJECT_BINARY_DIR}/reports/${report}.xml")
+    set_tests_properties(${name} PROPERTIES TIMEOUT 900
+      ENVIRONMENT "GPUSHIM_BUILD=${PROJECT_BINARY_DIR}")
+  endforeach()
+endfunction()

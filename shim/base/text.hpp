@@ -1,0 +1,51 @@
+#pragma once
+
+#include <charconv>
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpushim {
+
+inline void append(std::string& out, std::string_view part) { out += part; }
+inline void append(std::string& out, char part) { out += part; }
+template <std::integral T>
+void append(std::string& out, T part) {
+  out += std::to_string(part);
+}
+
+// Strings, characters and integers, one after another.
+template <typename... Parts>
+std::string cat(const Parts&... parts) {
+  std::string out;
+  (append(out, parts), ...);
+  return out;
+}
+
+// The number that `text` is, all of it.
+template <std::integral T>
+std::optional<T> parse_number(std::string_view text, int base = 10) {
+  T value{};
+  const char* end = text.data() + text.size();
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the end is passed too.
+  const auto [stop, error] = std::from_chars(text.data(), end, value, base);
+  if (error != std::errc{} || stop != end) return std::nullopt;
+  return value;
+}
+
+std::string hex(std::uint64_t value);
+std::string lower_case(std::string_view text);
+std::string_view trim(std::string_view text);
+// The non-empty pieces between separators.
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+std::string_view file_name(std::string_view path);
+// `text` with control characters and bytes that are not UTF-8 written as \xNN, for a terminal.
+std::string printable(std::string_view text);
+// The C++ name behind a mangled one; any other name as it is.
+std::string demangle(const std::string& name);
+
+}  // namespace gpushim

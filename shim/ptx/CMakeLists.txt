@@ -1,0 +1,1 @@
+gpushim_layer(ptx gpushim_base)

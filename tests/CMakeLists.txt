@@ -1,0 +1,2 @@
+include(../cmake/testing.cmake)
+gpushim_add_subfolders()

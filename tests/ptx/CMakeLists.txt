@@ -1,0 +1,1 @@
+gpushim_unit_tests(ptx_tests gpushim_ptx)

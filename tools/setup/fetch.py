@@ -1,0 +1,75 @@
+"""Install pinned conda-forge packages, each group in its own folder under --into.
+
+Prints each group's folder. A group that is already there is left alone.
+"""
+
+import argparse
+import asyncio
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from rattler import Gateway, RepoDataRecord, VirtualPackage, install, solve
+
+CHANNELS = ["conda-forge"]
+
+
+@dataclass(frozen=True)
+class Group:
+    specs: tuple[str, ...]
+    # NVIDIA's packages are read or loaded one file at a time, and their dependencies are gigabytes.
+    with_dependencies: bool = False
+
+
+GROUPS = {
+    "ptxas-12.9": Group(("cuda-nvcc-tools ==12.9.86",)),
+    "ptxas-12.0": Group(("cuda-nvcc-tools ==12.0.76",)),
+    "driver-575": Group(("cuda-compat-impl ==575.57.08",)),
+    "driver-595": Group(("cuda-compat-impl ==595.45.04",)),
+    "binutils": Group(("cuda-cuobjdump 13.0.*", "cuda-nvdisasm 13.0.*")),
+    "clang": Group(("clang-tools ==22.1.0", "clang 22.*"), with_dependencies=True),
+    "cuda-10.2": Group(("cudatoolkit 10.2.*",)),
+    "cuda-11.2": Group(("cudatoolkit 11.2.*",)),
+    "cuda-11.8": Group(("cudatoolkit 11.8.*",)),
+    "llama.cpp": Group(("llama.cpp ==7880 cuda129*",)),
+    "libtorch-2.10": Group(("libtorch ==2.10.0 cuda129_mkl*",)),
+    "libtorch-2.5": Group(("libtorch ==2.5.1 cuda126_mkl*",)),
+    "bitsandbytes": Group(("bitsandbytes ==0.49.2 cuda129*",)),
+}
+
+
+async def records_for(group: Group) -> list[RepoDataRecord]:
+    if group.with_dependencies:
+        return await solve(CHANNELS, group.specs, virtual_packages=VirtualPackage.detect())
+    records = []
+    for spec in group.specs:
+        found = await Gateway().query(CHANNELS, ["linux-64", "noarch"], [spec], recursive=False)
+        builds = [record for subdir in found for record in subdir]
+        if not builds:
+            sys.exit(f"conda-forge has no package that matches '{spec}'")
+        records.append(max(builds, key=lambda record: (record.version, record.build_number)))
+    return records
+
+
+async def fetch(name: str, into: Path) -> Path:
+    group, folder = GROUPS[name], into / name
+    stamp, wanted = folder / ".fetched", "\n".join(group.specs)
+    if not stamp.exists() or stamp.read_text() != wanted:
+        print(f"fetching {name}", file=sys.stderr)
+        records = await records_for(group)
+        await install(records, folder, cache_dir=into / "downloads", show_progress=False)
+        stamp.write_text(wanted)
+    return folder
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--into", type=Path, required=True)
+    parser.add_argument("groups", nargs="+", choices=sorted(GROUPS))
+    args = parser.parse_args()
+    for name in args.groups:
+        print(asyncio.run(fetch(name, args.into)))
+
+
+if __name__ == "__main__":
+    main()
