@@ -1,0 +1,170 @@
+#include "ptx/lower.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/text.hpp"
+#include "ptx/lower/dialect.hpp"
+#include "ptx/lower/rewriter.hpp"
+#include "ptx/stub.hpp"
+
+namespace gpushim::ptx {
+namespace {
+
+// An item of the slice, and where its rewritten text lies.
+struct Piece {
+  SymbolId symbol;
+  const Item* item;
+  std::size_t start = 0;
+  std::size_t size = 0;
+};
+
+class Lowering {
+ public:
+  Lowering(const Module& module, const Dialect& dialect, std::vector<SymbolId> roots)
+      : module_(module),
+        rewriter_(dialect),
+        roots_(std::move(roots)),
+        symbols_(slice(module, roots_)),
+        lowered_{.target = dialect.arch, .version = dialect.version} {}
+
+  Lowered run() && {
+    rewrite_pieces();
+    refused_ = leading_to([](const Notes& notes) { return notes.refusal.has_value(); });
+    std::erase_if(roots_, [&](SymbolId id) { return refused_.contains(id); });
+    assemble(slice(module_, roots_));
+    report();
+    return std::move(lowered_);
+  }
+
+ private:
+  template <typename Test>
+  std::unordered_map<SymbolId, SymbolId> leading_to(Test test) {
+    std::vector<SymbolId> starts;
+    for (const SymbolId id : symbols_) {
+      if (test(notes_[id])) starts.push_back(id);
+    }
+    return dependents(module_, symbols_, std::move(starts));
+  }
+
+  void rewrite_pieces() {
+    std::size_t bytes = 0;
+    for (const SymbolId id : symbols_) {
+      for (const Item& item : module_.symbols[id].items) {
+        pieces_.push_back({id, &item});
+        bytes += item.head.size() + item.body.size();
+      }
+    }
+    std::ranges::sort(pieces_, {}, [](const Piece& piece) { return piece.item->head.data(); });
+    std::string& text = lowered_.text;
+    // Pages that stay untouched cost nothing, whereas growing copies everything.
+    text.reserve(3 * bytes);
+    for (Piece& piece : pieces_) {
+      piece.start = text.size();
+      rewriter_.rewrite(module_.symbols[piece.symbol], *piece.item, notes_[piece.symbol], text);
+      text += '\n';
+      piece.size = text.size() - piece.start;
+    }
+  }
+
+  std::string preamble(const std::vector<SymbolId>& kept) {
+    std::string text =
+        cat(".version ", lowered_.version.text(), "\n.target ", lowered_.target.text());
+    for (const std::string_view option : module_.target_options) text += cat(", ", option);
+    text += '\n';
+    for (const std::string_view directive : module_.directives) {
+      rewriter_.rewrite_module_directive(directive, text);
+    }
+    Notes all;
+    for (const SymbolId id : kept) all.helpers.merge(notes_[id].helpers);
+    for (const Helper& helper : rewriter_.helpers()) {
+      if (all.helpers.contains(helper.name)) text += helper.text;
+    }
+    return text;
+  }
+
+  // Closes the gaps in place, so that a large module is never held twice.
+  void assemble(const std::vector<SymbolId>& kept) {
+    std::string& text = lowered_.text;
+    std::size_t end = 0;
+    for (const Piece& piece : pieces_) {
+      if (!std::ranges::binary_search(kept, piece.symbol)) continue;
+      std::string::traits_type::move(&text[end], &text[piece.start], piece.size);
+      end += piece.size;
+    }
+    text.resize(end);
+    text.insert(0, preamble(kept));
+  }
+
+  void report() {
+    const auto unordered =
+        leading_to([](const Notes& notes) { return notes.griddepcontrol_removed; });
+    std::set<std::string> kinds;
+    for (const auto& [id, notes] : notes_) kinds.insert(notes.slow.begin(), notes.slow.end());
+    std::unordered_map<SymbolId, std::vector<std::string>> slow;
+    for (const std::string& kind : kinds) {
+      for (const auto& [id, origin] :
+           leading_to([&](const Notes& n) { return n.slow.contains(kind); })) {
+        slow[id].push_back(kind);
+      }
+    }
+    for (const SymbolId id : symbols_) {
+      const Symbol& symbol = module_.symbols[id];
+      Outcome outcome{.name = std::string(symbol.name)};
+      if (refused_.contains(id)) outcome.refusal = notes_[refused_[id]].refusal;
+      if (symbol.kind == Symbol::Kind::kKernel && symbol.defined) {
+        outcome.stub = is_stub(module_, id);
+        outcome.griddepcontrol_removed = unordered.contains(id);
+        outcome.slow = std::move(slow[id]);
+        lowered_.kernels.push_back(std::move(outcome));
+      } else if (outcome.refusal && (symbol.exported || has_single_instance(symbol))) {
+        lowered_.refused_symbols.push_back(std::move(outcome));
+      }
+    }
+  }
+
+  const Module& module_;
+  Rewriter rewriter_;
+  std::vector<SymbolId> roots_;
+  std::vector<SymbolId> symbols_;
+  std::vector<Piece> pieces_;
+  std::unordered_map<SymbolId, Notes> notes_;
+  std::unordered_map<SymbolId, SymbolId> refused_;  // each with the symbol that is to blame
+  Lowered lowered_;
+};
+
+Result<Lowered> lower(const Module& module, std::vector<SymbolId> roots, const Target& target) {
+  const auto dialect = choose_dialect(module.header, target);
+  if (!dialect) return dialect.error();
+  return Lowering(module, *dialect, std::move(roots)).run();
+}
+
+}  // namespace
+
+Result<Lowered> lower_part(const Module& module, const Part& part, const Target& target) {
+  std::vector<SymbolId> roots = part.kernels;
+  roots.insert(roots.end(), part.variables.begin(), part.variables.end());
+  return lower(module, std::move(roots), target);
+}
+
+Result<Lowered> lower_kernel(const Module& module, std::string_view name, const Target& target) {
+  if (module.kernel(name) == nullptr) {
+    return Error{cat("the module has no kernel named ", printable(name))};
+  }
+  return lower(module, {*module.id_of(name)}, target);
+}
+
+Result<Lowered> lower_module(const Module& module, const Target& target) {
+  std::vector<SymbolId> roots;
+  for (SymbolId id = 0; id < module.symbols.size(); ++id) {
+    const Symbol& symbol = module.symbols[id];
+    if (symbol.kind == Symbol::Kind::kKernel || symbol.exported || !symbol.defined ||
+        has_single_instance(symbol)) {
+      roots.push_back(id);
+    }
+  }
+  return lower(module, std::move(roots), target);
+}
+
+}  // namespace gpushim::ptx

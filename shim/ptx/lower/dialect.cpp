@@ -1,0 +1,64 @@
+#include "ptx/lower/dialect.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace gpushim::ptx {
+namespace {
+
+struct KnownTarget {
+  int sm;
+  Version since;
+};
+
+constexpr KnownTarget kTargets[] = {
+    {50, {4, 0}},  {52, {4, 1}},  {53, {4, 2}},  {60, {5, 0}},  {61, {5, 0}},  {62, {5, 0}},
+    {70, {6, 0}},  {72, {6, 1}},  {75, {6, 3}},  {80, {7, 0}},  {86, {7, 1}},  {87, {7, 4}},
+    {88, {9, 0}},  {89, {7, 8}},  {90, {7, 8}},  {100, {8, 6}}, {101, {8, 6}}, {103, {8, 8}},
+    {107, {9, 4}}, {110, {9, 0}}, {120, {8, 7}}, {121, {8, 8}},
+};
+
+// Replacements lean on activemask and its contemporaries.
+constexpr Version kOldestDriver = {6, 3};
+// Old modules are raised this far, so that replacements can use what the GPU has.
+constexpr Version kRoomyVersion = {7, 8};
+// The last that a stand-alone ptxas compiles for targets below sm_75.
+constexpr Version kLastForOldTargets = {8, 8};
+constexpr Version kFirstWithLocks = {8, 0};
+constexpr Version kThorRenamed = {9, 0};
+
+// Whether the features that only the source's `a` or `f` target has are in `sm` too.
+bool keeps_lock(const Arch& source, int sm) {
+  if (source.lock == Arch::Lock::kNone) return false;
+  return Arch{source.sm, Arch::Lock::kFamily}.ptx_runs_on(sm);
+}
+
+}  // namespace
+
+Result<Dialect> choose_dialect(const Header& source, const Target& target) {
+  if (target.sm < kTargets[0].sm) {
+    return Error{cat("sm_", target.sm, " is too old: PTX can be lowered to sm_50 and later")};
+  }
+  if (target.max_ptx < kOldestDriver) {
+    return Error{cat("a driver that reads PTX ", target.max_ptx.text(),
+                     " is too old: lowering needs PTX ", kOldestDriver.text())};
+  }
+  const bool is_thor = target.sm == 101 || target.sm == 110;
+  const int gpu = !is_thor ? target.sm : target.max_ptx >= kThorRenamed ? 110 : 101;
+  KnownTarget best = kTargets[0];
+  for (const KnownTarget& known : kTargets) {
+    const bool fits = known.sm == 101 ? gpu == 101 : known.sm <= gpu;
+    if (fits && known.since <= target.max_ptx) best = known;
+  }
+  Dialect dialect{{best.sm}, std::max({source.version, best.since, kRoomyVersion})};
+  if (best.sm == gpu && keeps_lock(source.target, gpu) && target.max_ptx >= kFirstWithLocks) {
+    dialect.arch.lock = Arch::Lock::kArch;
+    dialect.version = std::max(dialect.version, kFirstWithLocks);
+  }
+  dialect.version = std::min(dialect.version, target.max_ptx);
+  if (best.sm < 75) dialect.version = std::min(dialect.version, kLastForOldTargets);
+  return dialect;
+}
+
+}  // namespace gpushim::ptx

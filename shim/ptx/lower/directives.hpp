@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "ptx/lower.hpp"
+#include "ptx/lower/dialect.hpp"
+#include "ptx/module.hpp"
+#include "ptx/scanner.hpp"
+
+namespace gpushim::ptx {
+
+// Appends a function's text before its body, without the tuning directives that `dialect` lacks.
+std::optional<Refusal> rewrite_head(const Symbol& symbol, std::string_view head,
+                                    const Dialect& dialect, std::string& out);
+
+// What replaces a directive, or nothing if it stays.
+std::optional<std::string> rewrite_directive(const Statement& directive, const Dialect& dialect);
+
+}  // namespace gpushim::ptx

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ptx/lower.hpp"
+#include "ptx/lower/emitter.hpp"
+#include "ptx/lower/registers.hpp"
+#include "ptx/lower/rulebook.hpp"
+#include "ptx/module.hpp"
+
+namespace gpushim::ptx {
+
+// What rewriting one symbol's own text brought to light.
+struct Notes {
+  std::optional<Refusal> refusal;
+  bool griddepcontrol_removed = false;
+  std::set<std::string> slow;
+  std::set<std::string> helpers;
+};
+
+struct Helper {
+  std::string name;
+  std::string text;
+  Notes notes;
+};
+
+// Applies the rules to functions, copying everything else through.
+class Rewriter {
+ public:
+  explicit Rewriter(const Dialect& dialect) : dialect_(dialect), rulebook_(dialect) {}
+
+  // Appends the item to `out`. After a refusal, what was appended is incomplete.
+  void rewrite(const Symbol& symbol, const Item& item, Notes& notes, std::string& out);
+  void rewrite_module_directive(std::string_view directive, std::string& out) const;
+
+  // Those that rules asked for, each after the ones that it calls.
+  const std::vector<Helper>& helpers() const { return helpers_; }
+
+ private:
+  // Where text goes. `depth` counts the replacements that it lies within.
+  struct Sink {
+    Notes& notes;
+    std::string& out;
+    int depth = 0;
+  };
+
+  void rewrite_function(std::string_view head, std::string_view body, const Sink& sink);
+  void rewrite_statements(std::string_view text, const Sink& sink);
+  void replace(const Statement& statement, const Rule& rule, const Sink& sink);
+  void place(const Statement& statement, std::string_view replacement, const Sink& sink);
+  void require(const Replacement::Function& wanted, const Sink& sink);
+
+  Dialect dialect_;
+  Rulebook rulebook_;
+  Registers registers_;
+  std::vector<Helper> helpers_;
+};
+
+}  // namespace gpushim::ptx

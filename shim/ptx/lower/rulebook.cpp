@@ -1,0 +1,75 @@
+#include "ptx/lower/rulebook.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "ptx/words.hpp"
+
+namespace gpushim::ptx {
+namespace {
+
+constexpr Rules (*kFamilies[])() = {
+    refusal_rules,
+    matrix_rules,
+    hint_rules,
+};
+
+bool has_modifiers(const Instruction& in, std::string_view choices) {
+  return any_piece(choices, '|', [&](std::string_view choice) {
+    if (choice.find('.') == std::string_view::npos) return in.has(choice);
+    return cat(in.opcode, '.').find(cat('.', choice, '.')) != std::string::npos;
+  });
+}
+
+bool operands_match(std::string_view term, std::string_view operands) {
+  if (term.starts_with('=')) {
+    return split_operands(operands).size() == parse_number<std::size_t>(term.substr(1));
+  }
+  // A special register is a source, so it stands last, and has a longer name than most registers.
+  constexpr std::size_t kShortestName = 10;
+  const std::size_t at = operands.rfind('%');
+  if (at == std::string_view::npos || operands.size() - at < kShortestName) return false;
+  const std::string_view name = Scanner(operands.substr(at)).next();
+  return one_of(name.substr(0, name.find('.')), term);
+}
+
+}  // namespace
+
+Rulebook::Rulebook(const Dialect& dialect) {
+  for (const auto family : kFamilies) {
+    for (const Rule& rule : family()) {
+      if (!dialect.has(rule.needs)) active_.push_back(&rule);
+    }
+  }
+}
+
+std::vector<Rulebook::Candidate> Rulebook::match(const Statement& statement) const {
+  const Instruction in = Instruction::parse({.opcode = statement.opcode});
+  std::vector<Candidate> found;
+  for (const Rule* rule : active_) {
+    const std::string_view names = rule->pattern.substr(0, rule->pattern.find(' '));
+    if (!one_of(in.name(), names)) continue;
+    Candidate candidate{rule};
+    const auto fails = [&](std::string_view term) {
+      if (term[0] == '!') return has_modifiers(in, term.substr(1));
+      if (term[0] != '%' && term[0] != '=') return !has_modifiers(in, term);
+      candidate.operand_term = term;
+      return false;
+    };
+    if (!any_piece(rule->pattern.substr(names.size()), ' ', fails)) found.push_back(candidate);
+  }
+  return found;
+}
+
+const Rule* Rulebook::find(const Statement& statement) {
+  auto entry = candidates_.find(statement.opcode);
+  if (entry == candidates_.end()) {
+    entry = candidates_.emplace(opcodes_.emplace_back(statement.opcode), match(statement)).first;
+  }
+  for (const auto& [rule, term] : entry->second) {
+    if (term.empty() || operands_match(term, statement.operands)) return rule;
+  }
+  return nullptr;
+}
+
+}  // namespace gpushim::ptx

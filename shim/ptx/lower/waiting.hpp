@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+
+#include "ptx/lower.hpp"
+#include "ptx/lower/dialect.hpp"
+#include "ptx/module.hpp"
+
+namespace gpushim::ptx {
+
+// Before sm_70 a warp runs one side of a branch at a time, so a thread that waits for another of
+// its warp waits for ever. Finds such a wait in a function's own body: a lock loop, or a blocking
+// wait on an mbarrier.
+std::optional<Refusal> find_deadlock(const Symbol& function, const Dialect& dialect);
+
+}  // namespace gpushim::ptx

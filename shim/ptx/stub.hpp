@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ptx/module.hpp"
+
+namespace gpushim::ptx {
+
+// Whether a kernel looks like the placeholder that `#if __CUDA_ARCH__` leaves: it has parameters,
+// stores nothing outside its stack, and either has no branch or prints (or traps) on every path.
+bool is_stub(const Module& module, SymbolId kernel);
+
+}  // namespace gpushim::ptx

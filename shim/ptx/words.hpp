@@ -1,0 +1,27 @@
+#pragma once
+
+#include <algorithm>
+#include <string_view>
+
+namespace gpushim::ptx {
+
+// Whether `test` holds for one of the pieces of `list`.
+template <typename Test>
+constexpr bool any_piece(std::string_view list, char separator, Test test) {
+  while (!list.empty()) {
+    const std::size_t end = std::min(list.find(separator), list.size());
+    if (end > 0 && test(list.substr(0, end))) return true;
+    list.remove_prefix(std::min(end + 1, list.size()));
+  }
+  return false;
+}
+
+// Whether `word` is among choices such as "ld|st|L2::evict_*". A final * stands for any ending.
+constexpr bool one_of(std::string_view word, std::string_view choices) {
+  return any_piece(choices, '|', [&](std::string_view choice) {
+    return choice.ends_with('*') ? word.starts_with(choice.substr(0, choice.size() - 1))
+                                 : word == choice;
+  });
+}
+
+}  // namespace gpushim::ptx
