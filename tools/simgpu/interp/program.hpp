@@ -80,6 +80,8 @@ class Program {
   virtual std::optional<Range> variable(std::string_view name) const = 0;
   // Runs kernels()[kernel] to its end. Device printf goes to standard output.
   virtual std::optional<Fault> run(std::size_t kernel, const Launch& launch) = 0;
+  // Decodes every function, and describes each instruction that would fault as unknown.
+  virtual std::vector<std::string> unknown_instructions() = 0;
 };
 
 }  // namespace simgpu::interp

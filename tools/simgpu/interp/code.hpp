@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "interp/types.hpp"
+
+// A decoded function.
+namespace simgpu::interp {
+
+class Warp;
+struct Team;
+struct Function;
+struct Variable;
+
+struct Operand {
+  const Lanes* constant = nullptr;
+  u32 slot = 0;  // in the frame, unless it is a constant; slot 0 swallows writes to `_`
+  bool negated = false;
+};
+
+struct Address {
+  Space space = Space::kGeneric;
+  Operand base;
+  u64 offset = 0;
+  u64 mask = ~u64{0};  // of the base register's width
+};
+
+// An instruction that lanes carry out together, perhaps from different places in the code.
+struct Collective {
+  std::string form;  // lanes meet only at instructions of the same form
+  Operand members;
+  bool whole_warp = false;  // all 32 lanes, at the same instruction
+  std::vector<Operand> operands;
+  std::function<void(Warp&, const Team&)> run;
+};
+
+struct Instruction {
+  std::function<void(Warp&)> run;  // for the warp's active lanes
+  std::optional<Operand> guard;
+  // Of diverged lanes, those with the lowest rank run first. See order.hpp.
+  u32 rank = 0;
+  u32 rank_on_repeat = 0;
+  std::vector<u32> targets;
+  bool falls_through = true;
+  unsigned line = 0;
+  std::string_view text;
+};
+
+// A slot that is filled when a function is entered: a special register or a variable's address.
+struct Preset {
+  u32 slot = 0;
+  std::function<u64(const Warp&, unsigned lane)> value;
+};
+
+// Where an argument or a result lies: in a register, or at an offset in the frame's local memory.
+struct Place {
+  std::optional<Operand> in_register;
+  u64 offset = 0;
+  u64 bytes = 0;
+};
+
+struct Code {
+  const Function* function = nullptr;
+  std::vector<Instruction> instructions;
+  u32 slots = 1;
+  std::vector<Preset> presets;
+  u64 local_bytes = 0;
+  u64 local_alignment = 16;
+  std::vector<Place> parameters;
+  std::vector<Place> results;
+  std::vector<std::string> undecoded;  // why, for each instruction that will fault if it is run
+};
+
+}  // namespace simgpu::interp

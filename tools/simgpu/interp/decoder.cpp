@@ -1,0 +1,271 @@
+#include "interp/decoder.hpp"
+
+#include <algorithm>
+#include <cfenv>
+
+#include "base/text.hpp"
+#include "interp/ops/rules.hpp"
+#include "interp/order.hpp"
+#include "interp/specials.hpp"
+
+namespace simgpu::interp {
+namespace {
+
+using gpushim::cat;
+
+std::optional<unsigned> position_in(std::string_view choices, std::string_view word) {
+  for (unsigned position = 0;; ++position) {
+    const std::size_t end = choices.find(' ');
+    if (choices.substr(0, end) == word) return position;
+    if (end == std::string_view::npos) return std::nullopt;
+    choices.remove_prefix(end + 1);
+  }
+}
+
+void decode_statement(Names& names, const Statement& statement, Instruction& instruction) {
+  Decoder decoder(names, statement, instruction);
+  if (statement.guard) instruction.guard = decoder.source(*statement.guard, kPred);
+  const Rule& rule = find_rule(decoder);
+  decoder.check(statement.syntax_error.empty(), statement.syntax_error);
+  rule.decode(decoder);
+  decoder.finish();
+}
+
+}  // namespace
+
+Decoder::Decoder(Names& names, const Statement& statement, Instruction& instruction)
+    : names_(names), statement_(statement), instruction_(instruction), modifiers_(statement.modifiers) {}
+
+std::string Decoder::form() const {
+  std::string result(opcode());
+  for (const std::string_view modifier : statement_.modifiers) result += cat('.', modifier);
+  return result;
+}
+
+bool Decoder::has(std::string_view choices) const {
+  return std::ranges::any_of(modifiers_, [&](std::string_view modifier) { return position_in(choices, modifier).has_value(); });
+}
+
+std::optional<unsigned> Decoder::choose(std::string_view choices) {
+  for (auto modifier = modifiers_.begin(); modifier != modifiers_.end(); ++modifier) {
+    if (const auto position = position_in(choices, *modifier)) {
+      modifiers_.erase(modifier);
+      return position;
+    }
+  }
+  return std::nullopt;
+}
+
+unsigned Decoder::require(std::string_view choices) {
+  if (const auto position = choose(choices)) return *position;
+  throw BadPtx{cat("it needs one of these modifiers: ", choices)};
+}
+
+Type Decoder::type(std::string_view choices) {
+  const unsigned position = require(choices);
+  return *find_type(gpushim::split(choices, ' ')[position]);
+}
+
+Space Decoder::space(std::string_view choices) {
+  const auto position = choose(choices);
+  return position ? *find_space(gpushim::split(choices, ' ')[*position]) : Space::kGeneric;
+}
+
+unsigned Decoder::vector_size() {
+  const auto position = choose("v2 v4 v8");
+  return position ? 2U << *position : 1;
+}
+
+std::optional<Rounding> Decoder::rounding(std::string_view choices) {
+  const auto position = choose(choices);
+  return position ? std::optional(static_cast<Rounding>(*position)) : std::nullopt;
+}
+
+void Decoder::check(bool condition, std::string_view otherwise) const {
+  if (!condition) throw BadPtx{std::string(otherwise)};
+}
+
+const Term& Decoder::peek(std::size_t ahead) const {
+  check(ahead < operands_left(), "an operand is missing");
+  return statement_.operands[next_operand_ + ahead];
+}
+
+const Term& Decoder::next() {
+  const Term& term = peek();
+  ++next_operand_;
+  return term;
+}
+
+Operand Decoder::source(const Term& term, const Type& type) {
+  if (term.kind == Term::Kind::kLiteral) return constant(term.literal.as(type));
+  check(term.kind == Term::Kind::kName, "an operand should be a register or a number");
+  check(!term.negated || type == kPred, "an operand cannot be negated here");
+  check(term.literal.bits == 0, "an operand cannot have an offset here");
+  Operand operand;
+  if (find_special(term.name)) {
+    operand = names_.special(term);
+  } else {
+    const Meaning& found = meaning(term);
+    operand = found.operand;
+    if (!term.selector.empty()) {
+      const std::size_t element = std::string_view("xyzwrgba").find(term.selector);
+      check(found.space == Space::kRegister && found.declaration->vector > std::max<u64>(element % 4, 1) &&
+                element < 8 && term.selector.size() == 1, "a register has no such element");
+      operand.slot += element % 4;
+    }
+  }
+  operand.negated = term.negated;
+  return operand;
+}
+
+Operand Decoder::destination(const Term& term) {
+  if (term.name == "_") return {};
+  check(term.kind == Term::Kind::kName && meaning(term).space == Space::kRegister, "the destination should be a register");
+  return source(term, kB32);
+}
+
+std::pair<Operand, Operand> Decoder::destination_pair() {
+  const Term& term = next();
+  if (term.kind != Term::Kind::kPair) return {destination(term), {}};
+  return {destination(term.parts[0]), destination(term.parts[1])};
+}
+
+std::vector<Operand> Decoder::operand_list(const Type& type, unsigned count, bool written) {
+  const Term& term = next();
+  const unsigned slots = type.width > 64 ? 2 : 1;
+  std::vector<Operand> result;
+  const auto add = [&](const Term& part, unsigned wanted) {
+    Operand operand = written ? destination(part) : source(part, type);
+    const bool sink = part.name == "_";
+    if (wanted > 1 && !sink) {
+      const Meaning& found = meaning(part);
+      check(found.space == Space::kRegister && part.selector.empty() &&
+                found.declaration->vector * (found.declaration->type.width > 64 ? 2 : 1) == wanted,
+            "a register has the wrong size");
+    }
+    for (unsigned i = 0; i < wanted; ++i, operand.slot += !sink) result.push_back(operand);
+  };
+  if (term.kind == Term::Kind::kVector) {
+    check(term.parts.size() == count, cat("a vector should have ", count, " elements"));
+    for (const Term& part : term.parts) add(part, slots);
+  } else {
+    add(term, count * slots);
+  }
+  return result;
+}
+
+std::vector<Operand> Decoder::sources(const Type& type, unsigned count) { return operand_list(type, count, false); }
+
+std::vector<Operand> Decoder::destinations(const Type& type, unsigned count) { return operand_list(type, count, true); }
+
+Address Decoder::address(Space space) {
+  const Term& term = next();
+  Address result{.space = space, .offset = term.literal.bits};
+  if (term.kind == Term::Kind::kAddress && term.name.empty()) {
+    result.base = constant(0);
+    return result;
+  }
+  check(term.kind == Term::Kind::kAddress || term.indexed, "an operand should be an address");
+  const Meaning& base = meaning(term);
+  check(base.declaration && !term.negated && term.selector.empty(), "an address has a bad base");
+  result.base = base.operand;
+  if (term.indexed) result.offset *= base.declaration->type.bytes();
+  if (base.space == Space::kRegister) {
+    result.mask = ones(base.declaration->type.width);
+    return result;
+  }
+  check(space == Space::kGeneric || space == base.space || (space == Space::kLocal && base.frame_offset),
+        cat(term.name, " is in another state space"));
+  result.space = base.space;
+  return result;
+}
+
+u64 Decoder::immediate() {
+  check(peek().kind == Term::Kind::kLiteral, "an operand should be a number");
+  return next().literal.bits;
+}
+
+u32 Decoder::label(std::string_view name) const {
+  for (const Scope* scope = statement_.scope; scope; scope = scope->parent) {
+    if (const auto found = scope->labels.find(name); found != scope->labels.end()) return found->second;
+  }
+  throw BadPtx{cat("there is no label ", name)};
+}
+
+std::vector<u32> Decoder::branch_targets(std::string_view name) const {
+  for (const Scope* scope = statement_.scope; scope; scope = scope->parent) {
+    const auto found = scope->branch_targets.find(name);
+    if (found == scope->branch_targets.end()) continue;
+    std::vector<u32> targets;
+    for (const std::string_view target : found->second) targets.push_back(label(target));
+    return targets;
+  }
+  throw BadPtx{cat("there is no list of targets ", name)};
+}
+
+void Decoder::emit(std::function<void(Warp&)> run) { instruction_.run = std::move(run); }
+
+void Decoder::emit(Collective collective) {
+  if (collective.form.empty()) collective.form = form();
+  if (collective.whole_warp) collective.members = constant(kAllLanes);
+  emit([site = std::move(collective)](Warp& warp) { warp.meet(site); });
+}
+
+void Decoder::emit_nothing() {
+  emit([](Warp&) {});
+}
+
+void Decoder::use_host_rounding(Rounding rounding) {
+  if (rounding == Rounding::kNearestEven) return;
+  constexpr int kModes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
+  emit([mode = kModes[static_cast<int>(rounding)], run = std::move(instruction_.run)](Warp& warp) {
+    std::fesetround(mode);
+    run(warp);
+    std::fesetround(FE_TONEAREST);
+  });
+}
+
+void Decoder::finish() const {
+  if (!modifiers_.empty()) throw BadPtx{cat("the modifier .", modifiers_.front(), " is not known here")};
+  check(operands_left() == 0, "it has too many operands");
+}
+
+Place place_of(const Meaning& meaning) {
+  const u64 bytes = meaning.declaration ? meaning.declaration->bytes() : 0;
+  if (meaning.frame_offset) return {.offset = *meaning.frame_offset, .bytes = bytes};
+  if (meaning.space == Space::kRegister && bytes <= 8) return {meaning.operand, 0, bytes};
+  throw BadPtx{"a call passes only .param variables, and registers of up to 64 bits"};
+}
+
+Code decode_function(Image& image, const Function& function) {
+  const Body body = parse_body(function);
+  Code code{.function = &function};
+  Names names(image, code);
+  const auto places = [&](const std::vector<Declaration>& declarations) {
+    std::vector<Place> result;
+    result.reserve(declarations.size());
+    for (const Declaration& declared : declarations) {
+      result.push_back(place_of(names.find(body.scopes.front(), declared.name)));
+    }
+    return result;
+  };
+  if (!function.is_kernel) code.parameters = places(function.parameters);
+  code.results = places(function.results);
+  code.instructions.reserve(body.statements.size());
+  for (const Statement& statement : body.statements) {
+    Instruction& instruction = code.instructions.emplace_back(Instruction{.line = statement.line, .text = statement.text});
+    try {
+      decode_statement(names, statement, instruction);
+    } catch (const BadPtx& error) {
+      const std::string what = cat("unknown instruction (", error.message, ')');
+      code.undecoded.push_back(cat(what, ": ", statement.text));
+      instruction.run = [what](Warp& warp) {
+        warp.fault(Fault::Kind::kIllegalInstruction, first_lane(warp.active()), what);
+      };
+    }
+  }
+  rank_instructions(code.instructions);
+  return code;
+}
+
+}  // namespace simgpu::interp

@@ -1,0 +1,118 @@
+#include "interp/grid.hpp"
+
+#include <cfenv>
+#include <cstdio>
+#include <list>
+
+#include "base/text.hpp"
+
+namespace simgpu::interp {
+namespace {
+
+// When nothing has changed for this long, a block may be waiting for one that has not started.
+constexpr u64 kWaitsBeforeNextBlock = 64;
+constexpr std::size_t kMaxResidentWarps = 8192;
+constexpr u64 kWaitsBeforeHang = u64{1} << 16;
+constexpr u64 kStepsBeforeHang = u64{1} << 27;
+
+u64 volume(const std::array<unsigned, 3>& size) { return u64{size[0]} * size[1] * size[2]; }
+
+// The host program may have set another rounding mode, or flush-to-zero.
+class DefaultFloatEnvironment {
+ public:
+  DefaultFloatEnvironment() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
+
+ private:
+  std::fenv_t saved_{};
+};
+
+void run_round(Block& block) {
+  const Grid& grid = block.grid;
+  bool ran = false;
+  for (Warp& warp : block.warps) {
+    if (!warp.run_slice()) continue;
+    ran = true;
+    if (grid.waits_since_progress > kWaitsBeforeHang || grid.steps_since_progress > kStepsBeforeHang) {
+      warp.hang("it loops, and no thread changes memory any more");
+    }
+  }
+  if (ran) return;
+  for (Warp& warp : block.warps) {
+    if (warp.alive() != 0) warp.hang("it waits for threads that never arrive");
+  }
+}
+
+// Blocks run one after another, in order, unless they wait for each other.
+void run_blocks(Grid& grid) {
+  const u64 total = volume(grid.launch.grid);
+  std::list<Block> resident;
+  u64 started = 0;
+  u64 waits_at_last_start = 0;
+  while (started < total || !resident.empty()) {
+    waits_at_last_start = std::min(waits_at_last_start, grid.waits_since_progress);
+    const bool stalled = grid.waits_since_progress > waits_at_last_start + kWaitsBeforeNextBlock;
+    if (resident.empty() || (stalled && started < total &&
+                             resident.size() * resident.front().warps.size() < kMaxResidentWarps)) {
+      resident.emplace_back(grid).start(started++);
+      waits_at_last_start = grid.waits_since_progress;
+    }
+    for (auto block = resident.begin(); block != resident.end();) {
+      run_round(*block);
+      if (block->live_warps == 0 && started < total) block->start(started++);
+      block = block->live_warps == 0 ? resident.erase(block) : std::next(block);
+    }
+  }
+}
+
+}  // namespace
+
+Block::Block(Grid& owner) : grid(owner) {
+  const u64 threads = volume(grid.launch.block);
+  for (u64 first = 0; first < threads; first += kWarpSize) {
+    warps.emplace_back(*this, first / kWarpSize, static_cast<Mask>(ones(threads - first)));
+  }
+}
+
+void Block::start(u64 number) {
+  const auto& size = grid.launch.grid;
+  index = {static_cast<unsigned>(number % size[0]), static_cast<unsigned>(number / size[0] % size[1]),
+           static_cast<unsigned>(number / size[0] / size[1])};
+  shared.clear();
+  resize_with_poison(shared, grid.layout.dynamic_shared_offset + grid.launch.dynamic_shared_bytes);
+  barriers = {};
+  mbarriers.clear();
+  live_warps = warps.size();
+  for (Warp& warp : warps) warp.start(grid.image.code(*grid.layout.function));
+}
+
+void Block::release_barriers() {
+  for (Barrier& barrier : barriers) {
+    const unsigned expected = barrier.expected != 0 ? barrier.expected : live_warps * kWarpSize;
+    if (barrier.arrived == 0 || barrier.arrived < expected) continue;
+    for (const auto& waiter : barrier.waiters) waiter(barrier);
+    barrier = {};
+  }
+}
+
+std::optional<Fault> run_grid(Image& image, const Layout& layout, const Launch& launch) {
+  const DefaultFloatEnvironment environment;
+  Grid grid{image, layout, launch};
+  std::optional<Fault> result;
+  try {
+    if (layout.function->needs_cluster) throw BadPtx{"clusters are not simulated"};
+    run_blocks(grid);
+  } catch (const Fault& fault) {
+    result = fault;
+  } catch (const BadPtx& error) {
+    result = {Fault::Kind::kIllegalInstruction,
+              gpushim::cat("kernel ", layout.function->name, ": ", error.message)};
+  }
+  std::fflush(stdout);
+  return result;
+}
+
+}  // namespace simgpu::interp

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <unordered_set>
+
+#include "interp/image.hpp"
+#include "interp/warp.hpp"
+
+// The state of one launch, above the level of a warp.
+namespace simgpu::interp {
+
+struct Grid {
+  Image& image;
+  const Layout& layout;
+  const Launch& launch;
+  u64 clock = 0;
+  std::array<Range, 2> last_allocation{};  // that was read, and that was written
+  // Warp instructions and fruitless waits since a thread last changed memory or ended.
+  u64 steps_since_progress = 0;
+  u64 waits_since_progress = 0;
+
+  void note_progress() { steps_since_progress = waits_since_progress = 0; }
+};
+
+struct Barrier {
+  unsigned arrived = 0;   // threads, counted in whole warps
+  unsigned expected = 0;  // 0 stands for every warp that has not ended
+  unsigned voters = 0;
+  unsigned votes = 0;
+  // For each warp that waits: gives it the result and lets it go on.
+  std::vector<std::function<void(const Barrier&)>> waiters;
+};
+
+struct Mbarrier {
+  i64 expected = 0;
+  i64 pending = 0;
+  i64 transactions = 0;
+  u64 phase = 0;
+  // Asynchronous work that signals this barrier. It is done when a thread tests the barrier.
+  std::vector<std::function<void(Warp&)>> deferred;
+};
+
+struct Block {
+  explicit Block(Grid& owner);
+  // Makes this the launch's block number `number`, with nothing yet run.
+  void start(u64 number);
+  void release_barriers();
+
+  Grid& grid;
+  std::array<unsigned, 3> index{};
+  std::vector<std::byte> shared;
+  std::deque<Warp> warps;
+  unsigned live_warps = 0;
+  std::array<Barrier, 16> barriers;
+  std::map<const std::byte*, Mbarrier> mbarriers;
+};
+
+std::optional<Fault> run_grid(Image& image, const Layout& layout, const Launch& launch);
+
+}  // namespace simgpu::interp

@@ -1,0 +1,223 @@
+#include <cmath>
+
+#include "interp/ops/rules.hpp"
+
+namespace simgpu::interp {
+namespace {
+
+constexpr std::string_view kFloats = "f16 f16x2 bf16 bf16x2 f32 f32x2 f64";
+constexpr std::string_view kUnpairedSingles = "f16 f16x2 bf16 bf16x2 f32 f64";
+
+// A type, and the modifiers that act on an operation's inputs and result.
+struct Style {
+  Type type;
+  bool flush = false;
+  bool saturate = false;
+  bool relu = false;
+
+  const Format& format() const { return *type.format; }
+  bool plain() const { return type.count == 1 && !flush && !saturate && !relu; }
+  u64 input(u64 bits, unsigned index) const {
+    const u64 element = type.element(bits, index);
+    return flush ? format().flush(element) : element;
+  }
+  u64 output(u64 bits) const {
+    if (flush) bits = format().flush(bits);
+    if (saturate) return clamp_to_unit(bits, format());
+    return relu ? clamp_negative(bits, format()) : bits;
+  }
+};
+
+Style take_style(Decoder& d, std::string_view types) {
+  const Type type = d.type(types);
+  return {.type = type, .flush = (type.format == &kF32 || type.format == &kF16) && d.take("ftz")};
+}
+
+// One element's result from up to three inputs, all as bits.
+using Operation = std::function<u64(u64, u64, u64)>;
+
+void emit_elementwise(Decoder& d, const Style& style, unsigned arity, const Operation& operation) {
+  const Operand result = d.destination();
+  std::array<Operand, 3> inputs;
+  for (unsigned i = 0; i < 3; ++i) inputs[i] = i < arity ? d.source(style.type) : d.constant(0);
+  d.emit([=](Warp& warp) {
+    const Lanes& a = warp.in(inputs[0]);
+    const Lanes& b = warp.in(inputs[1]);
+    const Lanes& c = warp.in(inputs[2]);
+    for (const unsigned lane : warp.lanes()) {
+      u64 packed = 0;
+      for (unsigned i = 0; i < style.type.count; ++i) {
+        const u64 element = operation(style.input(a[lane], i), style.input(b[lane], i), style.input(c[lane], i));
+        packed |= style.output(element) << i * style.type.width;
+      }
+      warp.out(result)[lane] = packed;
+    }
+  });
+}
+
+// `function` rounds as the host does, in float or double. Halves are worked out in double, which
+// has more than twice their digits, so that the second rounding changes nothing.
+template <typename Function>
+Operation on_host(const Format& format, Function function) {
+  if (&format == &kF32) {
+    return [=](u64 a, u64 b, u64 c) { return bits_of(function(as_f32(a), as_f32(b), as_f32(c))); };
+  }
+  return [=, &format](u64 a, u64 b, u64 c) {
+    return encode(function(decode(a, format), decode(b, format), decode(c, format)), format);
+  };
+}
+
+Operation basic_operation(std::string_view opcode, const Format& format) {
+  if (opcode == "add") return on_host(format, [](auto a, auto b, auto) { return a + b; });
+  if (opcode == "sub") return on_host(format, [](auto a, auto b, auto) { return a - b; });
+  if (opcode == "mul") return on_host(format, [](auto a, auto b, auto) { return a * b; });
+  if (&format == &kF32 || &format == &kF64) {
+    return on_host(format, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
+  }
+  return [&format](u64 a, u64 b, u64 c) {
+    return encode(add_to_odd(decode(a, format) * decode(b, format), decode(c, format)), format);
+  };
+}
+
+// add.f32.f16 and its kin: all but the last input are halves.
+void mixed_precision(Decoder& d, const Style& style, bool fused) {
+  d.check(style.type == kSingle && !style.flush && d.opcode() != "mul", "these types do not mix");
+  const Type half = d.type("f16 bf16");
+  const auto widen = [half](u64 bits) { return encode(decode(bits, *half.format), kF32); };
+  const Operation operation = basic_operation(d.opcode(), kF32);
+  if (fused) {
+    d.compute([=](u64 a, u64 b, u64 c) { return style.output(operation(widen(a), widen(b), c)); }, half, half, kSingle);
+  } else {
+    d.compute([=](u64 a, u64 c) { return style.output(operation(widen(a), c, 0)); }, half, kSingle);
+  }
+}
+
+void arithmetic(Decoder& d) {
+  const bool fused = d.opcode() == "fma" || d.opcode() == "mad";
+  Style style = take_style(d, d.opcode() == "mad" ? "f32 f64" : kFloats);
+  const bool half = style.type.width == 16;
+  const std::optional<Rounding> rounding = d.rounding(half ? "rn" : "rn rz rm rp");
+  d.check(rounding || !fused, "it needs a rounding modifier");
+  style.saturate = (style.type == kSingle || style.type.format == &kF16) && d.take("sat");
+  style.relu = fused && half && !style.saturate && d.take("relu");
+  const bool common = style.type == kSingle && style.plain();
+  if (d.has("f16 bf16")) {
+    mixed_precision(d, style, fused);
+  } else if (common && fused) {
+    d.compute([](u64 a, u64 b, u64 c) { return bits_of(std::fma(as_f32(a), as_f32(b), as_f32(c))); }, kSingle, kSingle, kSingle);
+  } else {
+    emit_elementwise(d, style, fused ? 3 : 2, basic_operation(d.opcode(), style.format()));
+  }
+  d.use_host_rounding(rounding.value_or(Rounding::kNearestEven));
+}
+
+void divide(Decoder& d) {
+  const Style style = take_style(d, "f32 f64");
+  const bool single = style.type == kSingle;
+  if (single && d.take("approx")) {
+    return emit_elementwise(d, style, 2, on_host(kF32, [](auto a, auto b, auto) {
+      // The reciprocal of so large a divisor is flushed to zero.
+      return std::abs(b) > 0x1p126 ? a * std::copysign(decltype(b){0}, b) : a / b;
+    }));
+  }
+  const auto rounding = single && d.take("full") ? Rounding::kNearestEven : static_cast<Rounding>(d.require("rn rz rm rp"));
+  emit_elementwise(d, style, 2, on_host(style.format(), [](auto a, auto b, auto) { return a / b; }));
+  d.use_host_rounding(rounding);
+}
+
+struct Approximation {
+  std::string_view opcode;
+  std::string_view types;
+  double (*function)(double);
+};
+constexpr Approximation kApproximations[] = {
+    {"rcp", "f32 f64", [](double x) { return 1 / x; }},
+    {"sqrt", "f32", [](double x) { return std::sqrt(x); }},
+    {"rsqrt", "f32 f64", [](double x) { return 1 / std::sqrt(x); }},
+    {"sin", "f32", [](double x) { return std::sin(x); }},
+    {"cos", "f32", [](double x) { return std::cos(x); }},
+    {"lg2", "f32", [](double x) { return std::log2(x); }},
+    {"ex2", "f32 f16 f16x2 bf16 bf16x2", [](double x) { return std::exp2(x); }},
+    {"tanh", "f32 f16 f16x2 bf16 bf16x2", [](double x) { return std::tanh(x); }}};
+
+// The rounded true value, which is within every bound that the ISA gives.
+void approximate(Decoder& d) {
+  d.require("approx");
+  const Approximation* row = kApproximations;
+  while (row->opcode != d.opcode()) ++row;
+  Style style{.type = d.type(row->types)};
+  const Format& format = style.format();
+  style.flush = d.opcode() != "tanh" && &format != &kF16 && d.take("ftz");
+  const bool needs_flush = (d.opcode() == "rcp" && &format == &kF64) || (d.opcode() == "ex2" && &format == &kBf16);
+  d.check(style.flush || !needs_flush, "it needs .ftz");
+  if (&format == &kF64 && style.flush) {
+    // These forms read and write only the high word.
+    static constexpr Format kHighWord{11, 20};
+    return emit_elementwise(d, style, 1, [row](u64 a, u64, u64) {
+      return encode(row->function(as_f64(a >> 32 << 32)), kHighWord) << 32;
+    });
+  }
+  emit_elementwise(d, style, 1, [row, &format](u64 a, u64, u64) { return encode(row->function(decode(a, format)), format); });
+}
+
+void reciprocal_or_root(Decoder& d) {
+  const auto rounding = static_cast<Rounding>(d.require("rn rz rm rp"));
+  const Style style = take_style(d, "f32 f64");
+  const bool root = d.opcode() == "sqrt";
+  emit_elementwise(d, style, 1, on_host(style.format(), [root](auto a, auto, auto) { return root ? std::sqrt(a) : 1 / a; }));
+  d.use_host_rounding(rounding);
+}
+
+void change_sign(Decoder& d) {
+  const bool negates = d.opcode() == "neg";
+  const Style style = take_style(d, kUnpairedSingles);
+  emit_elementwise(d, style, 1, [negates, &format = style.format()](u64 a, u64, u64) {
+    if (format.is_nan(a)) return &format == &kF64 ? a : format.nan();
+    return negates ? a ^ format.sign() : a & ~format.sign();
+  });
+}
+
+void min_or_max(Decoder& d) {
+  const bool maximum = d.opcode() == "max";
+  const Style style = take_style(d, kUnpairedSingles);
+  const bool three = style.type == kSingle && d.operands_left() == 4;
+  const bool narrow = style.type.width < 64;
+  const bool nan_wins = narrow && d.take("NaN");
+  const bool xor_sign = narrow && !three && d.take("xorsign");
+  const bool absolute = (three || xor_sign) && d.take("abs");
+  d.check(absolute || !xor_sign, ".xorsign needs .abs");
+  emit_elementwise(d, style, three ? 3 : 2, [=, &format = style.format()](u64 a, u64 b, u64 c) {
+    const u64 kept = absolute ? ~format.sign() : ~u64{0};
+    u64 result = extremum(a & kept, b & kept, format, maximum, nan_wins);
+    if (three) result = extremum(result, c & kept, format, maximum, nan_wins);
+    return xor_sign && !format.is_nan(result) ? result | ((a ^ b) & format.sign()) : result;
+  });
+}
+
+void copy_sign(Decoder& d) {
+  const Type type = d.type("f32 f64");
+  d.compute([sign = type.format->sign()](u64 a, u64 b) { return (a & sign) | (b & ~sign); }, type, type);
+}
+
+void test_property(Decoder& d) {
+  const unsigned property = d.require("finite infinite number notanumber normal subnormal");
+  const Type type = d.type("f32 f64");
+  d.compute([property, &format = *type.format](u64 a) -> u64 {
+    const u64 magnitude = a & format.nan();
+    const bool finite = magnitude < format.infinity();
+    const bool subnormal = format.flush(magnitude) != magnitude;
+    // The ISA counts zero as normal.
+    const bool properties[] = {finite, magnitude == format.infinity(), !format.is_nan(a), format.is_nan(a), finite && !subnormal, subnormal};
+    return properties[property];
+  }, type);
+}
+
+constexpr Rule kRules[] = {{"add sub mul fma mad", arithmetic, kFloats}, {"div", divide, kFloats},
+  {"rcp sqrt rsqrt sin cos lg2 ex2 tanh", approximate, "approx"}, {"rcp sqrt", reciprocal_or_root},
+  {"abs neg", change_sign, kFloats}, {"min max", min_or_max, kFloats}, {"copysign", copy_sign}, {"testp", test_property}};
+
+}  // namespace
+
+Rules float_rules() { return kRules; }
+
+}  // namespace simgpu::interp

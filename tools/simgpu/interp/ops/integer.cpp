@@ -1,0 +1,145 @@
+#include <algorithm>
+
+#include "interp/ops/rules.hpp"
+
+namespace simgpu::interp {
+namespace {
+
+constexpr std::string_view kIntegers = "u16 u32 u64 s16 s32 s64";
+constexpr std::string_view kIntegersOrPairs = "u16 u32 u64 s16 s32 s64 u16x2 s16x2";
+constexpr std::string_view kWords = "u32 s32 u64 s64";
+
+enum class Part { kLow, kHigh, kWide };
+
+u64 product(u64 a, u64 b, const Type& type, Part part) {
+  if (part != Part::kHigh) return type.extended(a) * type.extended(b);
+  __extension__ using u128 = unsigned __int128;
+  return static_cast<u128>(type.number(a)) * static_cast<u128>(type.number(b)) >> type.width;
+}
+
+bool take_saturation(Decoder& d, const Type& type) {
+  return type.is_signed() && type.width == 32 && d.take("sat");
+}
+
+// add.cc, addc, sub.cc, subc, mad.cc and madc.
+void with_carry(Decoder& d) {
+  const bool carry_in = d.opcode().ends_with('c');
+  const bool carry_out = d.take("cc");
+  const bool subtracts = d.opcode().starts_with("sub");
+  const bool multiplies = d.opcode().starts_with("mad");
+  const Part part = multiplies ? static_cast<Part>(d.require("lo hi")) : Part::kLow;
+  const Type type = d.type(kWords);
+  const Operand result = d.destination();
+  const Operand a = d.source(type);
+  const Operand factor = multiplies ? d.source(type) : d.constant(1);
+  const Operand b = d.source(type);
+  d.emit([=](Warp& warp) {
+    for (const unsigned lane : warp.lanes()) {
+      const i128 left = product(warp.in(a)[lane], warp.in(factor)[lane], type, part) & ones(type.width);
+      const i128 right = i128{warp.in(b)[lane] & ones(type.width)} + (carry_in ? field(warp.carry, lane, 1) : 0);
+      const i128 total = subtracts ? left - right : left + right;
+      warp.out(result)[lane] = static_cast<u64>(total);
+      if (carry_out) warp.carry = (warp.carry & ~lane_bit(lane)) | Mask{total >> type.width != 0} << lane;
+    }
+  });
+}
+
+void add_or_subtract(Decoder& d) {
+  const bool adds = d.opcode() == "add";
+  const Type type = d.type(adds ? kIntegersOrPairs : kIntegers);
+  if (take_saturation(d, type)) {
+    d.compute([=](u64 a, u64 b) { return saturate(type.number(a) + (adds ? type.number(b) : -type.number(b)), 32, true); }, type, type);
+  } else if (type.count == 2) {
+    d.compute([](u64 a, u64 b) { return ((a + b) & 0xffff) | ((a >> 16) + (b >> 16)) << 16; }, type, type);
+  } else if (adds) {
+    d.compute(std::plus<u64>(), type, type);
+  } else {
+    d.compute(std::minus<u64>(), type, type);
+  }
+}
+
+void multiply(Decoder& d) {
+  const auto part = static_cast<Part>(d.require("lo hi wide"));
+  const Type type = d.type(kIntegers);
+  d.check(part != Part::kWide || type.width < 64, ".wide is for 16 and 32 bits");
+  if (d.opcode() == "mul") {
+    d.compute([=](u64 a, u64 b) { return product(a, b, type, part); }, type, type);
+  } else if (part == Part::kHigh && take_saturation(d, type)) {
+    d.compute([=](u64 a, u64 b, u64 c) { return saturate(type.number(product(a, b, type, part)) + type.number(c), 32, true); }, type, type, type);
+  } else {
+    d.compute([=](u64 a, u64 b, u64 c) { return product(a, b, type, part) + c; }, type, type, type);
+  }
+}
+
+void multiply_24(Decoder& d) {
+  const unsigned shift = d.require("lo hi") * 16;
+  const Type type = d.type("u32 s32");
+  const auto part = [=](u64 a, u64 b) -> u64 { return extend(a, 24, type.is_signed()) * extend(b, 24, type.is_signed()) >> shift; };
+  if (d.opcode() == "mul24") return d.compute(part, type, type);
+  const bool saturates = shift != 0 && take_saturation(d, type);
+  d.compute([=](u64 a, u64 b, u64 c) {
+    const i128 sum = type.number(part(a, b)) + type.number(c);
+    return saturates ? saturate(sum, 32, true) : static_cast<u64>(sum);
+  }, type, type, type);
+}
+
+void sum_of_difference(Decoder& d) {
+  const Type type = d.type(kIntegers);
+  d.compute([=](u64 a, u64 b, u64 c) { return c + (type.number(a) < type.number(b) ? b - a : a - b); }, type, type, type);
+}
+
+void divide(Decoder& d) {
+  const bool quotient = d.opcode() == "div";
+  const Type type = d.type(kIntegers);
+  d.compute([=](u64 a, u64 b) -> u64 {
+    const i128 divisor = type.number(b);
+    if (divisor == 0) return ~u64{0};  // the ISA leaves it to the machine
+    return quotient ? type.number(a) / divisor : type.number(a) % divisor;
+  }, type, type);
+}
+
+void change_sign(Decoder& d) {
+  const bool always = d.opcode() == "neg";
+  const Type type = d.type("s16 s32 s64");
+  d.compute([=](u64 a) { return always || type.number(a) < 0 ? -a : a; }, type);
+}
+
+void min_or_max(Decoder& d) {
+  const bool maximum = d.opcode() == "max";
+  const Type type = d.type(kIntegersOrPairs);
+  const bool relu = type.is_signed() && type.bytes() == 4 && d.take("relu");
+  d.compute([=](u64 a, u64 b) {
+    u64 result = 0;
+    for (unsigned i = 0; i < type.count; ++i) {
+      const i128 x = type.number(type.element(a, i));
+      const i128 y = type.number(type.element(b, i));
+      const i128 chosen = (x > y) == maximum ? x : y;
+      if (!relu || chosen > 0) result |= (static_cast<u64>(chosen) & ones(type.width)) << i * type.width;
+    }
+    return result;
+  }, type, type);
+}
+
+void dot_product(Decoder& d) {
+  const unsigned count = d.opcode() == "dp4a" ? 4 : 2;
+  const unsigned first_byte = count == 2 ? d.require("lo hi") * 2 : 0;
+  const unsigned width = 32 / count;
+  const bool a_signed = d.type("u32 s32").is_signed();
+  const bool b_signed = d.type("u32 s32").is_signed();
+  d.compute([=](u64 a, u64 b, u64 sum) {
+    for (unsigned i = 0; i < count; ++i) {
+      sum += extend(a >> i * width, width, a_signed) * extend(b >> (first_byte + i) * 8, 8, b_signed);
+    }
+    return sum;
+  }, kB32, kB32, kB32);
+}
+
+constexpr Rule kRules[] = {{"add sub", add_or_subtract}, {"add sub mad", with_carry, "cc"}, {"addc subc madc", with_carry},
+  {"mul mad", multiply}, {"mul24 mad24", multiply_24}, {"sad", sum_of_difference}, {"div rem", divide},
+  {"abs neg", change_sign}, {"min max", min_or_max}, {"dp4a dp2a", dot_product}};
+
+}  // namespace
+
+Rules integer_rules() { return kRules; }
+
+}  // namespace simgpu::interp

@@ -1,0 +1,107 @@
+#include <utility>
+
+#include "interp/grid.hpp"
+#include "interp/specials.hpp"
+#include "interp/ops/rules.hpp"
+
+namespace simgpu::interp {
+namespace {
+
+constexpr std::string_view kSpaces = "global shared shared::cta shared::cluster local const param param::entry";
+
+// d = a + offset + shift, where a may be a variable and then stands for its address.
+void emit_copy(Decoder& d, const Type& type, u64 shift) {
+  const Operand result = d.destination();
+  Term term = d.next();
+  if (term.kind == Term::Kind::kVector && term.parts.size() == 1) term = Term(term.parts[0]);
+  if (term.kind == Term::Kind::kName) {
+    const Declaration* array = term.indexed ? d.meaning(term).declaration : nullptr;
+    shift += std::exchange(term.literal.bits, 0) * (array ? array->type.bytes() : 1);
+  }
+  const Operand source = d.source(term, type);
+  shift += source.negated;  // adding one flips a predicate
+  d.emit([=](Warp& warp) {
+    const Lanes& in = warp.in(source);
+    Lanes& out = warp.out(result);
+    for (const unsigned lane : warp.lanes()) out[lane] = in[lane] + shift;
+  });
+}
+
+// Moves the same bits between two lists of operands, whose elements may differ in width.
+void emit_regroup(Decoder& d, const std::vector<Operand>& to, const std::vector<Operand>& from, unsigned bits) {
+  const unsigned to_width = bits / to.size();
+  const unsigned from_width = bits / from.size();
+  d.emit([=](Warp& warp) {
+    for (const unsigned lane : warp.lanes()) {
+      std::array<u64, 8> words{};
+      for (unsigned i = 0, at = 0; i < from.size(); ++i, at += from_width) {
+        words[at / 64] |= (warp.in(from[i])[lane] & ones(from_width)) << at % 64;
+      }
+      for (unsigned i = 0, at = 0; i < to.size(); ++i, at += to_width) {
+        warp.out(to[i])[lane] = field(words[at / 64], at % 64, to_width);
+      }
+    }
+  });
+}
+
+void move(Decoder& d) {
+  const unsigned vector = d.vector_size();
+  const Type type = d.type("pred b16 b32 b64 b128 u16 u32 u64 s16 s32 s64 f32 f64");
+  d.check(vector == 1 || type.width <= 64, "the vector is too long");
+  if (const Special* special = find_special(d.peek(1).name); special && special->changes) {
+    const Operand result = d.destination();
+    d.next();
+    return d.emit([=](Warp& warp) {
+      for (const unsigned lane : warp.lanes()) warp.out(result)[lane] = special->read(warp, lane, 0);
+    });
+  }
+  const auto pieces = [&](const Term& term) -> unsigned {
+    if (vector > 1) return vector;
+    if (term.kind == Term::Kind::kVector) return term.parts.size();
+    if (term.kind != Term::Kind::kName || !term.selector.empty() || term.name == "_" || find_special(term.name)) return 1;
+    const Meaning& meaning = d.meaning(term);
+    return meaning.space == Space::kRegister ? meaning.declaration->vector : 1;
+  };
+  const unsigned to_count = pieces(d.peek(0));
+  const unsigned from_count = pieces(d.peek(1));
+  const unsigned bits = type.width * vector;
+  if (from_count == 1 && to_count == 1 && bits <= 64 && d.peek().kind != Term::Kind::kVector) return emit_copy(d, type, 0);
+  const auto piece = [&](unsigned count) {
+    d.check(std::has_single_bit(count) && bits / count >= 8, "the vector does not fit the type");
+    return count == vector ? type : Type{Type::Kind::kBits, bits / count};
+  };
+  const std::vector<Operand> to = d.destinations(piece(to_count), to_count);
+  emit_regroup(d, to, d.sources(piece(from_count), from_count), bits);
+}
+
+void convert_address(Decoder& d) {
+  const bool from_generic = d.take("to");
+  Space space = d.space(kSpaces);
+  d.check(space != Space::kGeneric, "it needs a state space");
+  const Type type = d.type("u64");
+  if (space == Space::kParam && !d.peek(1).name.empty() && d.meaning(d.peek(1)).frame_offset) space = Space::kLocal;
+  emit_copy(d, type, from_generic ? -window_of(space) : window_of(space));
+}
+
+void is_in_space(Decoder& d) {
+  const Space space = d.space(kSpaces);
+  d.check(space != Space::kGeneric, "it needs a state space");
+  const Operand result = d.destination();
+  const Operand pointer = d.source(kB64);
+  d.emit([=](Warp& warp) {
+    for (const unsigned lane : warp.lanes()) {
+      const u64 address = warp.in(pointer)[lane];
+      const Space actual = warp.grid.image.is_constant(address) ? Space::kConst : space_of(address);
+      // The window of kernel parameters lies within the global one.
+      warp.out(result)[lane] = actual == space || (actual == Space::kParam && space == Space::kGlobal);
+    }
+  });
+}
+
+constexpr Rule kRules[] = {{"mov", move}, {"cvta", convert_address}, {"isspacep", is_in_space}};
+
+}  // namespace
+
+Rules move_rules() { return kRules; }
+
+}  // namespace simgpu::interp

@@ -1,0 +1,136 @@
+#include <algorithm>
+
+#include "interp/ops/rules.hpp"
+
+namespace simgpu::interp {
+namespace {
+
+using TeamWork = std::function<void(Warp&, const Team&)>;
+
+// With .sync the next operand is the member mask. Without it, the team is whoever is active.
+void emit_team(Decoder& d, std::vector<Operand> operands, TeamWork work) {
+  Collective site{.operands = std::move(operands), .run = std::move(work)};
+  if (d.take("sync")) {
+    site.members = d.source();
+    return d.emit(std::move(site));
+  }
+  d.check(d.opcode() == "shfl" || d.opcode() == "vote", "it needs .sync");
+  d.emit([site](Warp& warp) {
+    Team team{.lanes = warp.active()};
+    team.frames.fill(&warp.frame());
+    team.sites.fill(&site);
+    site.run(warp, team);
+  });
+}
+
+// Inputs are read before any result is written, since they may be the same register.
+Lanes gather(const Team& team, unsigned operand, unsigned width) {
+  Lanes values;
+  values.fill(kPoison);
+  for (const unsigned lane : LanesOf{team.lanes}) values[lane] = team.in(operand, lane) & ones(width);
+  return values;
+}
+
+void broadcast(const Team& team, unsigned operand, u64 value) {
+  for (const unsigned lane : LanesOf{team.lanes}) team.out(operand, lane) = value;
+}
+
+Mask lanes_with(const Team& team, const Lanes& values, u64 value) {
+  Mask found = 0;
+  for (const unsigned lane : LanesOf{team.lanes}) found |= Mask{values[lane] == value} << lane;
+  return found;
+}
+
+void shuffle(Decoder& d) {
+  enum { kResult, kInRange, kValue, kLane, kBounds };
+  const unsigned mode = d.require("up down bfly idx");
+  d.require("b32");
+  const auto [result, in_range] = d.destination_pair();
+  emit_team(d, {result, in_range, d.source(), d.source(), d.source()}, [mode](Warp&, const Team& team) {
+    const Lanes values = gather(team, kValue, 32);
+    for (const unsigned lane : LanesOf{team.lanes}) {
+      const int own = static_cast<int>(lane);
+      const int b = static_cast<int>(team.in(kLane, lane) % kWarpSize);
+      const int segment = static_cast<int>(field(team.in(kBounds, lane), 8, 5));
+      const int limit = (own & segment) | (static_cast<int>(team.in(kBounds, lane) % kWarpSize) & ~segment);
+      const int source = std::array{own - b, own + b, own ^ b, (own & segment) | (b & ~segment)}[mode];
+      const bool valid = mode == 0 ? source >= limit : source <= limit;
+      team.out(kResult, lane) = values[valid ? source : own];
+      team.out(kInRange, lane) = valid;
+    }
+  });
+}
+
+void vote(Decoder& d) {
+  const unsigned mode = d.require("ballot all any uni");
+  d.require(mode == 0 ? "b32" : "pred");
+  emit_team(d, {d.destination(), d.source(kPred)}, [mode](Warp&, const Team& team) {
+    const Mask ayes = lanes_with(team, gather(team, 1, 1), 1);
+    const bool all = ayes == team.lanes;
+    broadcast(team, 0, std::array<u64, 4>{ayes, all, ayes != 0, all || ayes == 0}[mode]);
+  });
+}
+
+void match(Decoder& d) {
+  const bool all = d.require("any all");
+  const Type type = d.type("b32 b64");
+  const auto [result, agreed] = d.destination_pair();
+  emit_team(d, {result, agreed, d.source(type)}, [=](Warp&, const Team& team) {
+    const Lanes values = gather(team, 2, type.width);
+    for (const unsigned lane : LanesOf{team.lanes}) {
+      const Mask same = lanes_with(team, values, values[lane]);
+      team.out(0, lane) = all && same != team.lanes ? 0 : same;
+      team.out(1, lane) = same == team.lanes;
+    }
+  });
+}
+
+void reduce(Decoder& d) {
+  enum { kMin, kMax, kAdd, kAnd };
+  const unsigned operation = d.require("min max add and or xor");
+  const Type type = d.type(operation >= kAnd ? "b32" : operation == kAdd ? "u32 s32" : "u32 s32 f32");
+  const unsigned width = type.is_float() && d.take("abs") ? 31 : 32;
+  const bool nan_wins = type.is_float() && d.take("NaN");
+  const auto combine = [=](u64 a, u64 b) {
+    if (type.is_float()) return extremum(a, b, kF32, operation == kMax, nan_wins);
+    const bool less = type.number(a) < type.number(b);
+    return std::array{less ? a : b, less ? b : a, a + b, a & b, a | b, a ^ b}[operation];
+  };
+  emit_team(d, {d.destination(), d.source(type)}, [=](Warp&, const Team& team) {
+    const Lanes values = gather(team, 1, width);
+    u64 total = values[first_lane(team.lanes)];
+    for (const unsigned lane : LanesOf{team.lanes & (team.lanes - 1)}) total = combine(total, values[lane]);
+    broadcast(team, 0, type.is_float() && kF32.is_nan(total) ? kF32.nan() : total);
+  });
+}
+
+void elect(Decoder& d) {
+  d.check(d.peek().kind == Term::Kind::kPair, "its destination is d|p");
+  const auto [leader, elected] = d.destination_pair();
+  emit_team(d, {leader, elected}, [](Warp&, const Team& team) {
+    broadcast(team, 0, first_lane(team.lanes));
+    broadcast(team, 1, 0);
+    team.out(1, first_lane(team.lanes)) = 1;
+  });
+}
+
+void synchronise(Decoder& d) {
+  d.require("warp");
+  emit_team(d, {}, [](Warp&, const Team&) {});
+}
+
+void active_mask(Decoder& d) {
+  d.require("b32");
+  d.emit([result = d.destination()](Warp& warp) {
+    for (const unsigned lane : warp.lanes()) warp.out(result)[lane] = warp.active();
+  });
+}
+
+constexpr Rule kRules[] = {{"shfl", shuffle}, {"vote", vote}, {"match", match}, {"redux", reduce}, {"elect", elect},
+  {"bar", synchronise, "warp"}, {"activemask", active_mask}};
+
+}  // namespace
+
+Rules warp_rules() { return kRules; }
+
+}  // namespace simgpu::interp

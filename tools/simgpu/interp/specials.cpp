@@ -1,0 +1,61 @@
+#include "interp/specials.hpp"
+
+#include <algorithm>
+
+#include "interp/grid.hpp"
+
+namespace simgpu::interp {
+namespace {
+
+template <u64 kValue>
+u64 always(const Warp&, unsigned, unsigned) { return kValue; }
+u64 block_index(const Warp& warp, unsigned, unsigned axis) { return warp.block.index[axis]; }
+u64 grid_size(const Warp& warp, unsigned, unsigned axis) { return warp.grid.launch.grid[axis]; }
+u64 shared_size(const Warp& warp, unsigned, unsigned) { return warp.block.shared.size(); }
+u64 time(const Warp& warp, unsigned, unsigned) { return warp.grid.clock; }
+u64 time_high(const Warp& warp, unsigned, unsigned) { return warp.grid.clock >> 32; }
+
+// Each block is a cluster of its own, as in a launch that asks for no clusters.
+constexpr Special kSpecials[] = {
+    {"%tid", [](const Warp& warp, unsigned lane, unsigned axis) -> u64 { return warp.thread_index(lane)[axis]; }, true},
+    {"%ntid", [](const Warp& warp, unsigned, unsigned axis) -> u64 { return warp.grid.launch.block[axis]; }, true},
+    {"%ctaid", block_index, true},
+    {"%nctaid", grid_size, true},
+    {"%clusterid", block_index, true},
+    {"%nclusterid", grid_size, true},
+    {"%cluster_ctaid", always<0>, true},
+    {"%cluster_nctaid", always<1>, true},
+    {"%cluster_ctarank", always<0>},
+    {"%cluster_nctarank", always<1>},
+    {"%is_explicit_cluster", always<0>},
+    {"%laneid", [](const Warp&, unsigned lane, unsigned) -> u64 { return lane; }},
+    {"%warpid", [](const Warp& warp, unsigned, unsigned) -> u64 { return warp.index; }},
+    {"%nwarpid", always<64>},
+    {"%smid", always<0>},
+    {"%nsmid", always<1>},
+    {"%gridid", always<1>},
+    {"%lanemask_eq", [](const Warp&, unsigned lane, unsigned) -> u64 { return lane_bit(lane); }},
+    {"%lanemask_lt", [](const Warp&, unsigned lane, unsigned) { return ones(lane); }},
+    {"%lanemask_le", [](const Warp&, unsigned lane, unsigned) { return ones(lane + 1); }},
+    {"%lanemask_ge", [](const Warp&, unsigned lane, unsigned) { return ~ones(lane); }},
+    {"%lanemask_gt", [](const Warp&, unsigned lane, unsigned) { return ~ones(lane + 1); }},
+    {"%dynamic_smem_size", [](const Warp& warp, unsigned, unsigned) -> u64 { return warp.grid.launch.dynamic_shared_bytes; }},
+    {"%total_smem_size", shared_size},
+    {"%aggr_smem_size", shared_size},
+    {"%clock", time, false, true},
+    {"%clock64", time, false, true},
+    {"%clock_hi", time_high, false, true},
+    {"%globaltimer", time, false, true},
+    {"%globaltimer_lo", time, false, true},
+    {"%globaltimer_hi", time_high, false, true},
+    {"%envreg", always<0>}};
+
+}  // namespace
+
+const Special* find_special(std::string_view name) {
+  if (name.starts_with("%envreg")) name = "%envreg";
+  const Special* found = std::ranges::find(kSpecials, name, &Special::name);
+  return found == std::end(kSpecials) ? nullptr : found;
+}
+
+}  // namespace simgpu::interp

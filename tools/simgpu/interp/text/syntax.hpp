@@ -1,0 +1,66 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "interp/text/lexer.hpp"
+#include "interp/types.hpp"
+
+// The pieces of PTX that appear both inside and outside functions.
+namespace simgpu::interp {
+
+struct Literal {
+  enum class Kind { kInteger, kSingle, kDouble };
+  Kind kind = Kind::kInteger;
+  u64 bits = 0;
+
+  // Its bits as an operand of `type`.
+  u64 as(const Type& type) const;
+};
+
+// An operand as written.
+struct Term {
+  enum class Kind { kLiteral, kName, kAddress, kVector, kList, kPair };
+  Kind kind = Kind::kLiteral;
+  std::string_view name;      // also an address's base
+  std::string_view selector;  // the x of %tid.x, the b0 of a video operand
+  Literal literal;            // also the offset that is added to a name
+  bool negated = false;       // by ! or -
+  bool indexed = false;       // name[literal]
+  std::vector<Term> parts;    // of {a, b}, (a, b) or a|b
+};
+
+// One element of a variable's initialiser.
+struct Initial {
+  u64 index = 0;
+  Literal literal;
+  std::string_view symbol;  // whose address is added
+  u64 mask = ~u64{0};       // picks one byte of the address, as in 0xff00(name)
+};
+
+struct Declaration {
+  Space space = Space::kRegister;
+  Type type;
+  unsigned vector = 1;
+  u64 alignment = 1;
+  std::string_view name;
+  u64 elements = 1;        // 0 for name[]
+  unsigned registers = 0;  // the N of name<N>
+  std::vector<Initial> initials;
+
+  u64 bytes() const { return elements * vector * type.bytes(); }
+};
+
+// A constant expression.
+Literal parse_constant(Lexer& lexer);
+// Parentheses make a list in a call, and a constant expression elsewhere.
+Term parse_term(Lexer& lexer, bool in_call);
+bool at_declaration(const Lexer& lexer);
+// From the state space to the semicolon.
+std::vector<Declaration> parse_declarations(Lexer& lexer);
+// A parenthesised list, or nothing.
+std::vector<Declaration> parse_parameters(Lexer& lexer);
+// Skips one .loc, .file, .pragma or .section, if it is next.
+bool skip_annotation(Lexer& lexer);
+
+}  // namespace simgpu::interp

@@ -1,0 +1,185 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <list>
+#include <string>
+#include <vector>
+
+#include "interp/code.hpp"
+#include "interp/program.hpp"
+
+namespace simgpu::interp {
+
+struct Block;
+struct Grid;
+
+// Shared, local and parameter addresses start above zero, so that a null pointer faults.
+constexpr u64 kSharedBase = 0x400;
+constexpr u64 kLocalBase = 0x1000;
+constexpr u64 kParamBase = 0x1000'0000;
+// Generic addresses of those spaces lie where no host address can.
+constexpr u64 window_of(Space space) {
+  const bool windowed = space == Space::kShared || space == Space::kLocal || space == Space::kParam;
+  return windowed ? static_cast<u64>(space) << 56 : 0;
+}
+constexpr Space space_of(u64 generic) {
+  for (const Space space : {Space::kShared, Space::kLocal, Space::kParam}) {
+    if (generic >> 32 == window_of(space) >> 32) return space;
+  }
+  return Space::kGlobal;
+}
+
+enum class Access { kRead, kWrite };
+
+void resize_with_poison(std::vector<std::byte>& bytes, std::size_t size);
+
+// One activation of a function, shared by the lanes that called it together.
+struct Frame {
+  const Code* code = nullptr;
+  std::vector<Lanes> registers;
+  u64 local_offset = 0;
+  Mask lanes = 0;  // that have not returned
+  unsigned depth = 0;
+  Frame* caller = nullptr;
+  u32 return_to = 0;
+  const std::vector<Place>* results = nullptr;  // in the caller
+  Lanes stack_before{};
+
+  const Lanes& in(const Operand& operand) const {
+    return operand.constant ? *operand.constant : registers[operand.slot];
+  }
+};
+
+// The lanes that have met at a collective instruction, each with its own operands.
+struct Team {
+  Mask lanes = 0;
+  std::array<Frame*, kWarpSize> frames;
+  std::array<const Collective*, kWarpSize> sites;
+
+  u64 in(unsigned operand, unsigned lane) const {
+    const Operand& source = sites[lane]->operands[operand];
+    return frames[lane]->in(source)[lane] ^ source.negated;
+  }
+  u64& out(unsigned operand, unsigned lane) const {
+    return frames[lane]->registers[sites[lane]->operands[operand].slot][lane];
+  }
+};
+
+// Copies that a thread has started with cp.async. They reach memory when it waits for them.
+struct AsyncCopies {
+  struct Copy {
+    std::byte* destination;
+    std::vector<std::byte> bytes;
+    u64 group;
+    u64 serial;
+  };
+  std::vector<Copy> pending;
+  u64 groups = 0;
+  u64 started = 0;
+};
+
+class Warp {
+ public:
+  Warp(Block& owner, unsigned number, Mask threads);
+  void start(const Code& kernel);
+  // Runs for a while. False if no lane could.
+  bool run_slice();
+
+  Mask alive() const { return alive_; }
+  // The lanes that carry out the current instruction.
+  Mask active() const { return active_; }
+  LanesOf lanes() const { return {active_}; }
+  Frame& frame() const { return *frame_; }
+  const Lanes& in(const Operand& operand) const { return frame_->in(operand); }
+  Lanes& out(const Operand& operand) const { return frame_->registers[operand.slot]; }
+  bool holds(const Operand& predicate, unsigned lane) const {
+    return (in(predicate)[lane] & 1) != predicate.negated;
+  }
+  std::array<unsigned, 3> thread_index(unsigned lane) const;
+
+  // Control flow (warp.cpp).
+  void jump(Mask lanes, u32 target);
+  void exit(Mask lanes);
+  void meet(const Collective& collective);
+  // Stops or restarts the whole warp, at a barrier.
+  void set_blocked(bool blocked);
+
+  // Calls (calls.cpp).
+  void call(Mask lanes, const Code& callee, const std::vector<Place>& arguments,
+            const std::vector<Place>& results);
+  void return_from_call();
+  void read(const Frame& frame, const Place& place, unsigned lane, void* bytes);
+  void write(Frame& frame, const Place& place, unsigned lane, const void* bytes);
+  void resize_stack(unsigned lane, u64 size);
+
+  // Memory (addressing.cpp). An access must be aligned to `alignment`, or else to its size.
+  u64 address(const Address& operand, unsigned lane) const {
+    return (in(operand.base)[lane] + operand.offset) & operand.mask;
+  }
+  std::byte* access(Space space, u64 address, u64 size, Access kind, unsigned lane, u64 alignment = 0);
+  std::byte* access(const Address& operand, u64 size, Access kind, unsigned lane) {
+    return access(operand.space, address(operand, lane), size, kind, lane);
+  }
+  // Reading the same value from the same place again and again is how a waiting thread is known.
+  void note_poll(const void* place, u64 value);
+  void note_change();
+
+  [[noreturn]] void fault(Fault::Kind kind, unsigned lane, std::string_view what) const;
+  [[noreturn]] void hang(std::string_view why);
+
+  Block& block;
+  Grid& grid;
+  const unsigned index;
+  Mask carry = 0;
+  std::array<std::vector<std::byte>, kWarpSize> stacks;
+  std::array<AsyncCopies, kWarpSize> copies;
+  std::array<AsyncCopies, kWarpSize> bulk_copies;
+
+ private:
+  // Lanes at the same place.
+  struct Group {
+    Frame* frame;
+    u32 pc;
+    Mask lanes;
+    u32 rank = 0;
+    bool yielded = false;
+  };
+  struct Waiter {
+    Group group;  // as it will go on
+    const Collective* site;
+    Mask members;
+  };
+
+  void enter(Frame& frame, const Code& code);
+  void make_ready(Frame* frame, u32 pc, Mask lanes);
+  void make_ready(const Group& group);
+  bool pick();
+  void wake_yielded();
+  void run_group();
+  bool try_meeting(Waiter waiter);
+  std::byte* global(u64 address, u64 size, Access kind);
+
+  Mask threads_;
+  Mask alive_ = 0;
+  bool blocked_ = false;
+  std::list<Frame> frames_;
+  std::vector<Group> ready_;
+  std::vector<Waiter> waiters_;
+
+  // The running group. It stops at `rank_limit_`, where other lanes are.
+  Frame* frame_ = nullptr;
+  u32 pc_ = 0;
+  Mask running_ = 0;
+  Mask active_ = 0;
+  u32 rank_limit_ = 0;
+  const Instruction* instruction_ = nullptr;
+  int budget_ = 0;
+
+  std::array<u64, 61> polls_{};
+  unsigned repeated_polls_ = 0;
+  u64 repeats_ = 0;
+  bool any_yielded_ = false;
+};
+
+}  // namespace simgpu::interp
