@@ -17,7 +17,8 @@ std::byte* within(std::span<std::byte> bytes, u64 base, u64 address, u64 size) {
 void resize_with_poison(std::vector<std::byte>& bytes, std::size_t size) {
   const std::size_t old_size = bytes.size();
   bytes.resize(size);
-  for (std::size_t i = old_size; i < size; ++i) bytes[i] = static_cast<std::byte>(kPoison >> i % 8 * 8);
+  for (std::size_t i = old_size; i < size; ++i)
+    bytes[i] = static_cast<std::byte>(kPoison >> i % 8 * 8);
 }
 
 std::byte* Warp::global(u64 address, u64 size, Access kind) {
@@ -31,7 +32,8 @@ std::byte* Warp::global(u64 address, u64 size, Access kind) {
   return reinterpret_cast<std::byte*>(address);
 }
 
-std::byte* Warp::access(Space space, u64 address, u64 size, Access kind, unsigned lane, u64 alignment) {
+std::byte* Warp::access(Space space, u64 address, u64 size, Access kind, unsigned lane,
+                        u64 alignment) {
   if (space == Space::kGeneric) {
     space = space_of(address);
     address -= window_of(space);
@@ -48,13 +50,15 @@ std::byte* Warp::access(Space space, u64 address, u64 size, Access kind, unsigne
     bytes = within(stacks[lane], kLocalBase, address, size);  // a call's parameters are local
   } else if (kind == Access::kRead) {
     const std::span<const std::byte> parameters = grid.launch.parameters;
-    bytes = within({const_cast<std::byte*>(parameters.data()), parameters.size()}, kParamBase, address, size);
+    bytes = within({const_cast<std::byte*>(parameters.data()), parameters.size()}, kParamBase,
+                   address, size);
   }
   const bool aligned = (address & ((alignment != 0 ? alignment : size) - 1)) == 0;
   if (bytes && aligned) return bytes;
   fault(bytes ? Fault::Kind::kMisalignedAddress : Fault::Kind::kIllegalAddress, lane,
-        gpushim::cat(kind == Access::kRead ? "reading " : "writing ", size, " bytes at ", name_of(space),
-                     " address ", gpushim::hex(address), bytes ? " is misaligned" : " is out of range"));
+        gpushim::cat(kind == Access::kRead ? "reading " : "writing ", size, " bytes at ",
+                     name_of(space), " address ", gpushim::hex(address),
+                     bytes ? " is misaligned" : " is out of range"));
 }
 
 }  // namespace simgpu::interp

@@ -89,7 +89,11 @@ void Warp::call(Mask lanes, const Code& callee, const std::vector<Place>& argume
     fault(Fault::Kind::kIllegalAddress, first_lane(lanes), "the stack overflows");
   }
   running_ &= ~lanes;
-  Frame& frame = frames_.emplace_back(Frame{.lanes = lanes, .depth = frame_->depth + 1, .caller = frame_, .return_to = pc_, .results = &results});
+  Frame& frame = frames_.emplace_back(Frame{.lanes = lanes,
+                                            .depth = frame_->depth + 1,
+                                            .caller = frame_,
+                                            .return_to = pc_,
+                                            .results = &results});
   enter(frame, callee);
   pass(*this, lanes, *frame_, arguments, frame, callee.parameters);
 }

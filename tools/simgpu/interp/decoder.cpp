@@ -34,7 +34,10 @@ void decode_statement(Names& names, const Statement& statement, Instruction& ins
 }  // namespace
 
 Decoder::Decoder(Names& names, const Statement& statement, Instruction& instruction)
-    : names_(names), statement_(statement), instruction_(instruction), modifiers_(statement.modifiers) {}
+    : names_(names),
+      statement_(statement),
+      instruction_(instruction),
+      modifiers_(statement.modifiers) {}
 
 std::string Decoder::form() const {
   std::string result(opcode());
@@ -43,7 +46,9 @@ std::string Decoder::form() const {
 }
 
 bool Decoder::has(std::string_view choices) const {
-  return std::ranges::any_of(modifiers_, [&](std::string_view modifier) { return position_in(choices, modifier).has_value(); });
+  return std::ranges::any_of(modifiers_, [&](std::string_view modifier) {
+    return position_in(choices, modifier).has_value();
+  });
 }
 
 std::optional<unsigned> Decoder::choose(std::string_view choices) {
@@ -109,8 +114,10 @@ Operand Decoder::source(const Term& term, const Type& type) {
     operand = found.operand;
     if (!term.selector.empty()) {
       const std::size_t element = std::string_view("xyzwrgba").find(term.selector);
-      check(found.space == Space::kRegister && found.declaration->vector > std::max<u64>(element % 4, 1) &&
-                element < 8 && term.selector.size() == 1, "a register has no such element");
+      check(found.space == Space::kRegister &&
+                found.declaration->vector > std::max<u64>(element % 4, 1) && element < 8 &&
+                term.selector.size() == 1,
+            "a register has no such element");
       operand.slot += element % 4;
     }
   }
@@ -120,7 +127,8 @@ Operand Decoder::source(const Term& term, const Type& type) {
 
 Operand Decoder::destination(const Term& term) {
   if (term.name == "_") return {};
-  check(term.kind == Term::Kind::kName && meaning(term).space == Space::kRegister, "the destination should be a register");
+  check(term.kind == Term::Kind::kName && meaning(term).space == Space::kRegister,
+        "the destination should be a register");
   return source(term, kB32);
 }
 
@@ -154,9 +162,13 @@ std::vector<Operand> Decoder::operand_list(const Type& type, unsigned count, boo
   return result;
 }
 
-std::vector<Operand> Decoder::sources(const Type& type, unsigned count) { return operand_list(type, count, false); }
+std::vector<Operand> Decoder::sources(const Type& type, unsigned count) {
+  return operand_list(type, count, false);
+}
 
-std::vector<Operand> Decoder::destinations(const Type& type, unsigned count) { return operand_list(type, count, true); }
+std::vector<Operand> Decoder::destinations(const Type& type, unsigned count) {
+  return operand_list(type, count, true);
+}
 
 Address Decoder::address(Space space) {
   const Term& term = next();
@@ -174,7 +186,8 @@ Address Decoder::address(Space space) {
     result.mask = ones(base.declaration->type.width);
     return result;
   }
-  check(space == Space::kGeneric || space == base.space || (space == Space::kLocal && base.frame_offset),
+  check(space == Space::kGeneric || space == base.space ||
+            (space == Space::kLocal && base.frame_offset),
         cat(term.name, " is in another state space"));
   result.space = base.space;
   return result;
@@ -187,7 +200,8 @@ u64 Decoder::immediate() {
 
 u32 Decoder::label(std::string_view name) const {
   for (const Scope* scope = statement_.scope; scope; scope = scope->parent) {
-    if (const auto found = scope->labels.find(name); found != scope->labels.end()) return found->second;
+    if (const auto found = scope->labels.find(name); found != scope->labels.end())
+      return found->second;
   }
   throw BadPtx{cat("there is no label ", name)};
 }
@@ -226,7 +240,8 @@ void Decoder::use_host_rounding(Rounding rounding) {
 }
 
 void Decoder::finish() const {
-  if (!modifiers_.empty()) throw BadPtx{cat("the modifier .", modifiers_.front(), " is not known here")};
+  if (!modifiers_.empty())
+    throw BadPtx{cat("the modifier .", modifiers_.front(), " is not known here")};
   check(operands_left() == 0, "it has too many operands");
 }
 
@@ -253,7 +268,8 @@ Code decode_function(Image& image, const Function& function) {
   code.results = places(function.results);
   code.instructions.reserve(body.statements.size());
   for (const Statement& statement : body.statements) {
-    Instruction& instruction = code.instructions.emplace_back(Instruction{.line = statement.line, .text = statement.text});
+    Instruction& instruction =
+        code.instructions.emplace_back(Instruction{.line = statement.line, .text = statement.text});
     try {
       decode_statement(names, statement, instruction);
     } catch (const BadPtx& error) {

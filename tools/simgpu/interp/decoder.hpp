@@ -11,8 +11,8 @@
 namespace simgpu::interp {
 
 // Turns one statement into an instruction. A rule takes the modifiers and operands that it
-// understands, in order; if any is left over, or a method throws BadPtx, the instruction is unknown.
-// Lists of modifiers are written with spaces between them: "lo hi wide".
+// understands, in order; if any is left over, or a method throws BadPtx, the instruction is
+// unknown. Lists of modifiers are written with spaces between them: "lo hi wide".
 class Decoder {
  public:
   Decoder(Names& names, const Statement& statement, Instruction& instruction);
@@ -67,8 +67,8 @@ class Decoder {
 
  private:
   template <typename Function, std::size_t... kIndex>
-  void compute_from(Function function, Operand result, std::array<Operand, sizeof...(kIndex)> inputs,
-                    std::index_sequence<kIndex...>) {
+  void compute_from(Function function, Operand result,
+                    std::array<Operand, sizeof...(kIndex)> inputs, std::index_sequence<kIndex...>) {
     check((!inputs[kIndex].negated && ...), "an operand cannot be negated here");
     emit([=](Warp& warp) {
       const u64* const in[] = {warp.in(inputs[kIndex]).data()...};

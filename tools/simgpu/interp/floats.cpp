@@ -40,7 +40,8 @@ u64 round_to(const Format& format, Rounding rounding, bool negative, u64 signifi
     kept += rounds_away(rounding, negative, kept & 1, rest, i128{1} << (dropped - 1));
   }
   // The implicit one, and a carry out of the fraction, add themselves to the exponent.
-  const u64 magnitude = (static_cast<u64>(binade + format.bias() - 1) << format.fraction_bits) + kept;
+  const u64 magnitude =
+      (static_cast<u64>(binade + format.bias() - 1) << format.fraction_bits) + kept;
   if (magnitude <= format.largest()) return sign | magnitude;
   const bool infinite = format.specials == Format::Specials::kInfinityAndNan &&
                         rounds_away(rounding, negative, false, 2, 1);
@@ -62,8 +63,9 @@ double decode(u64 bits, const Format& format) {
   if (magnitude <= format.largest()) {
     const int biased = static_cast<int>(magnitude >> format.fraction_bits);
     const u64 implicit = biased == 0 ? 0 : u64{1} << format.fraction_bits;
-    value = static_cast<double>(static_cast<i64>(implicit | (bits & ones(format.fraction_bits)))) *
-            power_of_two(std::max(biased, 1) - format.bias() - static_cast<int>(format.fraction_bits));
+    value =
+        static_cast<double>(static_cast<i64>(implicit | (bits & ones(format.fraction_bits)))) *
+        power_of_two(std::max(biased, 1) - format.bias() - static_cast<int>(format.fraction_bits));
   }
   return (bits & format.sign()) ? -value : value;
 }

@@ -58,7 +58,8 @@ double decode(u64 bits, const Format& format);
 u64 encode(double value, const Format& format, Rounding rounding = Rounding::kNearestEven);
 u64 encode_integer(i128 value, const Format& format, Rounding rounding);
 
-// a + b, rounded to odd, so that rounding it again to a narrower format is as good as rounding once.
+// a + b, rounded to odd, so that rounding it again to a narrower format is as good as rounding
+// once.
 double add_to_odd(double a, double b);
 
 // .sat: clamps to [+0, 1], and NaN becomes +0.

@@ -36,7 +36,8 @@ void run_round(Block& block) {
   for (Warp& warp : block.warps) {
     if (!warp.run_slice()) continue;
     ran = true;
-    if (grid.waits_since_progress > kWaitsBeforeHang || grid.steps_since_progress > kStepsBeforeHang) {
+    if (grid.waits_since_progress > kWaitsBeforeHang ||
+        grid.steps_since_progress > kStepsBeforeHang) {
       warp.hang("it loops, and no thread changes memory any more");
     }
   }
@@ -79,7 +80,8 @@ Block::Block(Grid& owner) : grid(owner) {
 
 void Block::start(u64 number) {
   const auto& size = grid.launch.grid;
-  index = {static_cast<unsigned>(number % size[0]), static_cast<unsigned>(number / size[0] % size[1]),
+  index = {static_cast<unsigned>(number % size[0]),
+           static_cast<unsigned>(number / size[0] % size[1]),
            static_cast<unsigned>(number / size[0] / size[1])};
   shared.clear();
   resize_with_poison(shared, grid.layout.dynamic_shared_offset + grid.launch.dynamic_shared_bytes);

@@ -23,7 +23,8 @@ struct Reach {
     const auto found = unit.symbols.find(name);
     if (found == unit.symbols.end()) return;
     if (found->second.variable) visit(*found->second.variable);
-    if (found->second.function && !found->second.function->is_kernel) visit(*found->second.function);
+    if (found->second.function && !found->second.function->is_kernel)
+      visit(*found->second.function);
   }
   void visit(const Variable& variable) {
     if (!seen.insert(&variable).second) return;
@@ -122,7 +123,8 @@ void Image::initialise(const Variable& variable) {
     u64 value = initial.literal.as(declared.type);
     if (!initial.symbol.empty()) value += address_of(*variable.unit, initial.symbol);
     value = initial.mask == 0 ? 0 : (value & initial.mask) >> std::countr_zero(initial.mask);
-    std::memcpy(reinterpret_cast<void*>(variable.address + initial.index * size), &value, std::min(size, 8U));
+    std::memcpy(reinterpret_cast<void*>(variable.address + initial.index * size), &value,
+                std::min(size, 8U));
   }
 }
 

@@ -51,7 +51,9 @@ Meaning Names::declared(const Declaration& declaration) {
     return meaning;
   }
   // Two copies of one declaration are told from namesakes by where the name stands in the text.
-  const auto is_this = [&](const Declaration& other) { return other.name.data() == declaration.name.data(); };
+  const auto is_this = [&](const Declaration& other) {
+    return other.name.data() == declaration.name.data();
+  };
   const Function& function = *code_.function;
   for (const Variable* own : function.variables) {
     if (is_this(own->declaration)) return variable(*own);
@@ -66,7 +68,9 @@ Meaning Names::declared(const Declaration& declaration) {
   code_.local_bytes = offset + declaration.bytes();
   code_.local_alignment = std::max(code_.local_alignment, declaration.alignment);
   meaning.frame_offset = offset;
-  meaning.operand = preset([offset](const Warp& warp, unsigned) { return kLocalBase + warp.frame().local_offset + offset; });
+  meaning.operand = preset([offset](const Warp& warp, unsigned) {
+    return kLocalBase + warp.frame().local_offset + offset;
+  });
   return meaning;
 }
 
@@ -103,7 +107,9 @@ Operand Names::special(const Term& term) {
   }
   const auto [entry, is_new] = specials_.try_emplace({term.name, term.selector});
   if (is_new) {
-    entry->second = preset([&special, axis](const Warp& warp, unsigned lane) { return special.read(warp, lane, axis); });
+    entry->second = preset([&special, axis](const Warp& warp, unsigned lane) {
+      return special.read(warp, lane, axis);
+    });
   }
   return entry->second;
 }

@@ -8,7 +8,9 @@ namespace simgpu::interp {
 namespace {
 
 template <u64 kValue>
-u64 always(const Warp&, unsigned, unsigned) { return kValue; }
+u64 always(const Warp&, unsigned, unsigned) {
+  return kValue;
+}
 u64 block_index(const Warp& warp, unsigned, unsigned axis) { return warp.block.index[axis]; }
 u64 grid_size(const Warp& warp, unsigned, unsigned axis) { return warp.grid.launch.grid[axis]; }
 u64 shared_size(const Warp& warp, unsigned, unsigned) { return warp.block.shared.size(); }
@@ -17,8 +19,14 @@ u64 time_high(const Warp& warp, unsigned, unsigned) { return warp.grid.clock >> 
 
 // Each block is a cluster of its own, as in a launch that asks for no clusters.
 constexpr Special kSpecials[] = {
-    {"%tid", [](const Warp& warp, unsigned lane, unsigned axis) -> u64 { return warp.thread_index(lane)[axis]; }, true},
-    {"%ntid", [](const Warp& warp, unsigned, unsigned axis) -> u64 { return warp.grid.launch.block[axis]; }, true},
+    {"%tid",
+     [](const Warp& warp, unsigned lane, unsigned axis) -> u64 {
+       return warp.thread_index(lane)[axis];
+     },
+     true},
+    {"%ntid",
+     [](const Warp& warp, unsigned, unsigned axis) -> u64 { return warp.grid.launch.block[axis]; },
+     true},
     {"%ctaid", block_index, true},
     {"%nctaid", grid_size, true},
     {"%clusterid", block_index, true},
@@ -39,7 +47,10 @@ constexpr Special kSpecials[] = {
     {"%lanemask_le", [](const Warp&, unsigned lane, unsigned) { return ones(lane + 1); }},
     {"%lanemask_ge", [](const Warp&, unsigned lane, unsigned) { return ~ones(lane); }},
     {"%lanemask_gt", [](const Warp&, unsigned lane, unsigned) { return ~ones(lane + 1); }},
-    {"%dynamic_smem_size", [](const Warp& warp, unsigned, unsigned) -> u64 { return warp.grid.launch.dynamic_shared_bytes; }},
+    {"%dynamic_smem_size",
+     [](const Warp& warp, unsigned, unsigned) -> u64 {
+       return warp.grid.launch.dynamic_shared_bytes;
+     }},
     {"%total_smem_size", shared_size},
     {"%aggr_smem_size", shared_size},
     {"%clock", time, false, true},

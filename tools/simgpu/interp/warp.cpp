@@ -110,9 +110,10 @@ void Warp::jump(Mask lanes, u32 target) {
   Group group{frame_, target, lanes, destination.rank};
   if (destination.rank <= instruction_->rank) {
     group.rank = destination.rank_on_repeat;
-    if (repeated_polls_ >= kPollsBeforeYield || ++repeats_ >= kRepeatsBeforeYield) {
+    fruitless_repeats_ += std::exchange(polled_in_vain_, false);
+    if (fruitless_repeats_ >= kPollsBeforeYield || ++repeats_ >= kRepeatsBeforeYield) {
       group.yielded = any_yielded_ = true;
-      repeats_ = repeated_polls_ = 0;
+      repeats_ = fruitless_repeats_ = 0;
       budget_ = 0;
       ++grid.waits_since_progress;
     }
@@ -158,7 +159,8 @@ void Warp::meet(const Collective& collective) {
 bool Warp::try_meeting(Waiter waiter) {
   const Collective& site = *waiter.site;
   const auto same_meeting = [&](const Waiter& other) {
-    return other.members == waiter.members && (other.site == &site || other.site->form == site.form);
+    return other.members == waiter.members &&
+           (other.site == &site || other.site->form == site.form);
   };
   Team team;
   bool one_site = true;
@@ -193,7 +195,7 @@ bool Warp::try_meeting(Waiter waiter) {
 void Warp::note_poll(const void* place, u64 value) {
   const auto where = reinterpret_cast<u64>(place);
   const u64 seen = where ^ std::rotl(value, 32);
-  repeated_polls_ += std::exchange(polls_[where % polls_.size()], seen) == seen;
+  polled_in_vain_ |= std::exchange(polls_[where % polls_.size()], seen) == seen;
 }
 
 void Warp::note_change() {

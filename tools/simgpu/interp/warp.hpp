@@ -117,7 +117,8 @@ class Warp {
   u64 address(const Address& operand, unsigned lane) const {
     return (in(operand.base)[lane] + operand.offset) & operand.mask;
   }
-  std::byte* access(Space space, u64 address, u64 size, Access kind, unsigned lane, u64 alignment = 0);
+  std::byte* access(Space space, u64 address, u64 size, Access kind, unsigned lane,
+                    u64 alignment = 0);
   std::byte* access(const Address& operand, u64 size, Access kind, unsigned lane) {
     return access(operand.space, address(operand, lane), size, kind, lane);
   }
@@ -177,7 +178,8 @@ class Warp {
   int budget_ = 0;
 
   std::array<u64, 61> polls_{};
-  unsigned repeated_polls_ = 0;
+  bool polled_in_vain_ = false;
+  unsigned fruitless_repeats_ = 0;
   u64 repeats_ = 0;
   bool any_yielded_ = false;
 };

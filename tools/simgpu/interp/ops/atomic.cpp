@@ -7,12 +7,28 @@
 namespace simgpu::interp {
 namespace {
 
-enum class Update { kAnd, kOr, kXor, kAdd, kIncrement, kDecrement, kMin, kMax, kExchange, kCompareAndSwap };
+enum class Update {
+  kAnd,
+  kOr,
+  kXor,
+  kAdd,
+  kIncrement,
+  kDecrement,
+  kMin,
+  kMax,
+  kExchange,
+  kCompareAndSwap
+};
 
 // By Update.
 constexpr std::string_view kUpdates = "and or xor add inc dec min max exch cas";
 constexpr std::string_view kOrdered = "u32 s32 u64 s64 f16 f16x2 bf16 bf16x2";
-constexpr std::string_view kTypes[] = {"b32 b64", "b32 b64", "b32 b64", "u32 s32 u64 s64 f32 f64 f16 f16x2 bf16 bf16x2", "u32", "u32", kOrdered, kOrdered, "b32 b64 b128", "b16 b32 b64 b128"};
+constexpr std::string_view kTypes[] = {
+    "b32 b64",      "b32 b64",
+    "b32 b64",      "u32 s32 u64 s64 f32 f64 f16 f16x2 bf16 bf16x2",
+    "u32",          "u32",
+    kOrdered,       kOrdered,
+    "b32 b64 b128", "b16 b32 b64 b128"};
 
 u64 update_floats(Update update, const Type& type, u64 old, u64 value, bool flush) {
   const Format& format = *type.format;
@@ -21,8 +37,9 @@ u64 update_floats(Update update, const Type& type, u64 old, u64 value, bool flus
   for (unsigned i = 0; i < type.count; ++i) {
     const u64 a = flushed(type.element(old, i));
     const u64 b = flushed(type.element(value, i));
-    const u64 element = update == Update::kAdd ? encode(decode(a, format) + decode(b, format), format)
-                                               : extremum(a, b, format, update == Update::kMax, false);
+    const u64 element = update == Update::kAdd
+                            ? encode(decode(a, format) + decode(b, format), format)
+                            : extremum(a, b, format, update == Update::kMax, false);
     result |= flushed(element) << i * type.width;
   }
   return result;
@@ -30,15 +47,24 @@ u64 update_floats(Update update, const Type& type, u64 old, u64 value, bool flus
 
 u64 update_integer(Update update, const Type& type, u64 old, u64 value) {
   switch (update) {
-    case Update::kAnd: return old & value;
-    case Update::kOr: return old | value;
-    case Update::kXor: return old ^ value;
-    case Update::kAdd: return old + value;
-    case Update::kIncrement: return old >= type.extended(value) ? 0 : old + 1;
-    case Update::kDecrement: return old == 0 || old > type.extended(value) ? value : old - 1;
-    case Update::kMin: return type.number(old) < type.number(value) ? old : value;
-    case Update::kMax: return type.number(old) > type.number(value) ? old : value;
-    default: return value;
+    case Update::kAnd:
+      return old & value;
+    case Update::kOr:
+      return old | value;
+    case Update::kXor:
+      return old ^ value;
+    case Update::kAdd:
+      return old + value;
+    case Update::kIncrement:
+      return old >= type.extended(value) ? 0 : old + 1;
+    case Update::kDecrement:
+      return old == 0 || old > type.extended(value) ? value : old - 1;
+    case Update::kMin:
+      return type.number(old) < type.number(value) ? old : value;
+    case Update::kMax:
+      return type.number(old) > type.number(value) ? old : value;
+    default:
+      return value;
   }
 }
 
@@ -54,9 +80,12 @@ struct Atomic {
   // Whether memory changed.
   bool apply(Warp& warp, unsigned lane) const {
     const unsigned size = std::min(type.bytes(), 8U);
-    const Space space = address.space == Space::kGeneric ? space_of(warp.address(address, lane)) : address.space;
-    if (space != Space::kGlobal && (space != Space::kShared || (type.is_float() && values.size() > 1))) {
-      warp.fault(Fault::Kind::kIllegalAddress, lane, "this atomic operation cannot reach that state space");
+    const Space space =
+        address.space == Space::kGeneric ? space_of(warp.address(address, lane)) : address.space;
+    if (space != Space::kGlobal &&
+        (space != Space::kShared || (type.is_float() && values.size() > 1))) {
+      warp.fault(Fault::Kind::kIllegalAddress, lane,
+                 "this atomic operation cannot reach that state space");
     }
     std::byte* bytes = warp.access(address, size * values.size(), Access::kWrite, lane);
     std::array<u64, 8> old{};
@@ -69,8 +98,10 @@ struct Atomic {
     for (std::size_t i = 0; matches && i < values.size(); ++i) {
       const u64 value = warp.in(values[i])[lane];
       // Single-precision addition flushes subnormals in global memory, but not in shared memory.
-      const u64 updated = type.is_float() ? update_floats(update, type, old[i], value, type == kSingle && space == Space::kGlobal)
-                                          : update_integer(update, type, old[i], value);
+      const u64 updated = type.is_float()
+                              ? update_floats(update, type, old[i], value,
+                                              type == kSingle && space == Space::kGlobal)
+                              : update_integer(update, type, old[i], value);
       changed |= (updated & ones(size * 8)) != old[i];
       std::memcpy(bytes + i * size, &updated, size);
     }

@@ -15,7 +15,8 @@ void arrive(Warp& warp, const Team& team, Action action, unsigned reduction) {
   const auto number = static_cast<u32>(team.in(kNumber, first));
   const auto threads = static_cast<u32>(team.in(kThreads, first));
   if (number >= warp.block.barriers.size() || threads % kWarpSize != 0) {
-    warp.fault(Fault::Kind::kIllegalInstruction, first, gpushim::cat("there is no barrier ", number, " for ", threads, " threads"));
+    warp.fault(Fault::Kind::kIllegalInstruction, first,
+               gpushim::cat("there is no barrier ", number, " for ", threads, " threads"));
   }
   Barrier& barrier = warp.block.barriers[number];
   barrier.expected = threads;
@@ -30,7 +31,8 @@ void arrive(Warp& warp, const Team& team, Action action, unsigned reduction) {
   if (action != Action::kArrive) {
     warp.set_blocked(true);
     barrier.waiters.emplace_back([&warp, team, reduction](const Barrier& done) {
-      const u64 result = std::array<u64, 3>{done.votes, done.votes == done.voters, done.votes != 0}[reduction];
+      const u64 result =
+          std::array<u64, 3>{done.votes, done.votes == done.voters, done.votes != 0}[reduction];
       for (const unsigned lane : LanesOf{team.lanes}) team.out(kResult, lane) = result;
       warp.set_blocked(false);
     });
@@ -50,10 +52,11 @@ void barrier(Decoder& d) {
   const bool counted = action == Action::kArrive || d.operands_left() > (reduces ? 1 : 0);
   const Operand threads = counted ? d.source() : d.constant(0);
   const Operand vote = reduces ? d.source(kPred) : d.constant(0);
-  d.emit(Collective{.form = gpushim::cat("barrier ", static_cast<int>(action), reduction),
-                    .members = d.constant(kAllLanes),
-                    .operands = {result, number, threads, vote},
-                    .run = [=](Warp& warp, const Team& team) { arrive(warp, team, action, reduction); }});
+  d.emit(Collective{
+      .form = gpushim::cat("barrier ", static_cast<int>(action), reduction),
+      .members = d.constant(kAllLanes),
+      .operands = {result, number, threads, vote},
+      .run = [=](Warp& warp, const Team& team) { arrive(warp, team, action, reduction); }});
 }
 
 constexpr Rule kRules[] = {{"bar barrier", barrier}};

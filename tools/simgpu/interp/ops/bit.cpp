@@ -17,7 +17,8 @@ void logic(Decoder& d) {
       const Lanes& x = warp.in(a);
       const Lanes& y = warp.in(b);
       Lanes& out = warp.out(result);
-      for (const unsigned lane : warp.lanes()) out[lane] = operation(x[lane] ^ a.negated, y[lane] ^ b.negated);
+      for (const unsigned lane : warp.lanes())
+        out[lane] = operation(x[lane] ^ a.negated, y[lane] ^ b.negated);
     });
   };
   if (d.opcode() == "and") return emit(std::bit_and<u64>());
@@ -62,7 +63,8 @@ void shift_left(Decoder& d) {
 
 void shift_right(Decoder& d) {
   const Type type = d.type("b16 b32 b64 u16 u32 u64 s16 s32 s64");
-  d.compute([=](u64 a, u32 count) -> u64 { return type.number(a) >> std::min(count, 64U); }, type, kB32);
+  d.compute([=](u64 a, u32 count) -> u64 { return type.number(a) >> std::min(count, 64U); }, type,
+            kB32);
 }
 
 // A count of bits under .clamp or .wrap.
@@ -72,102 +74,126 @@ void funnel_shift(Decoder& d) {
   const bool left = d.require("r l");
   const bool clamp = d.require("wrap clamp");
   d.require("b32");
-  d.compute([=](u32 low, u64 high, u32 count) {
-    const unsigned shift = limited(count, clamp);
-    return (high << 32 | low) >> (left ? 32 - shift : shift);
-  }, kB32, kB32, kB32);
+  d.compute(
+      [=](u32 low, u64 high, u32 count) {
+        const unsigned shift = limited(count, clamp);
+        return (high << 32 | low) >> (left ? 32 - shift : shift);
+      },
+      kB32, kB32, kB32);
 }
 
 void count_bits(Decoder& d) {
   const Type type = d.type("b32 b64");
-  if (d.opcode() == "popc") return d.compute([=](u64 a) -> u64 { return std::popcount(type.extended(a)); }, type);
+  if (d.opcode() == "popc")
+    return d.compute([=](u64 a) -> u64 { return std::popcount(type.extended(a)); }, type);
   d.compute([=](u64 a) -> u64 { return type.width - std::bit_width(type.extended(a)); }, type);
 }
 
 void find_leading_bit(Decoder& d) {
   const bool shift_amount = d.take("shiftamt");
   const Type type = d.type("u32 u64 s32 s64");
-  d.compute([=](u64 a) -> u64 {
-    const u64 length = std::bit_width(type.number(a) < 0 ? ~type.extended(a) : type.extended(a));
-    return shift_amount && length != 0 ? type.width - length : length - 1;
-  }, type);
+  d.compute(
+      [=](u64 a) -> u64 {
+        const u64 length =
+            std::bit_width(type.number(a) < 0 ? ~type.extended(a) : type.extended(a));
+        return shift_amount && length != 0 ? type.width - length : length - 1;
+      },
+      type);
 }
 
 void find_nth_bit(Decoder& d) {
   d.require("b32");
-  d.compute([](u64 mask, u32 base, std::int32_t offset) -> u64 {
-    if (offset == 0) return base < 32 && field(mask, base, 1) ? base : ~u64{0};
-    i64 wanted = std::abs(i64{offset});
-    for (u32 position = base; position < 32; position += offset > 0 ? 1 : -1) {
-      if (field(mask, position, 1) && --wanted == 0) return position;
-    }
-    return ~u64{0};
-  }, kB32, kB32, kB32);
+  d.compute(
+      [](u64 mask, u32 base, std::int32_t offset) -> u64 {
+        if (offset == 0) return base < 32 && field(mask, base, 1) ? base : ~u64{0};
+        i64 wanted = std::abs(i64{offset});
+        for (u32 position = base; position < 32; position += offset > 0 ? 1 : -1) {
+          if (field(mask, position, 1) && --wanted == 0) return position;
+        }
+        return ~u64{0};
+      },
+      kB32, kB32, kB32);
 }
 
 void reverse_bits(Decoder& d) {
   const Type type = d.type("b32 b64");
-  d.compute([=](u64 a) {
-    u64 result = 0;
-    for (unsigned i = 0; i < type.width; ++i) result = result << 1 | field(a, i, 1);
-    return result;
-  }, type);
+  d.compute(
+      [=](u64 a) {
+        u64 result = 0;
+        for (unsigned i = 0; i < type.width; ++i) result = result << 1 | field(a, i, 1);
+        return result;
+      },
+      type);
 }
 
 void extract_field(Decoder& d) {
   const Type type = d.type("u32 u64 s32 s64");
-  d.compute([=](u64 a, std::uint8_t position, std::uint8_t length) -> u64 {
-    if (length == 0) return 0;
-    return extend(type.number(a) >> std::min<unsigned>(position, 64), std::min<unsigned>(length, 64), type.is_signed());
-  }, type, kB32, kB32);
+  d.compute(
+      [=](u64 a, std::uint8_t position, std::uint8_t length) -> u64 {
+        if (length == 0) return 0;
+        return extend(type.number(a) >> std::min<unsigned>(position, 64),
+                      std::min<unsigned>(length, 64), type.is_signed());
+      },
+      type, kB32, kB32);
 }
 
 void insert_field(Decoder& d) {
   const Type type = d.type("b32 b64");
-  d.compute([](u64 a, u64 b, std::uint8_t position, std::uint8_t length) {
-    if (position > 63) return b;
-    const u64 mask = ones(length) << position;
-    return (b & ~mask) | (a << position & mask);
-  }, type, type, kB32, kB32);
+  d.compute(
+      [](u64 a, u64 b, std::uint8_t position, std::uint8_t length) {
+        if (position > 63) return b;
+        const u64 mask = ones(length) << position;
+        return (b & ~mask) | (a << position & mask);
+      },
+      type, type, kB32, kB32);
 }
 
 void extend_field(Decoder& d) {
   const bool clamp = d.require("wrap clamp");
   const Type type = d.type("u32 s32");
-  d.compute([=](u64 a, u32 count) -> u64 {
-    const unsigned width = limited(count, clamp);
-    return width == 0 ? 0 : extend(a, width, type.is_signed());
-  }, type, kB32);
+  d.compute(
+      [=](u64 a, u32 count) -> u64 {
+        const unsigned width = limited(count, clamp);
+        return width == 0 ? 0 : extend(a, width, type.is_signed());
+      },
+      type, kB32);
 }
 
 void bit_mask(Decoder& d) {
   const bool clamp = d.require("wrap clamp");
   d.require("b32");
-  d.compute([=](u32 position, u32 width) { return ones(limited(width, clamp)) << limited(position, clamp); }, kB32, kB32);
+  d.compute([=](u32 position,
+                u32 width) { return ones(limited(width, clamp)) << limited(position, clamp); },
+            kB32, kB32);
 }
 
 void permute(Decoder& d) {
   // Each mode, as the selector of the plain form for each value of c's low two bits.
-  static constexpr u32 kSelectors[][4] = {{0x3210, 0x4321, 0x5432, 0x6543}, {0x5670, 0x6701, 0x7012, 0x0123},
+  static constexpr u32 kSelectors[][4] = {
+      {0x3210, 0x4321, 0x5432, 0x6543}, {0x5670, 0x6701, 0x7012, 0x0123},
       {0x0000, 0x1111, 0x2222, 0x3333}, {0x3210, 0x3211, 0x3222, 0x3333},
       {0x0000, 0x1110, 0x2210, 0x3210}, {0x1010, 0x3232, 0x1010, 0x3232}};
   const std::optional<unsigned> mode = d.choose("f4e b4e rc8 ecl ecr rc16");
   d.require("b32");
-  d.compute([=](u32 a, u64 b, u64 c) {
-    const u64 selector = mode ? kSelectors[*mode][c & 3] : c;
-    u64 result = 0;
-    for (unsigned i = 0; i < 4; ++i) {
-      const u64 byte = field(b << 32 | a, field(selector, 4 * i, 3) * 8, 8);
-      result |= (field(selector, 4 * i + 3, 1) ? (byte >> 7) * 0xff : byte) << 8 * i;
-    }
-    return result;
-  }, kB32, kB32, kB32);
+  d.compute(
+      [=](u32 a, u64 b, u64 c) {
+        const u64 selector = mode ? kSelectors[*mode][c & 3] : c;
+        u64 result = 0;
+        for (unsigned i = 0; i < 4; ++i) {
+          const u64 byte = field(b << 32 | a, field(selector, 4 * i, 3) * 8, 8);
+          result |= (field(selector, 4 * i + 3, 1) ? (byte >> 7) * 0xff : byte) << 8 * i;
+        }
+        return result;
+      },
+      kB32, kB32, kB32);
 }
 
-constexpr Rule kRules[] = {{"and or xor not", logic}, {"cnot", logical_not}, {"lop3", look_up_table},
-  {"shl", shift_left}, {"shr", shift_right}, {"shf", funnel_shift}, {"popc clz", count_bits}, {"bfind", find_leading_bit},
-  {"fns", find_nth_bit}, {"brev", reverse_bits}, {"bfe", extract_field}, {"bfi", insert_field}, {"szext", extend_field},
-  {"bmsk", bit_mask}, {"prmt", permute}};
+constexpr Rule kRules[] = {
+    {"and or xor not", logic}, {"cnot", logical_not},       {"lop3", look_up_table},
+    {"shl", shift_left},       {"shr", shift_right},        {"shf", funnel_shift},
+    {"popc clz", count_bits},  {"bfind", find_leading_bit}, {"fns", find_nth_bit},
+    {"brev", reverse_bits},    {"bfe", extract_field},      {"bfi", insert_field},
+    {"szext", extend_field},   {"bmsk", bit_mask},          {"prmt", permute}};
 
 }  // namespace
 

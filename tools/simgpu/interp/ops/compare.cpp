@@ -5,7 +5,8 @@ namespace simgpu::interp {
 namespace {
 
 constexpr std::string_view kValues = "b16 b32 b64 u16 u32 u64 s16 s32 s64 f32 f64";
-constexpr std::string_view kComparable = "b16 b32 b64 u16 u32 u64 s16 s32 s64 f32 f64 f16 f16x2 bf16 bf16x2";
+constexpr std::string_view kComparable =
+    "b16 b32 b64 u16 u32 u64 s16 s32 s64 f32 f64 f16 f16x2 bf16 bf16x2";
 
 enum Outcome : unsigned { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
 
@@ -23,7 +24,8 @@ class Comparison {
       const bool has_unsigned_name = !type_.is_signed() && d.has("lo ls hi hs");
       accepted_ = 1 + d.require(has_unsigned_name ? "lo eq ls hi ne hs" : "lt eq le gt ne ge");
     }
-    flush_ = (may_flush || type_.format == &kF32 || type_.format == &kF16) && d.take("ftz") && type_.format != &kF64;
+    flush_ = (may_flush || type_.format == &kF32 || type_.format == &kF16) && d.take("ftz") &&
+             type_.format != &kF64;
     const std::optional<unsigned> combiner = d.choose("and or xor");
     constexpr unsigned kTruthTables[] = {0b1000, 0b1110, 0b0110};
     truth_table_ = kTruthTables[combiner.value_or(1)];
@@ -34,7 +36,8 @@ class Comparison {
 
   unsigned elements() const { return type_.count; }
   bool test(const Warp& warp, unsigned lane, unsigned element) const {
-    return accepted_ & outcome(type_.element(warp.in(a_)[lane], element), type_.element(warp.in(b_)[lane], element));
+    return accepted_ & outcome(type_.element(warp.in(a_)[lane], element),
+                               type_.element(warp.in(b_)[lane], element));
   }
   bool combine(const Warp& warp, unsigned lane, bool result) const {
     return field(truth_table_, 2 * result + warp.holds(other_, lane), 1);
@@ -42,13 +45,16 @@ class Comparison {
 
  private:
   template <typename T>
-  static unsigned order(T a, T b) { return (a < b) * kLess | (a == b) * kEqual | (a > b) * kGreater; }
+  static unsigned order(T a, T b) {
+    return (a < b) * kLess | (a == b) * kEqual | (a > b) * kGreater;
+  }
   unsigned outcome(u64 a, u64 b) const {
     if (type_.is_signed()) return order<i64>(type_.extended(a), type_.extended(b));
     if (!type_.is_float()) return order(a, b);
     const Format& format = *type_.format;
     if (format.is_nan(a) || format.is_nan(b)) return kUnordered;
-    return order(decode(flush_ ? format.flush(a) : a, format), decode(flush_ ? format.flush(b) : b, format));
+    return order(decode(flush_ ? format.flush(a) : a, format),
+                 decode(flush_ ? format.flush(b) : b, format));
   }
 
   Type type_;
@@ -86,7 +92,8 @@ void set_value(Decoder& d) {
     for (const unsigned lane : warp.lanes()) {
       u64 value = 0;
       for (unsigned i = 0; i < comparison.elements(); ++i) {
-        if (comparison.combine(warp, lane, comparison.test(warp, lane, i))) value |= truth << i * width;
+        if (comparison.combine(warp, lane, comparison.test(warp, lane, i)))
+          value |= truth << i * width;
       }
       warp.out(result)[lane] = value;
     }
@@ -100,7 +107,8 @@ void select_by_predicate(Decoder& d) {
   const Operand condition = d.source(kPred);
   d.emit([=](Warp& warp) {
     const std::array values{&warp.in(choices[1]), &warp.in(choices[0])};
-    for (const unsigned lane : warp.lanes()) warp.out(result)[lane] = (*values[warp.holds(condition, lane)])[lane];
+    for (const unsigned lane : warp.lanes())
+      warp.out(result)[lane] = (*values[warp.holds(condition, lane)])[lane];
   });
 }
 
@@ -108,13 +116,18 @@ void select_by_sign(Decoder& d) {
   const Type type = d.type(kValues);
   const Type tested = d.type("s32 f32");
   const bool flush = tested.is_float() && d.take("ftz");
-  d.compute([=](u64 a, u64 b, u64 c) {
-    if (!tested.is_float()) return tested.number(c) >= 0 ? a : b;
-    return as_f32(flush ? kF32.flush(c) : c) >= 0 ? a : b;
-  }, type, type, tested);
+  d.compute(
+      [=](u64 a, u64 b, u64 c) {
+        if (!tested.is_float()) return tested.number(c) >= 0 ? a : b;
+        return as_f32(flush ? kF32.flush(c) : c) >= 0 ? a : b;
+      },
+      type, type, tested);
 }
 
-constexpr Rule kRules[] = {{"setp", set_predicate}, {"set", set_value}, {"selp", select_by_predicate}, {"slct", select_by_sign}};
+constexpr Rule kRules[] = {{"setp", set_predicate},
+                           {"set", set_value},
+                           {"selp", select_by_predicate},
+                           {"slct", select_by_sign}};
 
 }  // namespace
 

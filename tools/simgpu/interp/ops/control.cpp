@@ -2,8 +2,8 @@
 
 #include "base/text.hpp"
 #include "interp/grid.hpp"
-#include "interp/ops/system_calls.hpp"
 #include "interp/ops/rules.hpp"
+#include "interp/ops/system_calls.hpp"
 
 namespace simgpu::interp {
 namespace {
@@ -11,7 +11,8 @@ namespace {
 using gpushim::cat;
 
 // Calls visit(value, lanes) for each value that `operand` has among the active lanes.
-void for_each_value(Warp& warp, const Operand& operand, u64 mask, const std::function<void(u64, Mask)>& visit) {
+void for_each_value(Warp& warp, const Operand& operand, u64 mask,
+                    const std::function<void(u64, Mask)>& visit) {
   const Lanes values = warp.in(operand);
   for (Mask rest = warp.active(); rest != 0;) {
     const u64 value = values[first_lane(rest)] & mask;
@@ -40,7 +41,8 @@ void branch_by_index(Decoder& d) {
   d.emit([=](Warp& warp) {
     for_each_value(warp, index, ones(32), [&](u64 value, Mask lanes) {
       if (value >= targets.size()) {
-        warp.fault(Fault::Kind::kIllegalInstruction, first_lane(lanes), cat("there is no target number ", value));
+        warp.fault(Fault::Kind::kIllegalInstruction, first_lane(lanes),
+                   cat("there is no target number ", value));
       }
       warp.jump(lanes, targets[value]);
     });
@@ -51,7 +53,8 @@ std::vector<Place> take_places(Decoder& d) {
   std::vector<Place> places;
   if (d.operands_left() == 0 || d.peek().kind != Term::Kind::kList) return places;
   for (const Term& term : d.next().parts) {
-    places.push_back(term.kind == Term::Kind::kLiteral ? Place{d.constant(term.literal.bits), 0, 8} : place_of(d.meaning(term)));
+    places.push_back(term.kind == Term::Kind::kLiteral ? Place{d.constant(term.literal.bits), 0, 8}
+                                                       : place_of(d.meaning(term)));
   }
   return places;
 }
@@ -67,7 +70,8 @@ void call(Decoder& d) {
     for_each_value(warp, callee, ones(64), [&](u64 address, Mask lanes) {
       const Function* function = warp.grid.image.function_at(address);
       if (!function || function->is_kernel) {
-        warp.fault(Fault::Kind::kIllegalAddress, first_lane(lanes), cat("there is no function at ", gpushim::hex(address)));
+        warp.fault(Fault::Kind::kIllegalAddress, first_lane(lanes),
+                   cat("there is no function at ", gpushim::hex(address)));
       }
       if (!function->defined) return system_call(warp, lanes, function->name, arguments, results);
       warp.call(lanes, warp.grid.image.code(*function), arguments, results);
@@ -84,7 +88,9 @@ void leave(Decoder& d) {
 
 void trap(Decoder& d) {
   d.instruction().falls_through = false;
-  d.emit([](Warp& warp) { warp.fault(Fault::Kind::kTrap, first_lane(warp.active()), "the kernel trapped"); });
+  d.emit([](Warp& warp) {
+    warp.fault(Fault::Kind::kTrap, first_lane(warp.active()), "the kernel trapped");
+  });
 }
 
 void allocate_on_stack(Decoder& d) {
@@ -96,7 +102,8 @@ void allocate_on_stack(Decoder& d) {
   d.emit([=](Warp& warp) {
     for (const unsigned lane : warp.lanes()) {
       const u64 begin = align_up(kLocalBase + warp.stacks[lane].size(), alignment);
-      warp.resize_stack(lane, begin - kLocalBase + std::min(type.extended(warp.in(size)[lane]), ones(32)));
+      warp.resize_stack(
+          lane, begin - kLocalBase + std::min(type.extended(warp.in(size)[lane]), ones(32)));
       warp.out(result)[lane] = begin;
     }
   });
@@ -119,7 +126,9 @@ void restore_stack(Decoder& d) {
 void sleep(Decoder& d) {
   d.require("u32");
   const Operand nanoseconds = d.source();
-  d.emit([=](Warp& warp) { warp.grid.clock += static_cast<u32>(warp.in(nanoseconds)[first_lane(warp.active())]); });
+  d.emit([=](Warp& warp) {
+    warp.grid.clock += static_cast<u32>(warp.in(nanoseconds)[first_lane(warp.active())]);
+  });
 }
 
 // Launches never overlap, so the grid before this one has always finished.
@@ -133,15 +142,23 @@ void tune(Decoder& d) {
   if (d.opcode() == "pmevent") {
     d.take("mask");
   } else {
-    for (const std::string_view modifier : {"inc dec", "sync", "aligned", "u32"}) d.require(modifier);
+    for (const std::string_view modifier : {"inc dec", "sync", "aligned", "u32"})
+      d.require(modifier);
   }
   d.immediate();
   d.emit_nothing();
 }
 
-constexpr Rule kRules[] = {{"bra", branch}, {"brx", branch_by_index}, {"call", call}, {"ret exit", leave}, {"trap brkpt", trap},
-  {"alloca stacksave", allocate_on_stack}, {"stackrestore", restore_stack}, {"nanosleep", sleep},
-  {"griddepcontrol", grid_dependency}, {"pmevent setmaxnreg", tune}};
+constexpr Rule kRules[] = {{"bra", branch},
+                           {"brx", branch_by_index},
+                           {"call", call},
+                           {"ret exit", leave},
+                           {"trap brkpt", trap},
+                           {"alloca stacksave", allocate_on_stack},
+                           {"stackrestore", restore_stack},
+                           {"nanosleep", sleep},
+                           {"griddepcontrol", grid_dependency},
+                           {"pmevent setmaxnreg", tune}};
 
 }  // namespace
 

@@ -7,7 +7,8 @@ namespace simgpu::interp {
 namespace {
 
 constexpr std::string_view kTypes =
-    "u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 f32 f64 tf32 f16x2 bf16x2 e4m3x2 e5m2x2 e2m1x2 e2m3x2 e3m2x2";
+    "u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 f32 f64 tf32 f16x2 bf16x2 e4m3x2 e5m2x2 e2m1x2 e2m3x2 "
+    "e3m2x2";
 constexpr std::string_view kToInteger = "rni rzi rmi rpi";
 
 double round_to_integer(double value, Rounding rounding) {
@@ -21,16 +22,21 @@ u64 flush_single(u64 bits, const Type& type, bool flush) {
 }
 
 // Converts two singles, or each half of one register, and packs the results.
-void emit_pair(Decoder& d, unsigned width, const Type& from, const std::function<u64(u64)>& convert) {
+void emit_pair(Decoder& d, unsigned width, const Type& from,
+               const std::function<u64(u64)>& convert) {
   if (from.count == 2) {
-    return d.compute([=](u64 a) { return convert(from.element(a, 1)) << width | convert(from.element(a, 0)); }, from);
+    return d.compute(
+        [=](u64 a) { return convert(from.element(a, 1)) << width | convert(from.element(a, 0)); },
+        from);
   }
   d.check(from == kSingle, "a pair is made from two .f32");
   d.compute([=](u64 high, u64 low) { return convert(high) << width | convert(low); }, from, from);
 }
 
 void integer_to_integer(Decoder& d, const Type& to, const Type& from) {
-  if (d.take("sat")) return d.compute([=](u64 a) { return saturate(from.number(a), to.width, to.is_signed()); }, from);
+  if (d.take("sat"))
+    return d.compute([=](u64 a) { return saturate(from.number(a), to.width, to.is_signed()); },
+                     from);
   d.compute([=](u64 a) { return to.extended(from.extended(a)); }, from);
 }
 
@@ -38,23 +44,28 @@ void integer_to_float(Decoder& d, const Type& to, const Type& from) {
   const auto rounding = static_cast<Rounding>(d.require("rn rz rm rp"));
   const bool saturates = to.format != &kBf16 && d.take("sat");
   if (to == kSingle) d.take("ftz");  // no integer is subnormal
-  d.compute([=](u64 a) {
-    const u64 bits = encode_integer(from.number(a), *to.format, rounding);
-    return saturates ? clamp_to_unit(bits, *to.format) : bits;
-  }, from);
+  d.compute(
+      [=](u64 a) {
+        const u64 bits = encode_integer(from.number(a), *to.format, rounding);
+        return saturates ? clamp_to_unit(bits, *to.format) : bits;
+      },
+      from);
 }
 
 void float_to_integer(Decoder& d, const Type& to, const Type& from) {
   const auto rounding = static_cast<Rounding>(d.require(kToInteger));
   const bool flush = from == kSingle && d.take("ftz");
   d.take("sat");  // it always saturates
-  const u64 for_nan = from.width == 64 || to.width == 64 ? to.extended(u64{1} << (to.width - 1)) : 0;
-  d.compute([=](u64 a) {
-    const double value = decode(flush_single(a, from, flush), *from.format);
-    if (std::isnan(value)) return for_nan;
-    const double whole = std::clamp(round_to_integer(value, rounding), -0x1p65, 0x1p65);
-    return saturate(static_cast<i128>(whole), to.width, to.is_signed());
-  }, from);
+  const u64 for_nan =
+      from.width == 64 || to.width == 64 ? to.extended(u64{1} << (to.width - 1)) : 0;
+  d.compute(
+      [=](u64 a) {
+        const double value = decode(flush_single(a, from, flush), *from.format);
+        if (std::isnan(value)) return for_nan;
+        const double whole = std::clamp(round_to_integer(value, rounding), -0x1p65, 0x1p65);
+        return saturate(static_cast<i128>(whole), to.width, to.is_signed());
+      },
+      from);
 }
 
 struct FloatConversion {
@@ -72,14 +83,16 @@ struct FloatConversion {
     if (from.format == &kBf16 && to == kSingle) return (bits & 0xffff) << 16;
     const double value = decode(bits, *from.format);
     // Between single and double precision a NaN keeps its sign and payload.
-    if (std::isnan(value) && from.width == 64 && to == kSingle) return std::bit_cast<u32>(static_cast<float>(value));
+    if (std::isnan(value) && from.width == 64 && to == kSingle)
+      return std::bit_cast<u32>(static_cast<float>(value));
     return encode(to_whole ? round_to_integer(value, *to_whole) : value, *to.format, rounding);
   }
 
   u64 operator()(u64 input) const {
     const Format& format = *to.format;
     u64 bits = flush_single(rounded(flush_single(input, from, flush)), to, flush);
-    if (finite && !format.is_nan(bits)) bits = (bits & format.sign()) | std::min(bits & format.nan(), format.largest());
+    if (finite && !format.is_nan(bits))
+      bits = (bits & format.sign()) | std::min(bits & format.nan(), format.largest());
     if (saturate) bits = clamp_to_unit(bits, format);
     if (relu) bits = clamp_negative(bits, format);
     return &format == &kTf32 ? bits << kTf32Padding : bits;
@@ -90,7 +103,8 @@ void float_to_float(Decoder& d, const Type& to, const Type& from) {
   FloatConversion conversion{to, from};
   const bool tiny = to.width < 16 || from.width < 16;
   const bool general = to.count == 1 && to.format != &kTf32 && !d.has("relu satfinite");
-  d.check(from.format != &kTf32 && (from.count == 1 || (tiny && to.count == 2)), "these types do not convert");
+  d.check(from.format != &kTf32 && (from.count == 1 || (tiny && to.count == 2)),
+          "these types do not convert");
   if (general) {
     if (to == from) conversion.to_whole = d.rounding(kToInteger);
     const bool narrows = to.width < from.width;
@@ -103,7 +117,8 @@ void float_to_float(Decoder& d, const Type& to, const Type& from) {
   } else {
     d.check(tiny || from == kSingle, "these modifiers are for conversions from .f32");
     const bool away = to.format == &kTf32 && d.take("rna");
-    conversion.rounding = away ? Rounding::kNearestAway : static_cast<Rounding>(d.require(tiny ? "rn" : "rn rz"));
+    conversion.rounding =
+        away ? Rounding::kNearestAway : static_cast<Rounding>(d.require(tiny ? "rn" : "rn rz"));
     conversion.relu = !away && d.take("relu");
     conversion.finite = from.width >= 16 && d.take("satfinite");
     d.check(conversion.finite || to.width >= 16, "it needs .satfinite");
@@ -116,7 +131,8 @@ void convert(Decoder& d) {
   const Type to = d.type(kTypes);
   const Type from = d.type(kTypes);
   if (to.is_float() && from.is_float()) return float_to_float(d, to, from);
-  d.check(to.count == 1 && from.count == 1 && to.format != &kTf32 && from.format != &kTf32, "these types do not convert");
+  d.check(to.count == 1 && from.count == 1 && to.format != &kTf32 && from.format != &kTf32,
+          "these types do not convert");
   if (to.is_float()) return integer_to_float(d, to, from);
   if (from.is_float()) return float_to_integer(d, to, from);
   integer_to_integer(d, to, from);
@@ -128,7 +144,8 @@ void convert_scale(Decoder& d) {
   if (d.take("rn")) {
     d.require("bf16x2");
     return emit_pair(d, 16, {Type::Kind::kBits, 8, 2}, [](u64 scale) {
-      return scale == 0xff ? kBf16.nan() : encode(std::ldexp(1.0, static_cast<int>(scale) - 127), kBf16);
+      return scale == 0xff ? kBf16.nan()
+                           : encode(std::ldexp(1.0, static_cast<int>(scale) - 127), kBf16);
     });
   }
   const bool up = d.require("rz rp");
@@ -148,14 +165,17 @@ void pack_integers(Decoder& d) {
   d.require("sat");
   const Type to = d.type("u2 s2 u4 s4 u8 s8 u16 s16");
   const Type from = d.type("s32");
-  const auto narrow = [=](u64 a) { return saturate(from.number(a), to.width, to.is_signed()) & ones(to.width); };
+  const auto narrow = [=](u64 a) {
+    return saturate(from.number(a), to.width, to.is_signed()) & ones(to.width);
+  };
   const auto pack = [=](u64 a, u64 b) { return narrow(a) << to.width | narrow(b); };
   if (to.width == 16) return d.compute(pack, from, from);
   d.require("b32");
   d.compute([=](u64 a, u64 b, u64 c) { return c << 2 * to.width | pack(a, b); }, from, from, kB32);
 }
 
-constexpr Rule kRules[] = {{"cvt", convert}, {"cvt", convert_scale, "ue8m0x2"}, {"cvt", pack_integers, "pack"}};
+constexpr Rule kRules[] = {
+    {"cvt", convert}, {"cvt", convert_scale, "ue8m0x2"}, {"cvt", pack_integers, "pack"}};
 
 }  // namespace
 

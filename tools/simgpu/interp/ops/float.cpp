@@ -47,7 +47,8 @@ void emit_elementwise(Decoder& d, const Style& style, unsigned arity, const Oper
     for (const unsigned lane : warp.lanes()) {
       u64 packed = 0;
       for (unsigned i = 0; i < style.type.count; ++i) {
-        const u64 element = operation(style.input(a[lane], i), style.input(b[lane], i), style.input(c[lane], i));
+        const u64 element =
+            operation(style.input(a[lane], i), style.input(b[lane], i), style.input(c[lane], i));
         packed |= style.output(element) << i * style.type.width;
       }
       warp.out(result)[lane] = packed;
@@ -86,7 +87,8 @@ void mixed_precision(Decoder& d, const Style& style, bool fused) {
   const auto widen = [half](u64 bits) { return encode(decode(bits, *half.format), kF32); };
   const Operation operation = basic_operation(d.opcode(), kF32);
   if (fused) {
-    d.compute([=](u64 a, u64 b, u64 c) { return style.output(operation(widen(a), widen(b), c)); }, half, half, kSingle);
+    d.compute([=](u64 a, u64 b, u64 c) { return style.output(operation(widen(a), widen(b), c)); },
+              half, half, kSingle);
   } else {
     d.compute([=](u64 a, u64 c) { return style.output(operation(widen(a), c, 0)); }, half, kSingle);
   }
@@ -104,7 +106,9 @@ void arithmetic(Decoder& d) {
   if (d.has("f16 bf16")) {
     mixed_precision(d, style, fused);
   } else if (common && fused) {
-    d.compute([](u64 a, u64 b, u64 c) { return bits_of(std::fma(as_f32(a), as_f32(b), as_f32(c))); }, kSingle, kSingle, kSingle);
+    d.compute(
+        [](u64 a, u64 b, u64 c) { return bits_of(std::fma(as_f32(a), as_f32(b), as_f32(c))); },
+        kSingle, kSingle, kSingle);
   } else {
     emit_elementwise(d, style, fused ? 3 : 2, basic_operation(d.opcode(), style.format()));
   }
@@ -116,12 +120,15 @@ void divide(Decoder& d) {
   const bool single = style.type == kSingle;
   if (single && d.take("approx")) {
     return emit_elementwise(d, style, 2, on_host(kF32, [](auto a, auto b, auto) {
-      // The reciprocal of so large a divisor is flushed to zero.
-      return std::abs(b) > 0x1p126 ? a * std::copysign(decltype(b){0}, b) : a / b;
-    }));
+                              // The reciprocal of so large a divisor is flushed to zero.
+                              return std::abs(b) > 0x1p126 ? a * std::copysign(decltype(b){0}, b)
+                                                           : a / b;
+                            }));
   }
-  const auto rounding = single && d.take("full") ? Rounding::kNearestEven : static_cast<Rounding>(d.require("rn rz rm rp"));
-  emit_elementwise(d, style, 2, on_host(style.format(), [](auto a, auto b, auto) { return a / b; }));
+  const auto rounding = single && d.take("full") ? Rounding::kNearestEven
+                                                 : static_cast<Rounding>(d.require("rn rz rm rp"));
+  emit_elementwise(d, style, 2,
+                   on_host(style.format(), [](auto a, auto b, auto) { return a / b; }));
   d.use_host_rounding(rounding);
 }
 
@@ -148,7 +155,8 @@ void approximate(Decoder& d) {
   Style style{.type = d.type(row->types)};
   const Format& format = style.format();
   style.flush = d.opcode() != "tanh" && &format != &kF16 && d.take("ftz");
-  const bool needs_flush = (d.opcode() == "rcp" && &format == &kF64) || (d.opcode() == "ex2" && &format == &kBf16);
+  const bool needs_flush =
+      (d.opcode() == "rcp" && &format == &kF64) || (d.opcode() == "ex2" && &format == &kBf16);
   d.check(style.flush || !needs_flush, "it needs .ftz");
   if (&format == &kF64 && style.flush) {
     // These forms read and write only the high word.
@@ -157,14 +165,18 @@ void approximate(Decoder& d) {
       return encode(row->function(as_f64(a >> 32 << 32)), kHighWord) << 32;
     });
   }
-  emit_elementwise(d, style, 1, [row, &format](u64 a, u64, u64) { return encode(row->function(decode(a, format)), format); });
+  emit_elementwise(d, style, 1, [row, &format](u64 a, u64, u64) {
+    return encode(row->function(decode(a, format)), format);
+  });
 }
 
 void reciprocal_or_root(Decoder& d) {
   const auto rounding = static_cast<Rounding>(d.require("rn rz rm rp"));
   const Style style = take_style(d, "f32 f64");
   const bool root = d.opcode() == "sqrt";
-  emit_elementwise(d, style, 1, on_host(style.format(), [root](auto a, auto, auto) { return root ? std::sqrt(a) : 1 / a; }));
+  emit_elementwise(d, style, 1, on_host(style.format(), [root](auto a, auto, auto) {
+                     return root ? std::sqrt(a) : 1 / a;
+                   }));
   d.use_host_rounding(rounding);
 }
 
@@ -196,25 +208,35 @@ void min_or_max(Decoder& d) {
 
 void copy_sign(Decoder& d) {
   const Type type = d.type("f32 f64");
-  d.compute([sign = type.format->sign()](u64 a, u64 b) { return (a & sign) | (b & ~sign); }, type, type);
+  d.compute([sign = type.format->sign()](u64 a, u64 b) { return (a & sign) | (b & ~sign); }, type,
+            type);
 }
 
 void test_property(Decoder& d) {
   const unsigned property = d.require("finite infinite number notanumber normal subnormal");
   const Type type = d.type("f32 f64");
-  d.compute([property, &format = *type.format](u64 a) -> u64 {
-    const u64 magnitude = a & format.nan();
-    const bool finite = magnitude < format.infinity();
-    const bool subnormal = format.flush(magnitude) != magnitude;
-    // The ISA counts zero as normal.
-    const bool properties[] = {finite, magnitude == format.infinity(), !format.is_nan(a), format.is_nan(a), finite && !subnormal, subnormal};
-    return properties[property];
-  }, type);
+  d.compute(
+      [property, &format = *type.format](u64 a) -> u64 {
+        const u64 magnitude = a & format.nan();
+        const bool finite = magnitude < format.infinity();
+        const bool subnormal = format.flush(magnitude) != magnitude;
+        // The ISA counts zero as normal.
+        const bool properties[] = {
+            finite,           magnitude == format.infinity(), !format.is_nan(a),
+            format.is_nan(a), finite && !subnormal,           subnormal};
+        return properties[property];
+      },
+      type);
 }
 
-constexpr Rule kRules[] = {{"add sub mul fma mad", arithmetic, kFloats}, {"div", divide, kFloats},
-  {"rcp sqrt rsqrt sin cos lg2 ex2 tanh", approximate, "approx"}, {"rcp sqrt", reciprocal_or_root},
-  {"abs neg", change_sign, kFloats}, {"min max", min_or_max, kFloats}, {"copysign", copy_sign}, {"testp", test_property}};
+constexpr Rule kRules[] = {{"add sub mul fma mad", arithmetic, kFloats},
+                           {"div", divide, kFloats},
+                           {"rcp sqrt rsqrt sin cos lg2 ex2 tanh", approximate, "approx"},
+                           {"rcp sqrt", reciprocal_or_root},
+                           {"abs neg", change_sign, kFloats},
+                           {"min max", min_or_max, kFloats},
+                           {"copysign", copy_sign},
+                           {"testp", test_property}};
 
 }  // namespace
 

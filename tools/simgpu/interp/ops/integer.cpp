@@ -35,11 +35,14 @@ void with_carry(Decoder& d) {
   const Operand b = d.source(type);
   d.emit([=](Warp& warp) {
     for (const unsigned lane : warp.lanes()) {
-      const i128 left = product(warp.in(a)[lane], warp.in(factor)[lane], type, part) & ones(type.width);
-      const i128 right = i128{warp.in(b)[lane] & ones(type.width)} + (carry_in ? field(warp.carry, lane, 1) : 0);
+      const i128 left =
+          product(warp.in(a)[lane], warp.in(factor)[lane], type, part) & ones(type.width);
+      const i128 right =
+          i128{warp.in(b)[lane] & ones(type.width)} + (carry_in ? field(warp.carry, lane, 1) : 0);
       const i128 total = subtracts ? left - right : left + right;
       warp.out(result)[lane] = static_cast<u64>(total);
-      if (carry_out) warp.carry = (warp.carry & ~lane_bit(lane)) | Mask{total >> type.width != 0} << lane;
+      if (carry_out)
+        warp.carry = (warp.carry & ~lane_bit(lane)) | Mask{total >> type.width != 0} << lane;
     }
   });
 }
@@ -48,9 +51,14 @@ void add_or_subtract(Decoder& d) {
   const bool adds = d.opcode() == "add";
   const Type type = d.type(adds ? kIntegersOrPairs : kIntegers);
   if (take_saturation(d, type)) {
-    d.compute([=](u64 a, u64 b) { return saturate(type.number(a) + (adds ? type.number(b) : -type.number(b)), 32, true); }, type, type);
+    d.compute(
+        [=](u64 a, u64 b) {
+          return saturate(type.number(a) + (adds ? type.number(b) : -type.number(b)), 32, true);
+        },
+        type, type);
   } else if (type.count == 2) {
-    d.compute([](u64 a, u64 b) { return ((a + b) & 0xffff) | ((a >> 16) + (b >> 16)) << 16; }, type, type);
+    d.compute([](u64 a, u64 b) { return ((a + b) & 0xffff) | ((a >> 16) + (b >> 16)) << 16; }, type,
+              type);
   } else if (adds) {
     d.compute(std::plus<u64>(), type, type);
   } else {
@@ -65,7 +73,11 @@ void multiply(Decoder& d) {
   if (d.opcode() == "mul") {
     d.compute([=](u64 a, u64 b) { return product(a, b, type, part); }, type, type);
   } else if (part == Part::kHigh && take_saturation(d, type)) {
-    d.compute([=](u64 a, u64 b, u64 c) { return saturate(type.number(product(a, b, type, part)) + type.number(c), 32, true); }, type, type, type);
+    d.compute(
+        [=](u64 a, u64 b, u64 c) {
+          return saturate(type.number(product(a, b, type, part)) + type.number(c), 32, true);
+        },
+        type, type, type);
   } else {
     d.compute([=](u64 a, u64 b, u64 c) { return product(a, b, type, part) + c; }, type, type, type);
   }
@@ -74,28 +86,36 @@ void multiply(Decoder& d) {
 void multiply_24(Decoder& d) {
   const unsigned shift = d.require("lo hi") * 16;
   const Type type = d.type("u32 s32");
-  const auto part = [=](u64 a, u64 b) -> u64 { return extend(a, 24, type.is_signed()) * extend(b, 24, type.is_signed()) >> shift; };
+  const auto part = [=](u64 a, u64 b) -> u64 {
+    return extend(a, 24, type.is_signed()) * extend(b, 24, type.is_signed()) >> shift;
+  };
   if (d.opcode() == "mul24") return d.compute(part, type, type);
   const bool saturates = shift != 0 && take_saturation(d, type);
-  d.compute([=](u64 a, u64 b, u64 c) {
-    const i128 sum = type.number(part(a, b)) + type.number(c);
-    return saturates ? saturate(sum, 32, true) : static_cast<u64>(sum);
-  }, type, type, type);
+  d.compute(
+      [=](u64 a, u64 b, u64 c) {
+        const i128 sum = type.number(part(a, b)) + type.number(c);
+        return saturates ? saturate(sum, 32, true) : static_cast<u64>(sum);
+      },
+      type, type, type);
 }
 
 void sum_of_difference(Decoder& d) {
   const Type type = d.type(kIntegers);
-  d.compute([=](u64 a, u64 b, u64 c) { return c + (type.number(a) < type.number(b) ? b - a : a - b); }, type, type, type);
+  d.compute(
+      [=](u64 a, u64 b, u64 c) { return c + (type.number(a) < type.number(b) ? b - a : a - b); },
+      type, type, type);
 }
 
 void divide(Decoder& d) {
   const bool quotient = d.opcode() == "div";
   const Type type = d.type(kIntegers);
-  d.compute([=](u64 a, u64 b) -> u64 {
-    const i128 divisor = type.number(b);
-    if (divisor == 0) return ~u64{0};  // the ISA leaves it to the machine
-    return quotient ? type.number(a) / divisor : type.number(a) % divisor;
-  }, type, type);
+  d.compute(
+      [=](u64 a, u64 b) -> u64 {
+        const i128 divisor = type.number(b);
+        if (divisor == 0) return ~u64{0};  // the ISA leaves it to the machine
+        return quotient ? type.number(a) / divisor : type.number(a) % divisor;
+      },
+      type, type);
 }
 
 void change_sign(Decoder& d) {
@@ -108,16 +128,19 @@ void min_or_max(Decoder& d) {
   const bool maximum = d.opcode() == "max";
   const Type type = d.type(kIntegersOrPairs);
   const bool relu = type.is_signed() && type.bytes() == 4 && d.take("relu");
-  d.compute([=](u64 a, u64 b) {
-    u64 result = 0;
-    for (unsigned i = 0; i < type.count; ++i) {
-      const i128 x = type.number(type.element(a, i));
-      const i128 y = type.number(type.element(b, i));
-      const i128 chosen = (x > y) == maximum ? x : y;
-      if (!relu || chosen > 0) result |= (static_cast<u64>(chosen) & ones(type.width)) << i * type.width;
-    }
-    return result;
-  }, type, type);
+  d.compute(
+      [=](u64 a, u64 b) {
+        u64 result = 0;
+        for (unsigned i = 0; i < type.count; ++i) {
+          const i128 x = type.number(type.element(a, i));
+          const i128 y = type.number(type.element(b, i));
+          const i128 chosen = (x > y) == maximum ? x : y;
+          if (!relu || chosen > 0)
+            result |= (static_cast<u64>(chosen) & ones(type.width)) << i * type.width;
+        }
+        return result;
+      },
+      type, type);
 }
 
 void dot_product(Decoder& d) {
@@ -126,17 +149,22 @@ void dot_product(Decoder& d) {
   const unsigned width = 32 / count;
   const bool a_signed = d.type("u32 s32").is_signed();
   const bool b_signed = d.type("u32 s32").is_signed();
-  d.compute([=](u64 a, u64 b, u64 sum) {
-    for (unsigned i = 0; i < count; ++i) {
-      sum += extend(a >> i * width, width, a_signed) * extend(b >> (first_byte + i) * 8, 8, b_signed);
-    }
-    return sum;
-  }, kB32, kB32, kB32);
+  d.compute(
+      [=](u64 a, u64 b, u64 sum) {
+        for (unsigned i = 0; i < count; ++i) {
+          sum += extend(a >> i * width, width, a_signed) *
+                 extend(b >> (first_byte + i) * 8, 8, b_signed);
+        }
+        return sum;
+      },
+      kB32, kB32, kB32);
 }
 
-constexpr Rule kRules[] = {{"add sub", add_or_subtract}, {"add sub mad", with_carry, "cc"}, {"addc subc madc", with_carry},
-  {"mul mad", multiply}, {"mul24 mad24", multiply_24}, {"sad", sum_of_difference}, {"div rem", divide},
-  {"abs neg", change_sign}, {"min max", min_or_max}, {"dp4a dp2a", dot_product}};
+constexpr Rule kRules[] = {
+    {"add sub", add_or_subtract}, {"add sub mad", with_carry, "cc"}, {"addc subc madc", with_carry},
+    {"mul mad", multiply},        {"mul24 mad24", multiply_24},      {"sad", sum_of_difference},
+    {"div rem", divide},          {"abs neg", change_sign},          {"min max", min_or_max},
+    {"dp4a dp2a", dot_product}};
 
 }  // namespace
 

@@ -8,7 +8,8 @@ namespace simgpu::interp {
 namespace {
 
 constexpr std::string_view kTypes = "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64";
-constexpr std::string_view kPriorities = "L2::evict_normal L2::evict_first L2::evict_last L2::evict_unchanged";
+constexpr std::string_view kPriorities =
+    "L2::evict_normal L2::evict_first L2::evict_last L2::evict_unchanged";
 
 // What ld and st have in common. Memory is sequentially consistent here, which every order allows.
 struct Transfer {
@@ -22,8 +23,10 @@ struct Transfer {
 };
 
 Transfer take_transfer(Decoder& d, std::string_view orders, std::string_view cache_operators) {
-  Transfer transfer{d.space("global shared shared::cta shared::cluster local const param param::entry param::func"),
-                    d.type(kTypes), d.vector_size(), d.take(orders)};
+  Transfer transfer{
+      d.space(
+          "global shared shared::cta shared::cluster local const param param::entry param::func"),
+      d.type(kTypes), d.vector_size(), d.take(orders)};
   d.check(transfer.bytes() <= 32, "the vector is too long");
   if (transfer.ordered) {
     d.require(kScopes);
@@ -63,7 +66,8 @@ void load(Decoder& d) {
         u64 value = 0;
         copy_piece(&value, bytes + i * size, size);
         warp.out(results[i])[lane] = extend(value, size * 8, transfer.type.is_signed());
-        if (transfer.ordered && i == 0 && lane == first_lane(warp.active())) warp.note_poll(bytes, value);
+        if (transfer.ordered && i == 0 && lane == first_lane(warp.active()))
+          warp.note_poll(bytes, value);
       }
     }
   });
@@ -81,7 +85,8 @@ void store(Decoder& d) {
     }
     d.check(values.size() == transfer.count, "the vector has the wrong length");
   } else {
-    for (const Operand& value : d.sources(transfer.type, transfer.count)) values.emplace_back(value);
+    for (const Operand& value : d.sources(transfer.type, transfer.count))
+      values.emplace_back(value);
   }
   take_cache_policy(d);
   const bool visible = address.space != Space::kLocal && address.space != Space::kParam;
@@ -115,7 +120,8 @@ void discard(Decoder& d) {
   d.emit([=](Warp& warp) {
     for (const unsigned lane : warp.lanes()) {
       std::byte* line = warp.access(address, kLine, Access::kWrite, lane);
-      for (u64 at = 0; at < kLine; at += sizeof kPoison) std::memcpy(line + at, &kPoison, sizeof kPoison);
+      for (u64 at = 0; at < kLine; at += sizeof kPoison)
+        std::memcpy(line + at, &kPoison, sizeof kPoison);
     }
   });
 }
@@ -155,8 +161,12 @@ void fence(Decoder& d) {
   d.emit_nothing();
 }
 
-constexpr Rule kRules[] = {{"ld ldu", load}, {"st", store}, {"prefetch prefetchu applypriority", prefetch},
-  {"discard", discard}, {"createpolicy", create_policy}, {"fence membar", fence}};
+constexpr Rule kRules[] = {{"ld ldu", load},
+                           {"st", store},
+                           {"prefetch prefetchu applypriority", prefetch},
+                           {"discard", discard},
+                           {"createpolicy", create_policy},
+                           {"fence membar", fence}};
 
 }  // namespace
 

@@ -1,13 +1,14 @@
 #include <utility>
 
 #include "interp/grid.hpp"
-#include "interp/specials.hpp"
 #include "interp/ops/rules.hpp"
+#include "interp/specials.hpp"
 
 namespace simgpu::interp {
 namespace {
 
-constexpr std::string_view kSpaces = "global shared shared::cta shared::cluster local const param param::entry";
+constexpr std::string_view kSpaces =
+    "global shared shared::cta shared::cluster local const param param::entry";
 
 // d = a + offset + shift, where a may be a variable and then stands for its address.
 void emit_copy(Decoder& d, const Type& type, u64 shift) {
@@ -28,7 +29,8 @@ void emit_copy(Decoder& d, const Type& type, u64 shift) {
 }
 
 // Moves the same bits between two lists of operands, whose elements may differ in width.
-void emit_regroup(Decoder& d, const std::vector<Operand>& to, const std::vector<Operand>& from, unsigned bits) {
+void emit_regroup(Decoder& d, const std::vector<Operand>& to, const std::vector<Operand>& from,
+                  unsigned bits) {
   const unsigned to_width = bits / to.size();
   const unsigned from_width = bits / from.size();
   d.emit([=](Warp& warp) {
@@ -52,20 +54,24 @@ void move(Decoder& d) {
     const Operand result = d.destination();
     d.next();
     return d.emit([=](Warp& warp) {
-      for (const unsigned lane : warp.lanes()) warp.out(result)[lane] = special->read(warp, lane, 0);
+      for (const unsigned lane : warp.lanes())
+        warp.out(result)[lane] = special->read(warp, lane, 0);
     });
   }
   const auto pieces = [&](const Term& term) -> unsigned {
     if (vector > 1) return vector;
     if (term.kind == Term::Kind::kVector) return term.parts.size();
-    if (term.kind != Term::Kind::kName || !term.selector.empty() || term.name == "_" || find_special(term.name)) return 1;
+    if (term.kind != Term::Kind::kName || !term.selector.empty() || term.name == "_" ||
+        find_special(term.name))
+      return 1;
     const Meaning& meaning = d.meaning(term);
     return meaning.space == Space::kRegister ? meaning.declaration->vector : 1;
   };
   const unsigned to_count = pieces(d.peek(0));
   const unsigned from_count = pieces(d.peek(1));
   const unsigned bits = type.width * vector;
-  if (from_count == 1 && to_count == 1 && bits <= 64 && d.peek().kind != Term::Kind::kVector) return emit_copy(d, type, 0);
+  if (from_count == 1 && to_count == 1 && bits <= 64 && d.peek().kind != Term::Kind::kVector)
+    return emit_copy(d, type, 0);
   const auto piece = [&](unsigned count) {
     d.check(std::has_single_bit(count) && bits / count >= 8, "the vector does not fit the type");
     return count == vector ? type : Type{Type::Kind::kBits, bits / count};
@@ -79,7 +85,8 @@ void convert_address(Decoder& d) {
   Space space = d.space(kSpaces);
   d.check(space != Space::kGeneric, "it needs a state space");
   const Type type = d.type("u64");
-  if (space == Space::kParam && !d.peek(1).name.empty() && d.meaning(d.peek(1)).frame_offset) space = Space::kLocal;
+  if (space == Space::kParam && !d.peek(1).name.empty() && d.meaning(d.peek(1)).frame_offset)
+    space = Space::kLocal;
   emit_copy(d, type, from_generic ? -window_of(space) : window_of(space));
 }
 
@@ -93,7 +100,8 @@ void is_in_space(Decoder& d) {
       const u64 address = warp.in(pointer)[lane];
       const Space actual = warp.grid.image.is_constant(address) ? Space::kConst : space_of(address);
       // The window of kernel parameters lies within the global one.
-      warp.out(result)[lane] = actual == space || (actual == Space::kParam && space == Space::kGlobal);
+      warp.out(result)[lane] =
+          actual == space || (actual == Space::kParam && space == Space::kGlobal);
     }
   });
 }

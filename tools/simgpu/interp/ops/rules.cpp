@@ -11,7 +11,9 @@ using Index = std::unordered_map<std::string_view, std::vector<const Rule*>>;
 
 Index make_index() {
   Index index;
-  for (const Rules family : {atomic_rules(), barrier_rules(), bit_rules(), compare_rules(), control_rules(), convert_rules(), float_rules(), integer_rules(), memory_rules(), move_rules(), warp_rules()}) {
+  for (const Rules family : {atomic_rules(), barrier_rules(), bit_rules(), compare_rules(),
+                             control_rules(), convert_rules(), float_rules(), integer_rules(),
+                             memory_rules(), move_rules(), warp_rules()}) {
     for (const Rule& rule : family) {
       for (const std::string_view opcode : gpushim::split(rule.opcodes, ' ')) {
         auto& rules = index[opcode];

@@ -40,13 +40,16 @@ u64 print(Warp& warp, unsigned lane, const Arguments& arguments) {
     return read_value(warp, lane, cursor - size, size);
   };
   for (std::size_t at = 0; at < format.size(); ++at) {
-    const std::size_t end = format[at] == '%' ? format.find_first_not_of("-+ #0123456789.*hlzjt", at + 1) : std::string::npos;
+    const std::size_t end = format[at] == '%'
+                                ? format.find_first_not_of("-+ #0123456789.*hlzjt", at + 1)
+                                : std::string::npos;
     if (end == std::string::npos) {
       std::putchar(format[at]);
       continue;
     }
     std::string spec;
-    for (; at < end; ++at) spec += format[at] == '*' ? cat(static_cast<int>(next(4))) : cat(format[at]);
+    for (; at < end; ++at)
+      spec += format[at] == '*' ? cat(static_cast<int>(next(4))) : cat(format[at]);
     const char conversion = format[end];
     const bool wide = spec.find_first_of("lzjt") != std::string::npos;
     std::erase_if(spec, [](char c) { return std::strchr("lzjt", c) != nullptr; });
@@ -71,7 +74,8 @@ u64 print(Warp& warp, unsigned lane, const Arguments& arguments) {
 u64 fail_assertion(Warp& warp, unsigned lane, const Arguments& arguments) {
   warp.fault(Fault::Kind::kAssert, lane,
              cat(read_string(warp, lane, arguments[1]), ':', static_cast<u32>(arguments[2]), ": ",
-                 read_string(warp, lane, arguments[3]), ": Assertion `", read_string(warp, lane, arguments[0]), "` failed"));
+                 read_string(warp, lane, arguments[3]), ": Assertion `",
+                 read_string(warp, lane, arguments[0]), "` failed"));
 }
 
 u64 allocate(Warp& warp, unsigned, const Arguments& arguments) {
@@ -84,7 +88,8 @@ u64 release(Warp& warp, unsigned lane, const Arguments& arguments) {
   Memory& memory = warp.grid.image.memory();
   const std::optional<Range> found = memory.find(arguments[0]);
   if (!found || found->begin != arguments[0]) {
-    warp.fault(Fault::Kind::kIllegalAddress, lane, cat(gpushim::hex(arguments[0]), " is freed but not allocated"));
+    warp.fault(Fault::Kind::kIllegalAddress, lane,
+               cat(gpushim::hex(arguments[0]), " is freed but not allocated"));
   }
   memory.release(arguments[0]);
   warp.grid.last_allocation = {};
@@ -96,7 +101,10 @@ struct SystemCall {
   std::size_t arguments;
   u64 (*run)(Warp&, unsigned lane, const Arguments&);
 };
-constexpr SystemCall kCalls[] = {{"vprintf", 2, print}, {"__assertfail", 5, fail_assertion}, {"malloc", 1, allocate}, {"free", 1, release}};
+constexpr SystemCall kCalls[] = {{"vprintf", 2, print},
+                                 {"__assertfail", 5, fail_assertion},
+                                 {"malloc", 1, allocate},
+                                 {"free", 1, release}};
 
 }  // namespace
 
@@ -106,11 +114,13 @@ void system_call(Warp& warp, Mask lanes, std::string_view name, const std::vecto
   const auto too_wide = [](const Place& place) { return place.bytes > sizeof(u64); };
   if (call == std::end(kCalls) || arguments.size() != call->arguments ||
       std::ranges::any_of(arguments, too_wide) || std::ranges::any_of(results, too_wide)) {
-    warp.fault(Fault::Kind::kIllegalInstruction, first_lane(lanes), cat("the function ", name, " is not defined"));
+    warp.fault(Fault::Kind::kIllegalInstruction, first_lane(lanes),
+               cat("the function ", name, " is not defined"));
   }
   for (const unsigned lane : LanesOf{lanes}) {
     Arguments values{};
-    for (std::size_t i = 0; i < arguments.size(); ++i) warp.read(warp.frame(), arguments[i], lane, &values[i]);
+    for (std::size_t i = 0; i < arguments.size(); ++i)
+      warp.read(warp.frame(), arguments[i], lane, &values[i]);
     const u64 value = call->run(warp, lane, values);
     for (const Place& result : results) warp.write(warp.frame(), result, lane, &value);
   }

@@ -27,7 +27,8 @@ void emit_team(Decoder& d, std::vector<Operand> operands, TeamWork work) {
 Lanes gather(const Team& team, unsigned operand, unsigned width) {
   Lanes values;
   values.fill(kPoison);
-  for (const unsigned lane : LanesOf{team.lanes}) values[lane] = team.in(operand, lane) & ones(width);
+  for (const unsigned lane : LanesOf{team.lanes})
+    values[lane] = team.in(operand, lane) & ones(width);
   return values;
 }
 
@@ -46,19 +47,22 @@ void shuffle(Decoder& d) {
   const unsigned mode = d.require("up down bfly idx");
   d.require("b32");
   const auto [result, in_range] = d.destination_pair();
-  emit_team(d, {result, in_range, d.source(), d.source(), d.source()}, [mode](Warp&, const Team& team) {
-    const Lanes values = gather(team, kValue, 32);
-    for (const unsigned lane : LanesOf{team.lanes}) {
-      const int own = static_cast<int>(lane);
-      const int b = static_cast<int>(team.in(kLane, lane) % kWarpSize);
-      const int segment = static_cast<int>(field(team.in(kBounds, lane), 8, 5));
-      const int limit = (own & segment) | (static_cast<int>(team.in(kBounds, lane) % kWarpSize) & ~segment);
-      const int source = std::array{own - b, own + b, own ^ b, (own & segment) | (b & ~segment)}[mode];
-      const bool valid = mode == 0 ? source >= limit : source <= limit;
-      team.out(kResult, lane) = values[valid ? source : own];
-      team.out(kInRange, lane) = valid;
-    }
-  });
+  emit_team(
+      d, {result, in_range, d.source(), d.source(), d.source()}, [mode](Warp&, const Team& team) {
+        const Lanes values = gather(team, kValue, 32);
+        for (const unsigned lane : LanesOf{team.lanes}) {
+          const int own = static_cast<int>(lane);
+          const int b = static_cast<int>(team.in(kLane, lane) % kWarpSize);
+          const int segment = static_cast<int>(field(team.in(kBounds, lane), 8, 5));
+          const int limit =
+              (own & segment) | (static_cast<int>(team.in(kBounds, lane) % kWarpSize) & ~segment);
+          const int source =
+              std::array{own - b, own + b, own ^ b, (own & segment) | (b & ~segment)}[mode];
+          const bool valid = mode == 0 ? source >= limit : source <= limit;
+          team.out(kResult, lane) = values[valid ? source : own];
+          team.out(kInRange, lane) = valid;
+        }
+      });
 }
 
 void vote(Decoder& d) {
@@ -88,7 +92,9 @@ void match(Decoder& d) {
 void reduce(Decoder& d) {
   enum { kMin, kMax, kAdd, kAnd };
   const unsigned operation = d.require("min max add and or xor");
-  const Type type = d.type(operation >= kAnd ? "b32" : operation == kAdd ? "u32 s32" : "u32 s32 f32");
+  const Type type = d.type(operation >= kAnd   ? "b32"
+                           : operation == kAdd ? "u32 s32"
+                                               : "u32 s32 f32");
   const unsigned width = type.is_float() && d.take("abs") ? 31 : 32;
   const bool nan_wins = type.is_float() && d.take("NaN");
   const auto combine = [=](u64 a, u64 b) {
@@ -99,7 +105,8 @@ void reduce(Decoder& d) {
   emit_team(d, {d.destination(), d.source(type)}, [=](Warp&, const Team& team) {
     const Lanes values = gather(team, 1, width);
     u64 total = values[first_lane(team.lanes)];
-    for (const unsigned lane : LanesOf{team.lanes & (team.lanes - 1)}) total = combine(total, values[lane]);
+    for (const unsigned lane : LanesOf{team.lanes & (team.lanes - 1)})
+      total = combine(total, values[lane]);
     broadcast(team, 0, type.is_float() && kF32.is_nan(total) ? kF32.nan() : total);
   });
 }
@@ -126,8 +133,10 @@ void active_mask(Decoder& d) {
   });
 }
 
-constexpr Rule kRules[] = {{"shfl", shuffle}, {"vote", vote}, {"match", match}, {"redux", reduce}, {"elect", elect},
-  {"bar", synchronise, "warp"}, {"activemask", active_mask}};
+constexpr Rule kRules[] = {{"shfl", shuffle},          {"vote", vote},
+                           {"match", match},           {"redux", reduce},
+                           {"elect", elect},           {"bar", synchronise, "warp"},
+                           {"activemask", active_mask}};
 
 }  // namespace
 

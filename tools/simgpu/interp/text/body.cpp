@@ -33,7 +33,8 @@ Statement parse_statement(Lexer& lexer, const Scope& scope) {
   const char* begin = lexer.peek().text.begin();
   if (lexer.accept("@")) {
     const bool negated = lexer.accept("!");
-    statement.guard = {.kind = Term::Kind::kName, .name = lexer.expect(kName, "a predicate"), .negated = negated};
+    statement.guard = {
+        .kind = Term::Kind::kName, .name = lexer.expect(kName, "a predicate"), .negated = negated};
   }
   statement.opcode = lexer.expect(kName, "an instruction");
   while (lexer.at(kDotted)) statement.modifiers.push_back(lexer.next().text.substr(1));
@@ -71,7 +72,8 @@ Body parse_body(const Function& function) {
       body.statements.push_back(parse_statement(lexer, scope));
     }
   }
-  body.statements.push_back({.scope = open.back(), .line = lexer.peek().line, .text = "}", .opcode = "ret"});
+  body.statements.push_back(
+      {.scope = open.back(), .line = lexer.peek().line, .text = "}", .opcode = "ret"});
   return body;
 }
 

@@ -30,7 +30,7 @@ struct Statement {
 };
 
 struct Body {
-  std::deque<Scope> scopes;  // the first holds the parameters
+  std::deque<Scope> scopes;           // the first holds the parameters
   std::vector<Statement> statements;  // the last is a ret
 };
 

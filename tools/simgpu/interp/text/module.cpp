@@ -64,9 +64,11 @@ void outline_body(Lexer& lexer, Unit& unit, Function& function) {
       if (at_declaration(lexer)) {
         for (Declaration& declared : parse_declarations(lexer)) {
           if (declared.space == Space::kLocal) {
-            function.local_bytes = align_up(function.local_bytes, declared.alignment) + declared.bytes();
+            function.local_bytes =
+                align_up(function.local_bytes, declared.alignment) + declared.bytes();
           } else if (declared.space != Space::kRegister && declared.space != Space::kParam) {
-            function.variables.push_back(&unit.variables.emplace_back(Variable{std::move(declared), &unit}));
+            function.variables.push_back(
+                &unit.variables.emplace_back(Variable{std::move(declared), &unit}));
           }
         }
         continue;

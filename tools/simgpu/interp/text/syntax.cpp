@@ -21,8 +21,8 @@ std::optional<Literal> read_number(std::string_view text) {
     return value ? std::optional(Literal{kind, *value}) : std::nullopt;
   };
   const char prefix = text.size() > 2 && text[0] == '0' ? static_cast<char>(text[1] | ' ') : '\0';
-  if (prefix == 'f') return digits(text.substr(2), 16, Literal::Kind::kSingle);
-  if (prefix == 'd') return digits(text.substr(2), 16, Literal::Kind::kDouble);
+  if (prefix == 'f') return digits(text.substr(2), 16, Literal::Kind::kFloat32);
+  if (prefix == 'd') return digits(text.substr(2), 16, Literal::Kind::kFloat64);
   if (text.ends_with('U')) text.remove_suffix(1);
   if (prefix == 'x') return digits(text.substr(2), 16, Literal::Kind::kInteger);
   if (prefix == 'b') return digits(text.substr(2), 2, Literal::Kind::kInteger);
@@ -31,7 +31,7 @@ std::optional<Literal> read_number(std::string_view text) {
   }
   double value = 0;
   if (std::from_chars(text.begin(), text.end(), value).ptr != text.end()) return std::nullopt;
-  return Literal{Literal::Kind::kDouble, bits_of(value)};
+  return Literal{Literal::Kind::kFloat64, bits_of(value)};
 }
 
 struct BinaryOperator {
@@ -61,7 +61,7 @@ Literal parse_unary(Lexer& lexer, unsigned depth) {
   if (lexer.accept("-")) {
     const Literal value = parse_unary(lexer, depth);
     if (value.kind == Literal::Kind::kInteger) return {.bits = -value.bits};
-    return {value.kind, value.bits ^ (value.kind == Literal::Kind::kSingle ? kF32 : kF64).sign()};
+    return {value.kind, value.bits ^ (value.kind == Literal::Kind::kFloat32 ? kF32 : kF64).sign()};
   }
   if (lexer.accept("(")) {
     const Literal value = parse_expression(lexer, 0, depth);
@@ -210,7 +210,7 @@ u64 Literal::as(const Type& type) const {
     if (!type.is_float()) return bits;
     throw BadPtx{"an integer stands where a floating-point number belongs"};
   }
-  const Format* own = kind == Kind::kSingle ? &kF32 : &kF64;
+  const Format* own = kind == Kind::kFloat32 ? &kF32 : &kF64;
   const Format* wanted = type.width == 64 ? &kF64 : &kF32;
   if (type.is_float() && type.width == 16) wanted = type.format;
   return own == wanted ? bits : encode(decode(bits, *own), *wanted);

@@ -10,7 +10,7 @@
 namespace simgpu::interp {
 
 struct Literal {
-  enum class Kind { kInteger, kSingle, kDouble };
+  enum class Kind { kInteger, kFloat32, kFloat64 };
   Kind kind = Kind::kInteger;
   u64 bits = 0;
 

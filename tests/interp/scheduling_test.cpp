@@ -1,0 +1,159 @@
+
+#include "interp/device.hpp"
+
+namespace simgpu::interp::test {
+namespace {
+
+using testing::Each;
+using testing::HasSubstr;
+constexpr u32 kAll = 0xffffffff;
+
+TEST(Divergence, LanesRejoinAfterABranchWhoseBodyLiesPastTheEnd) {
+  const Words out = run({R"(setp.lt.u32 p0, tid, 5; @p0 bra cold;
+    join: activemask.b32 r0; st.u32 [own], r0; ret;
+    cold: activemask.b32 r0; st.u32 [own+128], r0; bra join;)",
+                         32},
+                        Words(64));
+  EXPECT_EQ(out, tabulate(64, [](u32 i) { return i < 32 ? kAll : i < 37 ? 0x1f : 0; }));
+}
+
+TEST(Divergence, LanesRejoinAfterLoopsOfDifferentLengths) {
+  EXPECT_THAT(run({R"(mul.lo.u32 r1, tid, 1000; bra loop;
+    done: vote.ballot.b32 r0, 1; st.u32 [own], r0; ret;
+    loop: setp.eq.u32 p0, r1, 0; @p0 bra done; sub.u32 r1, r1, 1; bra loop;)",
+                   32},
+                  Words(32)),
+              Each(kAll));
+}
+
+TEST(Divergence, LanesThatContinueEarlyWaitForTheNextIteration) {
+  EXPECT_THAT(run({R"(mov.u32 r1, 0; mov.u32 r2, -1;
+    loop: activemask.b32 r0; and.b32 r2, r2, r0; add.u32 r1, r1, 1; setp.eq.u32 p1, r1, 9; @p1 bra done;
+    setp.lt.u32 p0, tid, r1; @p0 bra loop; add.u32 r3, r1, 1; bra loop;
+    done: st.u32 [own], r2;)",
+                   32},
+                  Words(32)),
+              Each(kAll));
+}
+
+TEST(Divergence, IndexedBranchesSendEachLaneToItsTarget) {
+  EXPECT_EQ(run({R"(targets: .branchtargets a, b, c; brx.idx tid, targets;
+    c: st.u32 [own], 30; ret; a: st.u32 [own], 10; ret; b: st.u32 [own], 20;)",
+                 3},
+                Words(3)),
+            (Words{10, 20, 30}));
+}
+
+const char* const kShuffleFromTwoPlaces = R"(setp.lt.u32 p0, tid, 16; @p0 bra low;
+    add.u32 r1, tid, 100; shfl.sync.bfly.b32 r2, r1, 16, 31, -1; st.u32 [own], r2; ret;
+    low: shfl.sync.bfly.b32 r3, tid, 16, 31, -1; st.u32 [own], r3;)";
+
+TEST(WarpSync, LanesMeetAtDifferentInstructionsFromSm70) {
+  EXPECT_EQ(run({.body = kShuffleFromTwoPlaces, .threads = 32, .sm = 70}, Words(32)),
+            tabulate(32, [](u32 i) { return i < 16 ? i + 116 : i - 16; }));
+}
+
+TEST(WarpSync, LanesCannotMeetAtDifferentInstructionsBeforeSm70) {
+  EXPECT_THAT(fault_of({.body = kShuffleFromTwoPlaces, .threads = 32, .sm = 61}).message,
+              HasSubstr("same instruction"));
+}
+
+TEST(WarpSync, DoesNotWaitForLanesThatExit) {
+  EXPECT_EQ(
+      run({R"(setp.ge.u32 p0, tid, 2; @p0 bra out; redux.sync.add.u32 r0, 7, -1; st.u32 [own], r0; out: ret;)",
+           32},
+          Words(2)),
+      (Words{14, 14}));
+}
+
+TEST(WarpSync, EachMemberMaskIsItsOwnTeam) {
+  EXPECT_EQ(
+      run({R"(and.b32 r1, tid, 24; shl.b32 r1, 0xff, r1; redux.sync.max.u32 r0, tid, r1; st.u32 [own], r0;)",
+           32},
+          Words(32)),
+      tabulate(32, [](u32 i) { return i | 7; }));
+}
+
+TEST(WarpSync, ALaneOutsideItsOwnMaskFaults) {
+  EXPECT_THAT(fault_of({"bar.warp.sync 1;", 2}).message, HasSubstr("thread (1,0,0)"));
+}
+
+Words each_lane(const std::string& code) {
+  return run({code + "st.u32 [own], r0;", 32}, Words(32));
+}
+
+TEST(WarpOperations, ShufflesStayWithinTheirSegment) {
+  EXPECT_EQ(each_lane("shfl.sync.up.b32 r0, tid, 3, 0x1800, -1;"),
+            tabulate(32, [](u32 i) { return i % 8 < 3 ? i : i - 3; }));
+  EXPECT_EQ(each_lane("shfl.down.b32 tid|p0, tid, 3, 0x181f; selp.u32 r0, tid, 99, p0;"),
+            tabulate(32, [](u32 i) { return i % 8 > 4 ? 99 : i + 3; }));
+  EXPECT_EQ(each_lane("shfl.sync.idx.b32 r0, tid, 18, 0x101f, -1;"),
+            tabulate(32, [](u32 i) { return i / 16 * 16 + 2; }));
+}
+
+TEST(WarpOperations, VoteMatchAndElect) {
+  EXPECT_THAT(each_lane("setp.lt.u32 p0, tid, 4; vote.sync.ballot.b32 r0, !p0, -1;"),
+              Each(0xfffffff0));
+  EXPECT_THAT(
+      each_lane("setp.lt.u32 p0, tid, 4; vote.sync.uni.pred p1, p0, -1; selp.u32 r0, 1, 2, p1;"),
+      Each(2));
+  EXPECT_EQ(each_lane("and.b32 r1, tid, 1; match.any.sync.b32 r0, r1, -1;"),
+            tabulate(32, [](u32 i) { return 0x55555555U << i % 2; }));
+  EXPECT_THAT(each_lane("match.all.sync.b32 r0|p0, tid, -1;"), Each(0));
+  EXPECT_EQ(each_lane("elect.sync _|p0, -1; selp.u32 r0, 1, 0, p0;"),
+            tabulate(32, [](u32 i) { return i == 0; }));
+}
+
+TEST(Barriers, OrderSharedMemoryBetweenWarps) {
+  EXPECT_EQ(
+      run({R"(.shared .u32 tile[100]; mov.u32 r1, tile; mad.lo.u32 r2, tid, 4, r1; st.shared.u32 [r2], tid;
+    bar.sync 0; mad.lo.s32 r2, tid, -4, r1; ld.shared.u32 r0, [r2+396]; st.u32 [own], r0;)",
+           100, 2},
+          Words(200)),
+      tabulate(200, [](u32 i) { return 99 - i % 100; }));
+}
+
+TEST(Barriers, ReduceOverTheThreadsThatAreLeft) {
+  EXPECT_THAT(run({R"(setp.ge.u32 p0, tid, 70; @p0 exit; setp.lt.u32 p0, tid, 30;
+    barrier.red.popc.aligned.u32 r0, 1, !p0; st.u32 [own], r0;)",
+                   128},
+                  Words(70)),
+              Each(40));
+}
+
+TEST(Barriers, AProducerArrivesWithoutWaiting) {
+  EXPECT_EQ(
+      run({R"(setp.lt.u32 p0, tid, 32; @p0 bra consume; st.u32 [data], 5; bar.arrive 3, 64; bar.sync 4, 64; ret;
+    consume: bar.sync 3, 64; ld.u32 r0, [data]; st.u32 [data+4], r0; bar.arrive 4, 64;)",
+           64},
+          Words(2)),
+      (Words{5, 5}));
+}
+
+TEST(Waiting, ALockPassesBetweenLanesAndWarps) {
+  EXPECT_EQ(run({R"(spin: atom.cas.b32 r0, [data], 0, 1; setp.ne.u32 p0, r0, 0; @p0 bra spin;
+    ld.u32 r1, [data+4]; add.u32 r1, r1, 1; st.u32 [data+4], r1; atom.exch.b32 _, [data], 0;)",
+                 96, 2},
+                Words(2)),
+            (Words{0, 192}));
+}
+
+TEST(Waiting, BlocksCanWaitForLaterBlocks) {
+  EXPECT_EQ(
+      run({R"(red.add.u32 [data], 1; spin: ld.acquire.gpu.u32 r0, [data]; setp.lt.u32 p0, r0, 640; @p0 bra spin;)",
+           64, 10},
+          Words(1)),
+      Words{640});
+}
+
+TEST(Waiting, ADeadlockIsAHang) {
+  for (const char* body :
+       {"setp.lt.u32 p0, tid, 32; selp.u32 r0, 1, 2, p0; bar.sync r0;",
+        "setp.eq.u32 p0, tid, 0; @p0 bar.warp.sync 3; bar.sync 0;",
+        "spin: ld.volatile.u32 r0, [data]; setp.eq.u32 p0, r0, 0; @p0 bra spin;"}) {
+    EXPECT_EQ(fault_of({body, 64}).kind, Fault::Kind::kHang) << body;
+  }
+}
+
+}  // namespace
+}  // namespace simgpu::interp::test
