@@ -1,0 +1,6 @@
+simgpu_part(simgpu_driver SHARED simgpu_images simgpu_interp Threads::Threads)
+set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+set_target_properties(simgpu_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY "${SIMGPU_OUTPUT}" CXX_VISIBILITY_PRESET hidden LINK_DEPENDS "${exports}")
+target_link_options(simgpu_driver PRIVATE -static-libstdc++ -static-libgcc
+  "LINKER:-Bsymbolic,-z,defs,-z,nodelete,--version-script=${exports}")

@@ -1,0 +1,106 @@
+#include "simgpu/driver/code.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "simgpu/images/bytes.hpp"
+
+namespace simgpu {
+
+Code::Code(const std::vector<Unit>& units, const Context& context) : memory_(context) {
+  for (const Unit& unit : units) {
+    std::size_t constant_bytes = 0;
+    for (const CubinVariable& variable : unit.cubin.variables) {
+      if (variable.constant) constant_bytes += variable.size;
+    }
+    for (const CubinKernel& kernel : unit.cubin.kernels) {
+      kernels_[kernel.name] = {kernel, unit.cubin.arch.sm, constant_bytes};
+    }
+  }
+  if (std::ranges::none_of(units, &std::string::empty, &Unit::ptx)) {
+    interpret(units, context.gpu().sm);
+    return;
+  }
+  for (const Unit& unit : units) {
+    for (const CubinVariable& variable : unit.cubin.variables) {
+      if (variables_.contains(variable.name)) continue;
+      const std::uint64_t address = memory_.allocate(variable.size, 1);
+      std::memcpy(pointer_to(address), variable.initial.data(), variable.initial.size());
+      variables_[variable.name] = {address, variable.size};
+    }
+  }
+}
+
+Code::~Code() {
+  for (const auto& [name, range] : variables_) memory_.release(range.begin);
+}
+
+void Code::interpret(const std::vector<Unit>& units, int sm) {
+  std::vector<std::string> texts;
+  texts.reserve(units.size());
+  for (const Unit& unit : units) texts.push_back(unit.ptx);
+  auto loaded = interp::Program::load(texts, sm, memory_);
+  if (!loaded) {
+    warn(gpushim::cat("the interpreter cannot load this PTX: ", loaded.error().message));
+    fail(CUDA_ERROR_INVALID_PTX, loaded.error().message);
+  }
+  program_ = std::move(*loaded);
+
+  decltype(kernels_) runnable;
+  for (std::size_t index = 0; index < program_->kernels().size(); ++index) {
+    const interp::Kernel& kernel = program_->kernels()[index];
+    // The registers are ptxas's to say, where there was one to ask.
+    KernelFacts facts = kernels_[kernel.name];
+    static_cast<interp::Kernel&>(facts) = kernel;
+    if (facts.binary_sm == 0) facts.binary_sm = sm;
+    facts.index = index;
+    runnable[kernel.name] = std::move(facts);
+  }
+  kernels_ = std::move(runnable);
+}
+
+std::optional<interp::Range> Code::variable(const std::string& name) const {
+  if (program_) return program_->variable(name);
+  const auto found = variables_.find(name);
+  if (found == variables_.end()) return std::nullopt;
+  return found->second;
+}
+
+JitOptions::JitOptions(unsigned count, const CUjit_option* options, void** values) {
+  require(count == 0 || (options != nullptr && values != nullptr));
+  for (unsigned i = 0; i < count; ++i) {
+    const CUjit_option option = options[i];
+    const auto number = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(values[i]));
+    const bool is_info =
+        option == CU_JIT_INFO_LOG_BUFFER || option == CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES;
+    Log& log = is_info ? info_ : errors_;
+    if (option == CU_JIT_INFO_LOG_BUFFER || option == CU_JIT_ERROR_LOG_BUFFER) {
+      log.buffer = static_cast<char*>(values[i]);
+    } else if (is_info || option == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) {
+      log.capacity = number;
+      log.size = &values[i];
+    } else if (option == CU_JIT_TARGET) {
+      target_sm_ = static_cast<int>(number & 0xffff);
+    }
+  }
+}
+
+void JitOptions::Log::write(std::string_view text) const {
+  if (buffer == nullptr || capacity == 0) return;
+  const std::size_t length = text.copy(buffer, capacity - 1);
+  buffer[length] = '\0';
+  *size = reinterpret_cast<void*>(length);
+}
+
+void JitOptions::write_logs(std::string_view errors) const {
+  info_.write({});
+  errors_.write(errors);
+}
+
+Image read_image(const char* path) {
+  auto bytes = read_file(&at(path));
+  require(bytes.has_value(), CUDA_ERROR_FILE_NOT_FOUND);
+  return image_of(std::move(*bytes));
+}
+
+}  // namespace simgpu

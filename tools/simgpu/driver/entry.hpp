@@ -1,0 +1,64 @@
+#pragma once
+
+#include <string_view>
+
+#include "simgpu/machine/status.hpp"
+
+// How a function becomes an entry point of libcuda.so.1. Each call is made under one lock, may be
+// failed by --fail, is logged, and returns the status of the Failure that the function throws.
+// A function may leave out trailing parameters that it has no use for.
+namespace simgpu {
+
+// An exported name. Constructing one makes it known to cuGetProcAddress.
+struct Entry {
+  Entry(const char* exported_name, int first_version, void (*exported_address)());
+
+  std::string_view name;  // cuMemcpyHtoD_v2_ptds
+  std::string_view base;  // cuMemcpyHtoD
+  bool per_thread;
+  int since;  // the CUDA version that introduced this ABI
+  void (*address)();
+};
+
+// The version of an entry point that exists only so that programs link.
+constexpr int kNotSimulated = 0;
+
+CUresult dispatch(const Entry& entry, void (*body)(void*), void* closure);
+// Whether the running call came through a _ptsz or _ptds entry point.
+bool per_thread_call();
+// Adds to the running call's line in the log.
+void note(std::string_view text);
+
+// Runs the program's own code from inside a call. It may not call the driver.
+void call_back(void (*function)(void*), void* data);
+
+template <const Entry* entry, auto function>
+struct Thunk;
+
+template <const Entry* entry, typename... Args, void (*function)(Args...)>
+struct Thunk<entry, function> {
+  static CUresult call(Args... args) {
+    auto body = [&] { function(args...); };
+    return dispatch(
+        *entry, [](void* closure) { (*static_cast<decltype(body)*>(closure))(); }, &body);
+  }
+};
+
+}  // namespace simgpu
+
+// The export is a jump to the thunk, so that no signature is written twice, and so that cuda.h,
+// which renames most functions by macro, has no say in its name.
+#define SIMGPU_EXPORT(name, id, since, function)                                             \
+  [[gnu::visibility("default")]] void export_##id() asm(name);                               \
+  static const ::simgpu::Entry entry_##id(name, since, export_##id);                         \
+  [[gnu::used]] static const auto thunk_##id asm(name ".thunk") =                            \
+      &::simgpu::Thunk<&entry_##id, function>::call;                                         \
+  asm(".pushsection .text; .globl " name "; .type " name ", @function; " name ": jmp *" name \
+      ".thunk(%rip); .size " name ", . - " name "; .popsection")
+
+#define SIMGPU_ENTRY(name, since, function) SIMGPU_EXPORT(#name, name##_, since, function)
+
+// An entry point and its per-thread-stream twin, whose suffix is _ptsz or _ptds.
+#define SIMGPU_ENTRIES(name, suffix, since, function) \
+  SIMGPU_EXPORT(#name, name##_, since, function);     \
+  SIMGPU_EXPORT(#name #suffix, name##suffix, since, function)

@@ -1,0 +1,299 @@
+#include "simgpu/driver/memory.hpp"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "simgpu/driver/entry.hpp"
+#include "simgpu/driver/stream.hpp"
+
+namespace simgpu {
+namespace {
+
+using Kind = Allocation::Kind;
+
+// Fresh memory is not zero, so that reading it shows. Beyond this much it stays untouched, so
+// that a large pool costs nothing.
+constexpr int kFreshByte = 0xcd;
+constexpr std::size_t kMostBytesFilled = 16 << 20;
+// Keeps an overrun from landing in the next allocation.
+constexpr std::size_t kGap = 256;
+constexpr std::size_t kPitchAlignment = 512;
+
+auto& allocations() {
+  static auto& all = *new std::map<CUdeviceptr, Allocation*>;
+  return all;
+}
+
+std::size_t& bytes_used(CUdevice device) {
+  static auto& used = *new std::map<CUdevice, std::size_t>;
+  return used[device];
+}
+
+Allocation& record(const Context& context, Object* owner, Kind kind, void* begin,
+                   std::size_t size) {
+  auto& allocation = create<Allocation>(owner);
+  allocation.kind = kind;
+  allocation.begin = address_of(begin);
+  allocation.size = size;
+  allocation.context = context.handle;
+  allocation.device = context.device;
+  allocations()[allocation.begin] = &allocation;
+  if (!allocation.on_host()) bytes_used(context.device) += size;
+  return allocation;
+}
+
+Allocation& allocate_now(const void* out, Kind kind, std::size_t size) {
+  Context& context = current_context();
+  require(out != nullptr && size > 0);
+  refuse_unsafe_call();
+  return allocate(context, &context, kind, size);
+}
+
+Allocation& starting_at(CUdeviceptr address) {
+  Allocation& allocation = at(allocation_at(address));
+  require(allocation.begin == address);
+  return allocation;
+}
+
+Allocation& freeable(CUdeviceptr address) {
+  Allocation& allocation = starting_at(address);
+  require(allocation.kind == Kind::kDevice || allocation.kind == Kind::kManaged);
+  return allocation;
+}
+
+void alloc_device(CUdeviceptr* out, std::size_t size) {
+  *out = allocate_now(out, Kind::kDevice, size).begin;
+}
+
+void alloc_managed(CUdeviceptr* out, std::size_t size, unsigned flags) {
+  require(flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST);
+  *out = allocate_now(out, Kind::kManaged, size).begin;
+}
+
+void alloc_pitched(CUdeviceptr* out, std::size_t* pitch, std::size_t width, std::size_t height,
+                   unsigned element) {
+  require(element == 4 || element == 8 || element == 16);
+  at(pitch) = (width + kPitchAlignment - 1) / kPitchAlignment * kPitchAlignment;
+  require(height == 0 || *pitch <= SIZE_MAX / height, CUDA_ERROR_OUT_OF_MEMORY);
+  alloc_device(out, *pitch * height);
+}
+
+void alloc_host_with_flags(void** out, std::size_t size, unsigned flags) {
+  Allocation& allocation = allocate_now(out, Kind::kPinned, std::max<std::size_t>(size, 1));
+  allocation.flags = flags;
+  *out = pointer_to(allocation.begin);
+}
+
+void alloc_host(void** out, std::size_t size) { alloc_host_with_flags(out, size, 0); }
+
+void free_device(CUdeviceptr address) {
+  require_initialized();
+  if (address == 0) return;
+  if (Context* context = find_current_context()) healthy(*context);
+  refuse_unsafe_call();
+  destroy(freeable(address));
+}
+
+void free_host(void* pointer) {
+  require_initialized();
+  if (pointer == nullptr) return;
+  Allocation& allocation = starting_at(address_of(pointer));
+  require(allocation.kind == Kind::kPinned);
+  destroy(allocation);
+}
+
+void alloc_async(CUdeviceptr* out, std::size_t size, CUstream handle) {
+  Stream& stream = stream_of(handle);
+  at(out) = 0;
+  if (size == 0) return;
+  const Allocation& allocation = allocate(stream.context(), &stream.context(), Kind::kDevice, size);
+  *out = allocation.begin;
+  if (stream.capture != nullptr) submit(stream, GraphAllocation{allocation.handle});
+}
+
+void free_async(CUdeviceptr address, CUstream handle) {
+  Stream& stream = stream_of(handle);
+  if (address == 0) return;
+  Allocation& allocation = freeable(address);
+  if (stream.capture == nullptr) return destroy(allocation);
+  require(captured_allocation(stream, allocation.handle));
+  // Each launch of the graph uses the memory anew, so it lasts as long as any copy of this node.
+  const auto release = [](void* memory) {
+    if (auto* remaining = find<Allocation>(memory)) destroy(*remaining);
+  };
+  submit(stream, GraphFree{std::shared_ptr<void>(allocation.handle, release)});
+}
+
+void register_host(void* pointer, std::size_t size, unsigned flags) {
+  Context& context = current_context();
+  require(pointer != nullptr && size > 0);
+  const auto next = allocations().lower_bound(address_of(pointer));
+  require(allocation_at(address_of(pointer)) == nullptr &&
+              (next == allocations().end() || next->first - address_of(pointer) >= size),
+          CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+  record(context, &context, Kind::kRegistered, pointer, size).flags = flags;
+}
+
+void unregister_host(void* pointer) {
+  current_context();
+  Allocation* allocation = allocation_at(address_of(pointer));
+  require(allocation != nullptr && allocation->kind == Kind::kRegistered,
+          CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+  destroy(starting_at(address_of(pointer)));
+}
+
+Allocation& host_allocation(void* pointer) {
+  current_context();
+  Allocation& allocation = at(allocation_at(address_of(pointer)));
+  require(allocation.on_host());
+  return allocation;
+}
+
+void get_device_pointer(CUdeviceptr* out, void* pointer) {
+  host_allocation(pointer);
+  at(out) = address_of(pointer);
+}
+
+void get_host_flags(unsigned* out, void* pointer) { at(out) = host_allocation(pointer).flags; }
+
+void get_info(std::size_t* available, std::size_t* total) {
+  const Context& context = current_context();
+  offer(total, context.gpu().memory_bytes());
+  offer(available, context.gpu().memory_bytes() - bytes_used(context.device));
+}
+
+void get_address_range(CUdeviceptr* begin, std::size_t* size, CUdeviceptr address) {
+  current_context();
+  const Allocation* allocation = allocation_at(address);
+  if (allocation == nullptr) fail(CUDA_ERROR_NOT_FOUND);
+  offer(begin, allocation->begin);
+  offer(size, allocation->size);
+}
+
+// Memory that the driver does not know reads as zeros.
+void store_attribute(void* out, CUpointer_attribute attribute, CUdeviceptr address) {
+  const Allocation none;
+  const Allocation* found = allocation_at(address);
+  const Allocation& allocation = found != nullptr ? *found : none;
+  const auto store = [&]<typename T>(T value) {
+    at(static_cast<T*>(out)) = found != nullptr ? value : T{};
+  };
+  switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+      return store(allocation.context);
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+      return store(allocation.on_host() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+      return store(address);
+    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+      return store(allocation.on_host() || allocation.kind == Kind::kManaged ? address : 0);
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+      return store(allocation.handle);
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+      return store(allocation.kind == Kind::kManaged ? 1 : 0);
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+      return store(allocation.device);
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+      return store(allocation.begin);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+      return store(allocation.size);
+    default:
+      not_simulated(gpushim::cat("Pointer attribute ", static_cast<int>(attribute)));
+  }
+}
+
+void get_attribute(void* out, CUpointer_attribute attribute, CUdeviceptr address) {
+  require_initialized();
+  require(allocation_at(address) != nullptr);
+  store_attribute(out, attribute, address);
+}
+
+void get_attributes(unsigned count, const CUpointer_attribute* attributes, void** out,
+                    CUdeviceptr address) {
+  require_initialized();
+  require(attributes != nullptr && out != nullptr);
+  for (unsigned i = 0; i < count; ++i) store_attribute(out[i], attributes[i], address);
+}
+
+// Managed memory has nowhere to move, so a hint about it needs only to be valid.
+void take_hint(CUdeviceptr address, std::size_t size) {
+  current_context();
+  const Allocation& allocation = at(allocation_at(address));
+  require(allocation.kind == Kind::kManaged &&
+          size <= allocation.begin + allocation.size - address);
+}
+
+}  // namespace
+
+Allocation::~Allocation() {
+  if (begin == 0) return;
+  allocations().erase(begin);
+  if (!on_host()) bytes_used(device) -= size;
+  if (kind != Kind::kRegistered) std::free(pointer_to(begin));
+}
+
+Allocation& allocate(const Context& context, Object* owner, Kind kind, std::size_t size,
+                     std::size_t alignment) {
+  void* bytes = nullptr;
+  require(size <= context.gpu().memory_bytes() - bytes_used(context.device) &&
+              posix_memalign(&bytes, std::max(alignment, kGap), size + kGap) == 0,
+          CUDA_ERROR_OUT_OF_MEMORY);
+  if (kind == Kind::kVariable) {
+    std::memset(bytes, 0, size);
+  } else {
+    std::memset(bytes, kFreshByte, std::min(size, kMostBytesFilled));
+  }
+  return record(context, owner, kind, bytes, size);
+}
+
+Allocation* allocation_at(CUdeviceptr address) {
+  const auto next = allocations().upper_bound(address);
+  if (next == allocations().begin()) return nullptr;
+  Allocation* allocation = std::prev(next)->second;
+  const bool inside =
+      address == allocation->begin || address - allocation->begin < allocation->size;
+  return inside ? allocation : nullptr;
+}
+
+std::optional<interp::Range> KernelMemory::find(std::uint64_t address) const {
+  const Allocation* allocation = allocation_at(address);
+  if (allocation == nullptr) return std::nullopt;
+  const bool reachable = allocation->kind != Kind::kDevice ||
+                         allocation->device == context_.device ||
+                         context_.peers.contains(allocation->context);
+  if (!reachable) return std::nullopt;
+  return interp::Range{allocation->begin, allocation->size};
+}
+
+std::uint64_t KernelMemory::allocate(std::size_t size, std::size_t alignment) {
+  return simgpu::allocate(context_, nullptr, Kind::kVariable, size, alignment).begin;
+}
+
+void KernelMemory::release(std::uint64_t address) {
+  Allocation* allocation = allocation_at(address);
+  if (allocation != nullptr && allocation->kind == Kind::kVariable) destroy(*allocation);
+}
+
+SIMGPU_ENTRY(cuMemAlloc_v2, 3020, alloc_device);
+SIMGPU_ENTRY(cuMemAllocManaged, 6000, alloc_managed);
+SIMGPU_ENTRY(cuMemAllocPitch_v2, 3020, alloc_pitched);
+SIMGPU_ENTRY(cuMemAllocHost_v2, 3020, alloc_host);
+SIMGPU_ENTRY(cuMemHostAlloc, 2020, alloc_host_with_flags);
+SIMGPU_ENTRY(cuMemFree_v2, 3020, free_device);
+SIMGPU_ENTRY(cuMemFreeHost, 2000, free_host);
+SIMGPU_ENTRIES(cuMemAllocAsync, _ptsz, 11020, alloc_async);
+SIMGPU_ENTRIES(cuMemFreeAsync, _ptsz, 11020, free_async);
+SIMGPU_ENTRY(cuMemHostRegister_v2, 6050, register_host);
+SIMGPU_ENTRY(cuMemHostUnregister, 4000, unregister_host);
+SIMGPU_ENTRY(cuMemHostGetDevicePointer_v2, 3020, get_device_pointer);
+SIMGPU_ENTRY(cuMemHostGetFlags, 2030, get_host_flags);
+SIMGPU_ENTRY(cuMemGetInfo_v2, 3020, get_info);
+SIMGPU_ENTRY(cuMemGetAddressRange_v2, 3020, get_address_range);
+SIMGPU_ENTRY(cuPointerGetAttribute, 4000, get_attribute);
+SIMGPU_ENTRY(cuPointerGetAttributes, 7000, get_attributes);
+SIMGPU_ENTRY(cuMemAdvise, 8000, take_hint);
+SIMGPU_ENTRY(cuMemAdvise_v2, 12020, take_hint);
+SIMGPU_ENTRIES(cuMemPrefetchAsync, _ptsz, 8000, take_hint);
+SIMGPU_ENTRIES(cuMemPrefetchAsync_v2, _ptsz, 12020, take_hint);
+
+}  // namespace simgpu

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "simgpu/images/cubin.hpp"
+#include "simgpu/machine/models.hpp"
+
+namespace simgpu {
+
+// Whether code is to be linked with more, so that it may leave symbols undefined.
+enum class Linkage { kWhole, kRelocatable };
+
+// What a real ptxas makes of `ptx` for `gpu`. Fails with INVALID_PTX and the compiler's words.
+// Gives nothing, after one warning, where no ptxas on this machine knows the GPU.
+std::optional<Cubin> assemble(const std::string& ptx, const Gpu& gpu, Linkage linkage);
+
+}  // namespace simgpu
