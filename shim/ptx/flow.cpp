@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <unordered_map>
 
 #include "ptx/instruction.hpp"
@@ -35,6 +36,27 @@ class Labels {
   std::size_t scope_ = 0;
   std::map<std::pair<std::size_t, std::string_view>, std::size_t> steps_;
 };
+
+// The steps from `from` up to but without `to`.
+std::optional<std::vector<std::size_t>> shortest_way(const std::vector<Step>& steps,
+                                                     std::size_t from, std::size_t to,
+                                                     std::size_t reach) {
+  std::unordered_map<std::size_t, std::size_t> came_from = {{from, from}};
+  std::vector<std::size_t> queue = {from};
+  for (std::size_t i = 0; i < std::min(queue.size(), reach); ++i) {
+    if (queue[i] == to) {
+      std::vector<std::size_t> way;
+      for (std::size_t at = to; at != from;) way.push_back(at = came_from[at]);
+      std::ranges::reverse(way);
+      return way;
+    }
+    if (queue[i] == steps.size()) continue;
+    for (const std::size_t next : steps[queue[i]].next) {
+      if (came_from.emplace(next, queue[i]).second) queue.push_back(next);
+    }
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -76,22 +98,24 @@ std::vector<Step> control_flow(std::string_view body) {
   return steps;
 }
 
-std::vector<std::size_t> shortest_loop(const std::vector<Step>& steps, std::size_t start,
-                                       std::size_t reach) {
-  std::unordered_map<std::size_t, std::size_t> came_from;
-  std::vector<std::size_t> queue = {start};
-  for (std::size_t i = 0; i < std::min(queue.size(), reach); ++i) {
-    for (const std::size_t next : steps[queue[i]].next) {
-      if (next == start) {
-        std::vector<std::size_t> loop = {queue[i]};
-        while (loop.back() != start) loop.push_back(came_from[loop.back()]);
-        std::ranges::reverse(loop);
-        return loop;
-      }
-      if (next < steps.size() && came_from.emplace(next, queue[i]).second) queue.push_back(next);
+std::vector<std::vector<std::size_t>> loops_through(const std::vector<Step>& steps,
+                                                    std::size_t start, std::size_t reach) {
+  std::vector<std::size_t> stem = {start};
+  while (stem.size() < reach && steps[stem.back()].next.size() == 1) {
+    const std::size_t next = steps[stem.back()].next[0];
+    if (next == start || next == steps.size()) break;
+    stem.push_back(next);
+  }
+  constexpr std::size_t kSides = 2;
+  const std::vector<std::size_t>& sides = steps[stem.back()].next;
+  std::vector<std::vector<std::size_t>> loops;
+  for (std::size_t side = 0; side < std::min(sides.size(), kSides); ++side) {
+    if (const auto rest = shortest_way(steps, sides[side], start, reach)) {
+      loops.push_back(stem);
+      loops.back().insert(loops.back().end(), rest->begin(), rest->end());
     }
   }
-  return {};
+  return loops;
 }
 
 }  // namespace gpushim::ptx

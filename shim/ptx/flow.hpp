@@ -17,9 +17,9 @@ struct Step {
 // The control flow of a body that read_module accepted. It starts at step 0.
 std::vector<Step> control_flow(std::string_view body);
 
-// The steps of the shortest way from `start` back to it, `start` first. Empty if there is none
-// within `reach` steps.
-std::vector<std::size_t> shortest_loop(const std::vector<Step>& steps, std::size_t start,
-                                       std::size_t reach);
+// Ways from `start` back to it, each with `start` first: the shortest for each side of the first
+// branch. At most `reach` steps are searched for each.
+std::vector<std::vector<std::size_t>> loops_through(const std::vector<Step>& steps,
+                                                    std::size_t start, std::size_t reach);
 
 }  // namespace gpushim::ptx

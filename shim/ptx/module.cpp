@@ -35,7 +35,7 @@ bool may_wait(const Statement& statement) {
 class Reader {
  public:
   Reader(std::string_view text, const Header& header)
-      : text_(text), scanner_({header.version_text.data(), text.data() + text.size()}) {
+      : text_(text), scanner_({header.version_text.begin(), text.end()}) {
     module_.header = header;
     scanner_.next();
   }
@@ -45,7 +45,7 @@ class Reader {
       blamed_ = scanner_.peek().data();
       if (const Fault fault = read_item()) {
         return Error{
-            cat("line ", 1 + std::count(text_.data(), blamed_, '\n'), ": ", fault->message)};
+            cat("line ", 1 + std::count(text_.begin(), blamed_, '\n'), ": ", fault->message)};
       }
     }
     for (SymbolId id = 0; id < module_.symbols.size(); ++id) {

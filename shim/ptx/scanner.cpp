@@ -85,7 +85,7 @@ Statement next_statement(Scanner& scanner) {
   // Hand-written PTX puts space between modifiers: "ld.global .f32".
   while (!directive && scanner.peek_char() == '.') {
     scanner.next();
-    statement.opcode = {token.data(), scanner.position()};
+    statement.opcode = {token.begin(), scanner.position()};
   }
   const char* operands = scanner.position();
   if (!scanner.skip_statement()) return finish(Kind::kUnfinished);

@@ -16,7 +16,7 @@ class Scanner {
   std::string_view next() {
     skip_space();
     const char* start = at_;
-    if (at_ == end_) return {start, 0};
+    if (at_ == end_) return {start, at_};
     if (!is_word(*at_++)) {
       if (*start == '"') skip_string();
       return {start, at_};

@@ -36,9 +36,19 @@ constexpr Pragma kPragmas[] = {
     {"\"blocksareclusters", {90, {9, 0}}},
 };
 
+struct RegisterStandIn {
+  std::string_view type;
+  Needs needs;
+  std::string_view replacement;
+};
+
+constexpr RegisterStandIn kRegisterTypes[] = {
+    {".b128", {70, {8, 3}}, ".v2 .b64"},
+    {".f16x2", {53, {4, 2}}, ".b32"},
+};
+
 constexpr Needs kLargeParameters = {70, {8, 1}};
 constexpr std::uint64_t kSmallParameterBytes = 4096;
-constexpr Needs kWideRegisters = {70, {8, 3}};
 
 const Attribute* lacking_attribute(std::string_view token, const Dialect& dialect) {
   if (!token.starts_with('.')) return nullptr;
@@ -59,6 +69,15 @@ std::optional<std::string> rewrite_pragma(std::string_view operands, const Diale
   return strings.empty() ? "" : cat(".pragma ", join(strings, ", "), ';');
 }
 
+std::optional<std::string> retype(std::string_view declaration, const Dialect& dialect) {
+  for (const auto& [type, needs, replacement] : kRegisterTypes) {
+    const std::size_t at = dialect.has(needs) ? std::string_view::npos : declaration.find(type);
+    if (at != std::string_view::npos)
+      return std::string(declaration).replace(at, type.size(), replacement);
+  }
+  return std::nullopt;
+}
+
 std::optional<Refusal> drop_attributes(std::string_view text, const Dialect& dialect,
                                        std::string& out) {
   const char* copied = text.data();
@@ -73,7 +92,7 @@ std::optional<Refusal> drop_attributes(std::string_view text, const Dialect& dia
       changed = " ";
     }
     if (!changed) continue;
-    out.append(copied, token.data()) += *changed;
+    out.append(copied, token.begin()) += *changed;
     copied = scanner.position();
   }
   out.append(copied, text.data() + text.size());
@@ -103,12 +122,7 @@ std::optional<std::string> rewrite_directive(const Statement& directive, const D
     std::string changed;
     if (!drop_attributes(directive.text, dialect, changed)) return changed;
   }
-  if (name == ".reg" && !dialect.has(kWideRegisters)) {
-    constexpr std::string_view kWide = ".b128";
-    if (const std::size_t at = directive.text.find(kWide); at != std::string_view::npos) {
-      return std::string(directive.text).replace(at, kWide.size(), ".v2 .b64");
-    }
-  }
+  if (name == ".reg") return retype(directive.text, dialect);
   return std::nullopt;
 }
 

@@ -32,7 +32,9 @@ struct Replacement {
 
   std::string text;  // scratch names are still written with #
   std::optional<std::string> refusal;
+  bool kept = false;
   bool griddepcontrol_removed = false;
+  bool parameters_copied = false;
   std::vector<std::string> slow;
   std::vector<Function> helpers;
 };
@@ -55,9 +57,12 @@ class Emitter {
 
   // Leaves the kernel out. Whatever is emitted, before or after, is ignored.
   void refuse(std::string_view reason);
+  // Leaves the instruction as it is, when only its operands could show that it needs no change.
+  void keep() { result_.kept = true; }
   // Tells the user that `what` is emulated at far below its native speed.
   void note_slow(std::string_view what) { result_.slow.emplace_back(what); }
   void note_griddepcontrol_removed() { result_.griddepcontrol_removed = true; }
+  void note_parameters_copied() { result_.parameters_copied = true; }
 
   // Adds "`head` { `body` }" to the module once, or "`head`;" for a variable. The body is lowered
   // too and may use scratch names, but has no $. `name` should start with __gpushim_.

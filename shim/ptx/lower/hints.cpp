@@ -1,10 +1,9 @@
 // What only tunes caches or scheduling, and can go without changing a result.
 #include "ptx/lower/rule.hpp"
+#include "ptx/lower/values.hpp"
 
 namespace gpushim::ptx {
 namespace {
-
-void drop(const Instruction& /*in*/, Emitter& /*out*/) {}
 
 void drop_cache_policy(const Instruction& in, Emitter& out) {
   Instruction plain = in.without("L2::cache_hint");

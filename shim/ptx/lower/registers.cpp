@@ -21,7 +21,9 @@ void Registers::declare(Scanner& scanner) {
   const auto qualifiers = read_qualifiers(scanner);
   if (!qualifiers) return;
   const int bits = qualifiers->type == "pred" ? 1 : 8 * size_of_type(qualifiers->type);
-  const RegisterType type{bits, static_cast<int>(qualifiers->vector)};
+  // Where a rule looks into a .b128, it has been declared anew as a vector.
+  const RegisterType type =
+      bits == 128 ? RegisterType{64, 2} : RegisterType{bits, static_cast<int>(qualifiers->vector)};
   do {
     const auto declarator = read_declarator(scanner);
     if (!declarator) return;

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "ptx/lower/directives.hpp"
+#include "ptx/lower/parameters.hpp"
 #include "ptx/lower/scratch.hpp"
 #include "ptx/lower/waiting.hpp"
 
@@ -75,7 +76,15 @@ void Rewriter::rewrite(const Symbol& symbol, const Item& item, Notes& notes, std
   }
   if (!notes.refusal) notes.refusal = rewrite_head(symbol, item.head, dialect_, out);
   if (notes.refusal || item.body.empty()) return;
+  const std::size_t body_start = out.size();
   rewrite_function(item.head, item.body, {notes, out});
+  if (notes.parameters_copied && !notes.refusal) {
+    if (const auto copy = parameter_copy(symbol)) {
+      out.insert(out.find('{', body_start) + 1, *copy);
+    } else {
+      notes.refusal = {"cvta.param", copy.error().message};
+    }
+  }
   if (!notes.refusal) notes.refusal = find_deadlock(symbol, dialect_);
 }
 
@@ -102,7 +111,7 @@ void Rewriter::rewrite_function(std::string_view head, std::string_view body, co
 void Rewriter::rewrite_statements(std::string_view text, const Sink& sink) {
   const char* copied = text.data();
   const auto cut_out = [&](const Statement& statement) {
-    sink.out.append(copied, statement.text.data());
+    sink.out.append(copied, statement.text.begin());
     copied = statement.text.data() + statement.text.size();
   };
   Scanner scanner(text);
@@ -148,7 +157,10 @@ void Rewriter::replace(const Statement& statement, const Rule& rule, const Sink&
   Notes& notes = sink.notes;
   if (replacement.refusal) {
     notes.refusal = {.reason = *replacement.refusal};
+  } else if (replacement.kept) {
+    sink.out += statement.text;
   } else {
+    notes.parameters_copied |= replacement.parameters_copied;
     notes.griddepcontrol_removed |= replacement.griddepcontrol_removed;
     notes.slow.insert(replacement.slow.begin(), replacement.slow.end());
     const Sink inner{notes, sink.out, sink.depth + 1};

@@ -18,6 +18,7 @@ namespace gpushim::ptx {
 struct Notes {
   std::optional<Refusal> refusal;
   bool griddepcontrol_removed = false;
+  bool parameters_copied = false;
   std::set<std::string> slow;
   std::set<std::string> helpers;
 };

@@ -30,8 +30,18 @@ struct Rule {
 using Rules = std::span<const Rule>;
 
 // The families, each in the file of its name. rulebook.cpp has their order.
+Rules arithmetic_rules();
+Rules atomic_rules();
+Rules compare_rules();
+Rules convert_rules();
 Rules hint_rules();
+Rules integer_rules();
 Rules matrix_rules();
+Rules mbarrier_rules();
+Rules memory_rules();
+Rules minifloat_rules();
+Rules order_rules();
 Rules refusal_rules();
+Rules warp_rules();
 
 }  // namespace gpushim::ptx

@@ -8,10 +8,12 @@
 namespace gpushim::ptx {
 namespace {
 
+// Qualifiers come off in this order: hints first, since a volatile access takes none, then memory
+// order, so that one pair of fences surrounds an access that is split afterwards.
 constexpr Rules (*kFamilies[])() = {
-    refusal_rules,
-    matrix_rules,
-    hint_rules,
+    refusal_rules,  matrix_rules,  hint_rules,      order_rules,   atomic_rules,
+    mbarrier_rules, memory_rules,  minifloat_rules, convert_rules, arithmetic_rules,
+    compare_rules,  integer_rules, warp_rules,
 };
 
 bool has_modifiers(const Instruction& in, std::string_view choices) {

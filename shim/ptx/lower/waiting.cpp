@@ -22,21 +22,34 @@ struct Effect {
   std::vector<std::string> writes;
   std::vector<std::string> reads;
   bool from_memory = false;
-  bool leaves_loop = false;
+  bool branches = false;
+  bool may_leave = false;  // one side of the branch lies outside the loop
 };
 
 Effect effect_of(const Statement& statement) {
   const Instruction in = Instruction::parse(statement);
   Effect effect{.from_memory = one_of(in.name(), "ld|atom|call") && !in.has("param|const"),
-                .leaves_loop = one_of(in.name(), "bra|ret|exit")};
+                .branches = one_of(in.name(), "bra|ret|exit")};
   if (!statement.guard.empty()) effect.reads.emplace_back(statement.guard);
-  for (std::size_t i = 0; i < in.operands.size() && !effect.leaves_loop; ++i) {
+  for (std::size_t i = 0; i < in.operands.size() && !effect.branches; ++i) {
     const bool is_result = i == 0 && !in.operands[i].starts_with('[');
     for (const std::string_view name : identifiers_in(in.operands[i])) {
       (is_result ? effect.writes : effect.reads).emplace_back(name);
     }
   }
   return effect;
+}
+
+std::vector<Effect> effects_of(const std::vector<Step>& steps,
+                               const std::vector<std::size_t>& loop) {
+  const auto bounds = std::ranges::minmax(loop);
+  std::vector<Effect> effects;
+  for (const std::size_t step : loop) {
+    effects.push_back(effect_of(steps[step].statement));
+    effects.back().may_leave = std::ranges::any_of(
+        steps[step].next, [&](std::size_t next) { return next < bounds.min || next > bounds.max; });
+  }
+  return effects;
 }
 
 // Gives the results of `effect` the mark if `forced` or if one of its inputs has it; tells which.
@@ -55,7 +68,8 @@ bool spread(const Effect& effect, bool forced, Names& marked) {
 }
 
 // A lock retries the same exchange until another thread lets it succeed. A lock-free update
-// expects another value each time, and a hash table's insertion tries another address.
+// expects another value each time, a hash table's insertion tries another address, and a loop that
+// counts ends by itself.
 bool is_lock(const Instruction& atom, const std::vector<Effect>& loop) {
   const bool is_cas = atom.has("cas");
   if (atom.operands.size() < (is_cas ? 4U : 3U)) return false;
@@ -63,20 +77,23 @@ bool is_lock(const Instruction& atom, const std::vector<Effect>& loop) {
 
   Names varying;
   for (const Effect& effect : loop) varying.insert(effect.writes.begin(), effect.writes.end());
+  Names counters = varying;
   Names from_result;
   bool retries = false;
+  bool counts = false;
   // Twice round, for values that reach their use in the next iteration.
-  for (int round = 0; round < 2; ++round) {
+  for (const bool settled : {false, true}) {
     for (const Effect& effect : loop) {
       spread(effect, effect.from_memory, varying);
-      retries |= spread(effect, &effect == loop.data(), from_result) && effect.leaves_loop;
+      retries |= spread(effect, &effect == loop.data(), from_result) && effect.branches;
+      counts |= spread(effect, false, counters) && settled && effect.may_leave;
     }
   }
   const auto varies = [&](std::string_view operand) {
     return std::ranges::any_of(identifiers_in(operand),
                                [&](std::string_view name) { return varying.contains(name); });
   };
-  return retries && !varies(atom.operands[1]) && !varies(atom.operands[2]);
+  return retries && !counts && !varies(atom.operands[1]) && !varies(atom.operands[2]);
 }
 
 }  // namespace
@@ -88,18 +105,16 @@ std::optional<Refusal> find_deadlock(const Symbol& function, const Dialect& dial
     if (!one_of(steps[i].statement.name(), "atom|mbarrier")) continue;
     const Instruction in = Instruction::parse(steps[i].statement);
     if (!in.has("cas|exch|test_wait|try_wait")) continue;
-    const std::vector<std::size_t> loop = shortest_loop(steps, i, kReach);
+    const auto loops = loops_through(steps, i, kReach);
     if (in.name() == "mbarrier") {
       // A device function's caller may be what loops.
-      if (loop.empty() && in.has("test_wait") && function.kind == Symbol::Kind::kKernel) continue;
+      if (loops.empty() && in.has("test_wait") && function.kind == Symbol::Kind::kKernel) continue;
       return Refusal{in.opcode,
                      "it blocks on an mbarrier, and before sm_70 the threads of a warp cannot "
                      "wait for each other"};
     }
-    std::vector<Effect> effects(loop.size());
-    std::ranges::transform(loop, effects.begin(),
-                           [&](std::size_t step) { return effect_of(steps[step].statement); });
-    if (is_lock(in, effects)) {
+    if (std::ranges::any_of(loops,
+                            [&](auto& loop) { return is_lock(in, effects_of(steps, loop)); })) {
       return Refusal{in.opcode,
                      "it spins on a lock, and before sm_70 the threads of a warp cannot wait for "
                      "each other"};

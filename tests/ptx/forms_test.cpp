@@ -1,0 +1,117 @@
+// NVIDIA's compiler as the judge of what the rules emit. Whether it computes the right values is
+// tested in the simulator.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "base/text.hpp"
+#include "support.hpp"
+
+namespace gpushim::ptx {
+namespace {
+
+constexpr std::string_view kSourceHeader = ".version 8.8\n.target sm_100a\n.address_size 64\n";
+
+struct Form {
+  std::string text;
+  int lowest_sm;
+};
+
+std::vector<Form> read_forms() {
+  std::vector<Form> forms;
+  std::ifstream file(GPUSHIM_SOURCE "/tests/ptx/forms.txt");
+  for (std::string line; std::getline(file, line);) {
+    if (line.empty() || line[0] == '#') continue;
+    const auto lowest = parse_number<int>(line.substr(0, 2));
+    for (const std::string& text : expand(line.substr(lowest ? 3 : 0))) {
+      forms.push_back({text, lowest.value_or(50)});
+    }
+  }
+  return forms;
+}
+
+// Several forms to a kernel and all kernels in one module, which is what ptxas is fastest at.
+std::string module_of(const std::vector<Form>& forms) {
+  constexpr std::size_t kPerKernel = 40;
+  std::string text = cat(kSourceHeader, ".shared .align 16 .b8 tile[256];\n");
+  for (std::size_t first = 0; first < forms.size(); first += kPerKernel) {
+    std::string body;
+    for (std::size_t i = first; i < std::min(first + kPerKernel, forms.size()); ++i) {
+      body += cat(forms[i].text, '\n');
+    }
+    text += kernel(cat("k", first), body);
+  }
+  return text;
+}
+
+// The errors, each followed by the line that it is about.
+std::string with_lines(const std::string& errors, std::string_view text) {
+  std::vector<std::string_view> lines = {""};
+  for (std::size_t end; (end = text.find('\n')) != text.npos; text.remove_prefix(end + 1)) {
+    lines.push_back(text.substr(0, end));
+  }
+  std::string out;
+  for (const std::string_view error : split(errors, '\n')) {
+    const std::size_t at = error.find("line ") + 5;
+    const auto line = parse_number<std::size_t>(error.substr(at, error.find(';') - at));
+    out += cat(error, "  <- ", line && *line < lines.size() ? lines[*line] : "", '\n');
+  }
+  return out;
+}
+
+TEST(PtxForms, AreValidAsWritten) {
+  SKIP_WITHOUT_PTXAS();
+  const std::vector<Form> forms = read_forms();
+  EXPECT_GT(forms.size(), 1000);
+  const std::string text = module_of(forms);
+  EXPECT_EQ(with_lines(ptxas_errors("12.9", text, *Arch::parse("sm_100a")), text), "");
+}
+
+struct Case {
+  int sm;
+  Version ptx;
+  std::string_view ptxas = "12.9";
+  // What an old driver may refuse.
+  std::vector<std::string_view> too_new = {};
+};
+
+void PrintTo(const Case& c, std::ostream* out) { *out << "sm_" << c.sm << "_ptx_" << c.ptx.text(); }
+
+class PtxLoweredForms : public testing::TestWithParam<Case> {};
+
+TEST_P(PtxLoweredForms, AreAcceptedByPtxas) {
+  SKIP_WITHOUT_PTXAS();
+  const Case& target = GetParam();
+  std::vector<Form> forms = read_forms();
+  std::erase_if(forms, [&](const Form& form) {
+    const auto mentioned = [&](std::string_view word) { return form.text.find(word) != word.npos; };
+    return form.lowest_sm > target.sm || std::ranges::any_of(target.too_new, mentioned);
+  });
+  const Lowered result = lowered(module_of(forms), target.sm, target.ptx);
+  for (const Outcome& outcome : result.kernels) {
+    EXPECT_FALSE(outcome.refusal) << outcome.refusal->instruction << ": "
+                                  << outcome.refusal->reason;
+  }
+  EXPECT_EQ(result.target.sm, target.sm);
+  EXPECT_EQ(with_lines(ptxas_errors(target.ptxas, result.text, result.target), result.text), "");
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpus, PtxLoweredForms,
+                         testing::Values(Case{50, {8, 8}}, Case{53, {8, 8}}, Case{60, {9, 0}},
+                                         Case{61, {8, 8}}, Case{70, {8, 8}}, Case{72, {8, 8}},
+                                         Case{75, {8, 8}}, Case{80, {8, 8}}, Case{86, {8, 8}},
+                                         Case{89, {8, 8}}, Case{90, {8, 8}}, Case{120, {8, 8}}));
+
+INSTANTIATE_TEST_SUITE_P(Drivers, PtxLoweredForms,
+                         testing::Values(Case{60, {8, 0}, "12.0"}, Case{70, {8, 0}, "12.0"},
+                                         Case{89, {8, 0}, "12.0"},
+                                         Case{90, {8, 0}, "12.0", {"tensormap::generic"}},
+                                         Case{75, {6, 3}, "12.0", {"alias"}},
+                                         Case{80, {7, 0}, "12.0", {"alias", "parity"}},
+                                         Case{86, {7, 4}, "12.0", {"alias"}},
+                                         Case{90, {7, 8}, "12.0", {"proxy", ".cluster"}},
+                                         Case{100, {8, 6}}));
+
+}  // namespace
+}  // namespace gpushim::ptx

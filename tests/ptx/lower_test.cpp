@@ -1,0 +1,152 @@
+#include "ptx/lower.hpp"
+
+#include <gmock/gmock.h>
+
+#include "base/text.hpp"
+#include "ptx/scanner.hpp"
+#include "support.hpp"
+
+namespace gpushim::ptx {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::StartsWith;
+
+std::string text_for(int sm, std::string_view body) {
+  return lowered(cat(kHeader, kernel("k", body)), sm).text;
+}
+
+// The opcodes that replace `body`, separated by spaces.
+std::string opcodes_for(int sm, std::string_view body) {
+  const std::string text = text_for(sm, body);
+  Scanner scanner(std::string_view(text).substr(text.find('{')));
+  std::vector<std::string> opcodes;
+  for (Statement s; (s = next_statement(scanner)).kind != Statement::Kind::kEnd;) {
+    if (s.kind == Statement::Kind::kInstruction && s.opcode != "ret")
+      opcodes.emplace_back(s.opcode);
+  }
+  return join(opcodes, " ");
+}
+
+std::string header_for(std::string_view version, std::string_view target, int sm, Version ptx) {
+  const Lowered result = lowered(cat(".version ", version, " .target ", target), sm, ptx);
+  const std::string expected =
+      cat(".version ", result.version.text(), "\n.target ", result.target.text());
+  EXPECT_THAT(result.text, StartsWith(expected));
+  return cat(result.version.text(), ' ', result.target.text());
+}
+
+TEST(PtxLower, TheHeaderFitsTheGpuAndTheDriver) {
+  EXPECT_EQ(header_for("9.0", "sm_90", 70, {9, 0}), "8.8 sm_70");
+  EXPECT_EQ(header_for("9.0", "sm_90", 75, {9, 2}), "9.0 sm_75");
+  EXPECT_EQ(header_for("8.8", "sm_120", 86, {8, 0}), "8.0 sm_86");
+  EXPECT_EQ(header_for("8.8", "sm_120", 89, {7, 4}), "7.4 sm_87");
+  EXPECT_EQ(header_for("6.0", "sm_30", 120, {9, 0}), "8.7 sm_120");
+  EXPECT_EQ(header_for("8.8", "sm_120", 110, {8, 8}), "8.8 sm_101");
+}
+
+TEST(PtxLower, ALockedTargetIsKeptOnlyWithinItsFamily) {
+  EXPECT_EQ(header_for("8.8", "sm_90a", 90, {8, 0}), "8.0 sm_90a");
+  EXPECT_EQ(header_for("8.8", "sm_90a", 120, {8, 8}), "8.8 sm_120");
+  EXPECT_EQ(header_for("8.7", "sm_120a", 121, {8, 8}), "8.8 sm_121a");
+  EXPECT_EQ(header_for("8.8", "sm_100f", 120, {8, 8}), "8.8 sm_120");
+}
+
+TEST(PtxLower, TargetsOutOfRangeAreNamed) {
+  const auto module = read_module(kHeader);
+  EXPECT_EQ(lower_module(*module, {35, {8, 0}}).error().message,
+            "sm_35 is too old: PTX can be lowered to sm_50 and later");
+  EXPECT_THAT(lower_module(*module, {60, {6, 0}}).error().message, HasSubstr("needs PTX 6.3"));
+}
+
+TEST(PtxLower, WhatTheGpuHasAndWhatIsUnknownAreCopied) {
+  const std::string_view body =
+      "dp4a.s32.s32  %r0,%r1,%r2,%r3; // why\n@%p0 teleport.now {%r0}, [%d0];";
+  EXPECT_THAT(text_for(61, body), HasSubstr(body));
+}
+
+TEST(PtxLower, OrderIsKeptWithFencesOnTheRightSide) {
+  EXPECT_EQ(opcodes_for(60, "ld.acquire.gpu.global.u32 %r0, [%d0];"),
+            "ld.volatile.global.u32 membar.gl");
+  EXPECT_EQ(opcodes_for(60, "st.release.sys.u32 [%d0], 1;"), "membar.sys st.volatile.u32");
+  EXPECT_EQ(opcodes_for(60, "atom.acq_rel.cta.add.u32 %r0, [%d0], 1;"),
+            "membar.cta atom.cta.add.u32 membar.cta");
+  EXPECT_EQ(opcodes_for(60, "fence.acquire.cluster;"), "membar.gl");
+  EXPECT_EQ(opcodes_for(80, "ld.acquire.cluster.u32 %r0, [%d0];"), "ld.acquire.gpu.u32");
+}
+
+TEST(PtxLower, AGuardCoversTheWholeReplacement) {
+  EXPECT_THAT(text_for(60, "@!%p1 fence.sc.cta;"), HasSubstr("@!%p1 membar.cta;"));
+  EXPECT_THAT(
+      text_for(60, "@!%p1 st.release.cta.u32 [%d0], 1;"),
+      HasSubstr("@%p1 bra %g0L_guard;\nmembar.cta;\nst.volatile.u32 [%d0], 1;\n%g0L_guard:"));
+}
+
+TEST(PtxLower, AnAddressSurvivesTheLoadThatOverwritesIt) {
+  EXPECT_THAT(text_for(90, "ld.global.v4.u64 {%d0,%d1,%d2,%d3}, [%d0+8];"),
+              HasSubstr("mov.b64 %g0d_0, %d0;\nld.global.v2.u64 {%d0,%d1}, [%g0d_0+8];\n"
+                        "ld.global.v2.u64 {%d2,%d3}, [%g0d_0+24];"));
+}
+
+TEST(PtxLower, ScratchRegistersNeverHideAnOperand) {
+  EXPECT_THAT(text_for(60, ".reg .b32 %g0r_bits; cvt.rn.bf16.f32 %h0, %g0r_bits;"),
+              HasSubstr("mov.b32 %g1r_bits, %g0r_bits;"));
+}
+
+TEST(PtxLower, OldShufflesAndVotesAreRaisedForVolta) {
+  SKIP_WITHOUT_PTXAS();
+  const std::string text =
+      cat(".version 5.0 .target sm_30 .address_size 64\n",
+          kernel("k",
+                 "shfl.down.b32 %r0|%p0, %r0, 1, 31; @%p0 vote.any.pred %p0, !%p0;"
+                 "vote.ballot.b32 %r0, %p1;"));
+  for (const int sm : {60, 70, 120}) {
+    const Lowered result = lowered(text, sm);
+    EXPECT_EQ(ptxas_errors("12.9", result.text, result.target), "");
+    EXPECT_EQ(result.text.find(".sync") != std::string::npos, sm >= 70);
+  }
+}
+
+TEST(PtxLower, NewerTuningDirectivesAreDropped) {
+  SKIP_WITHOUT_PTXAS();
+  const Lowered result = lowered(R"(.version 9.0 .target sm_90a .address_size 64
+    .func f() .abi_preserve 8 .abi_preserve_control 4 { ret; }
+    .entry k() .maxntid 128 .maxclusterrank 4 {
+      .pragma "enable_smem_spilling"; .pragma "nounroll", "frequency 32";
+      setmaxnreg.dec.sync.aligned.u32 40; call f; ret; })",
+                                 80, {8, 0});
+  EXPECT_EQ(ptxas_errors("12.0", result.text, result.target), "");
+  EXPECT_THAT(result.text, HasSubstr(".maxntid 128"));
+  EXPECT_THAT(result.text, HasSubstr(".pragma \"nounroll\";"));
+}
+
+TEST(PtxLower, ReportsGriddepcontrolOnlyWhereItWasRemoved) {
+  const std::string text = cat(kHeader, ".func f() { griddepcontrol.wait; ret; }",
+                               kernel("waits", "call f;"), kernel("plain", ""));
+  EXPECT_TRUE(lowered(text, 89).kernels[0].griddepcontrol_removed);
+  EXPECT_FALSE(lowered(text, 89).kernels[1].griddepcontrol_removed);
+  EXPECT_FALSE(lowered(text, 90).kernels[0].griddepcontrol_removed);
+}
+
+TEST(PtxLower, AWholeModuleKeepsWhatALinkerMayWant) {
+  SKIP_WITHOUT_PTXAS();
+  const Lowered result = lowered(cat(kHeader, R"(
+    .extern .func elsewhere(); .extern .global .u32 theirs; .visible .global .u32 ours;
+    .weak .func inlined() { ret; } .func hidden() { ret; }
+    .visible .func clustered() { barrier.cluster.arrive; ret; }
+    .global .u64 table = clustered;)"),
+                                 70);
+  EXPECT_EQ(ptxas_errors("12.9", result.text, result.target, {"-c"}), "");
+  for (const char* name : {"elsewhere", "theirs", "ours", "inlined"}) {
+    EXPECT_THAT(result.text, HasSubstr(name));
+  }
+  EXPECT_THAT(result.text, Not(HasSubstr("hidden")));
+  std::vector<std::string> refused;
+  for (const Outcome& outcome : result.refused_symbols) refused.push_back(outcome.name);
+  EXPECT_THAT(refused, ElementsAre("clustered", "table"));
+}
+
+}  // namespace
+}  // namespace gpushim::ptx

@@ -1,0 +1,139 @@
+#include <gmock/gmock.h>
+
+#include <fstream>
+#include <random>
+
+#include "base/text.hpp"
+#include "support.hpp"
+
+namespace gpushim::ptx {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+// The instruction that the kernel is refused for, or nothing.
+std::string refused_for(int sm, std::string_view body) {
+  const auto refusal = lowered(cat(kHeader, kernel("k", body)), sm).kernels.at(0).refusal;
+  EXPECT_TRUE(!refusal || !refusal->reason.empty());
+  return refusal ? refusal->instruction : "";
+}
+
+TEST(PtxRefusal, NamesTheInstruction) {
+  for (const std::string_view opcode :
+       {"wgmma.fence.sync.aligned", "tcgen05.wait::ld.sync.aligned", "barrier.cluster.arrive",
+        "multimem.st.relaxed.sys.global.f32", "mapa.shared::cluster.u32", "ld.shared::cluster.u32",
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes",
+        "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32", "atom.exch.b128",
+        "mbarrier.arrive.expect_tx.shared.b64", "cvt.rs.f16x2.f32", "fma.rn.oob.f16"}) {
+    EXPECT_EQ(refused_for(89, cat(opcode, " %r0;")), opcode);
+  }
+  EXPECT_EQ(refused_for(89, "mov.u32 %r0, %cluster_ctaid.x;"), "%cluster_ctaid.x");
+  EXPECT_EQ(refused_for(90, "mov.u32 %r0, %cluster_ctaid.x;"), "");
+  EXPECT_EQ(refused_for(50, "atom.acquire.sys.add.u32 %r0, [%d0], 1;"), "atom.acquire.sys.add.u32");
+}
+
+TEST(PtxRefusal, WarpgroupProductsStayOnTheirOwnGpuAlone) {
+  const std::string text =
+      cat(".version 8.8 .target sm_90a\n", kernel("k", "wgmma.fence.sync.aligned;"));
+  EXPECT_FALSE(lowered(text, 90, {8, 0}).kernels[0].refusal);
+  EXPECT_TRUE(lowered(text, 100).kernels[0].refusal);
+}
+
+TEST(PtxRefusal, CoversDirectivesAndLargeParameters) {
+  const Lowered result = lowered(
+      cat(kHeader, ".entry a() .reqnctapercluster 2,1,1 { ret; }",
+          ".entry b(.param .b8 big[4097]) { ret; }", ".entry c(.param .b8 big[4096]) { ret; }"),
+      61);
+  EXPECT_EQ(result.kernels[0].refusal->instruction, ".reqnctapercluster");
+  EXPECT_THAT(result.kernels[1].refusal->reason, HasSubstr("4097 bytes"));
+  EXPECT_FALSE(result.kernels[2].refusal);
+}
+
+TEST(PtxRefusal, TakesNoOtherKernelOfThePartWithIt) {
+  SKIP_WITHOUT_PTXAS();
+  const std::string text =
+      cat(kHeader, ".global .u32 count; .func meet() { barrier.cluster.arrive; ret; }",
+          kernel("bad", "st.global.u32 [count], 1; call meet;"),
+          kernel("good", "st.global.u32 [count], 2;"));
+  const auto module = read_module(text);
+  const auto result = lower_part(*module, cut_into_parts(*module).all.at(0), {70, {8, 8}});
+  ASSERT_EQ(result->kernels.size(), 2);
+  EXPECT_EQ(result->kernels[0].refusal->instruction, "barrier.cluster.arrive");
+  EXPECT_FALSE(result->kernels[1].refusal);
+  EXPECT_THAT(result->text, Not(HasSubstr("bad")));
+  EXPECT_THAT(result->text, HasSubstr("good"));
+  EXPECT_EQ(ptxas_errors("12.9", result->text, result->target), "");
+}
+
+TEST(PtxRefusal, LocksAreRefusedBeforeVolta) {
+  for (const std::string_view lock : {
+           "spin: atom.cas.b32 %r0, [%d0], 0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra spin;",
+           "spin: atom.exch.b32 %r0, [%d0], 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra spin;",
+           // Constants and the address made anew each time, inside a loop over many locks.
+           "item: add.u64 %d0, %d0, 4; spin: mov.u32 %r0, 0; cvta.global.u64 %d1, %d0;"
+           "atom.cas.b32 %r0, [%d1], %r0, 1; setp.eq.u32 %p0, %r0, 0; @%p0 bra got;"
+           "nanosleep.u32 8; bra spin; got: @%p1 bra item;",
+       }) {
+    EXPECT_THAT(refused_for(61, lock), HasSubstr("atom.")) << lock;
+    EXPECT_EQ(refused_for(70, lock), "") << lock;
+  }
+}
+
+TEST(PtxRefusal, PollingAndLockFreeLoopsPass) {
+  for (const std::string_view loop : {
+           "poll: ld.acquire.gpu.u32 %r0, [%d0]; setp.eq.u32 %p0, %r0, 0; @%p0 bra poll;",
+           "poll: atom.cas.b32 %r0, [%d0], 1, 1; setp.ne.u32 %p0, %r0, 1; @%p0 bra poll;",
+           // An update, an update that reloads, and an insertion into a hash table.
+           "again: mov.u32 %r1, %r0; add.f32 %r2, %r1, %f0; atom.cas.b32 %r0, [%d0], %r1, %r2;"
+           "setp.ne.u32 %p0, %r0, %r1; @%p0 bra again;",
+           "again: ld.volatile.u32 %r1, [%d0]; atom.cas.b32 %r0, [%d0], %r1, 5;"
+           "setp.ne.u32 %p0, %r0, %r1; @%p0 bra again;",
+           "probe: add.u64 %d0, %d0, 4; atom.cas.b32 %r0, [%d0], -1, %r1;"
+           "setp.ne.u32 %p0, %r0, -1; @%p0 bra probe;",
+           // The first of many items to fail claims a flag.
+           "item: atom.cas.b32 %r0, [%d0], 0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra late;"
+           "st.u32 [%d1], %r1; late: add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 9; @%p0 bra item;",
+           // A loop whose end does not depend on the exchange.
+           "item: atom.cas.b32 %r0, [%d0], 0, 1; add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 9;"
+           "@%p0 bra item;",
+       }) {
+    EXPECT_EQ(refused_for(60, loop), "") << loop;
+  }
+}
+
+TEST(PtxRefusal, BlockingMbarrierWaitsAreRefusedBeforeVolta) {
+  const std::string test = "mbarrier.test_wait.b64 %p0, [%d0], %d1;";
+  const std::string wait = cat("{ wait: ", test, " @!%p0 bra wait; } { wait: ret; }");
+  EXPECT_EQ(refused_for(60, wait), "mbarrier.test_wait.b64");
+  EXPECT_EQ(refused_for(60, "mbarrier.try_wait.b64 %p0, [%d0], %d1;"), "mbarrier.try_wait.b64");
+  EXPECT_EQ(refused_for(70, wait), "");
+  EXPECT_EQ(refused_for(60, test), "");
+}
+
+TEST(PtxRefusal, MissingOperandsAreAReasonAndNoCrash) {
+  const Lowered result = lowered(cat(kHeader, kernel("k", "dp4a.s32.s32 %r0, %r1;")), 60);
+  EXPECT_EQ(result.kernels[0].refusal->reason, "it has too few operands");
+}
+
+TEST(PtxRefusal, DamagedInstructionsNeverCrashARule) {
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): repeatable on purpose.
+  std::ifstream file(GPUSHIM_SOURCE "/tests/ptx/forms.txt");
+  int refused = 0;
+  for (std::string line; std::getline(file, line);) {
+    if (line.empty() || line[0] == '#') continue;
+    const std::vector<std::string> forms = expand(line.substr(line.find_first_not_of("067 ")));
+    for (int trial = 0; trial < 40; ++trial) {
+      std::string form = forms[random() % forms.size()];
+      const std::size_t from = random() % form.size();
+      form.erase(from, form.find_first_of(trial % 2 == 0 ? ";" : ".,;", from + 1) - from);
+      const std::string text = cat(kHeader, kernel("k", form + ";"));
+      const auto module = read_module(text);
+      if (module) refused += lower_module(*module, {50, {6, 3}})->kernels.at(0).refusal.has_value();
+    }
+  }
+  EXPECT_GT(refused, 100);
+}
+
+}  // namespace
+}  // namespace gpushim::ptx
