@@ -77,24 +77,25 @@ CUresult attempt(const Entry& entry, void (*body)(void*), void* closure) try {
   return CUDA_ERROR_UNKNOWN;
 }
 
-// The newest ABI no newer than `version`; among equals, the per-thread one if it is wanted.
+// The newest ABI no newer than `version`. As in driver 595, a function that has a per-thread form
+// never answers a request for that with its legacy form.
 CUdriverProcAddressQueryResult look_up(const char* name, void** address, int version,
                                        cuuint64_t flags) {
   require(name != nullptr && flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM &&
           version <= settings().driver_number());
   note(cat("name=", name));
-  const bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+  const bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM &&
+                          std::ranges::any_of(entries(), [&](auto* one) {
+                            return one->per_thread && one->base == name;
+                          });
   auto result = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   const Entry* best = nullptr;
   for (const Entry* entry : entries()) {
-    if (entry->base != name || (entry->per_thread && !per_thread)) continue;
+    if (entry->base != name || entry->per_thread != per_thread) continue;
     if (entry->since == kNotSimulated || entry->since > settings().driver_number()) continue;
     result = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
     if (entry->since > version) continue;
-    if (best == nullptr ||
-        std::pair(entry->since, entry->per_thread) > std::pair(best->since, best->per_thread)) {
-      best = entry;
-    }
+    if (best == nullptr || entry->since > best->since) best = entry;
   }
   if (best == nullptr) return result;
   at(address) = reinterpret_cast<void*>(best->address);

@@ -1,0 +1,3 @@
+gpushim_unit_tests(simgpu_driver_tests simgpu_driver)
+gpushim_program_tests()
+gpushim_add_subfolders()

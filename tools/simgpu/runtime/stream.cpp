@@ -1,0 +1,98 @@
+// Streams, events, capture and graphs, whose handles are the driver's own.
+
+#include "simgpu/runtime/runtime.hpp"
+
+namespace simgpu::runtime {
+
+SIMGPU_TWINS(cudaStreamSynchronize, _ptsz, (cudaStream_t stream),
+             DRIVER(cuStreamSynchronize, 2000)(stream));
+SIMGPU_TWINS(cudaStreamQuery, _ptsz, (cudaStream_t stream), DRIVER(cuStreamQuery, 2000)(stream));
+SIMGPU_TWINS(cudaStreamWaitEvent, _ptsz, (cudaStream_t stream, cudaEvent_t event, unsigned flags),
+             DRIVER(cuStreamWaitEvent, 3020)(stream, event, flags));
+SIMGPU_TWINS(cudaEventRecord, _ptsz, (cudaEvent_t event, cudaStream_t stream),
+             DRIVER(cuEventRecord, 2000)(event, stream));
+SIMGPU_TWINS(cudaLaunchHostFunc, _ptsz, (cudaStream_t stream, cudaHostFn_t function, void* data),
+             DRIVER(cuLaunchHostFunc, 10000)(stream, function, data));
+SIMGPU_TWINS(cudaStreamBeginCapture, _ptsz, (cudaStream_t stream, cudaStreamCaptureMode mode),
+             DRIVER(cuStreamBeginCapture, 10010)(stream, static_cast<CUstreamCaptureMode>(mode)));
+SIMGPU_TWINS(cudaStreamEndCapture, _ptsz, (cudaStream_t stream, cudaGraph_t* out),
+             DRIVER(cuStreamEndCapture, 10000)(stream, out));
+SIMGPU_TWINS(cudaStreamIsCapturing, _ptsz, (cudaStream_t stream, cudaStreamCaptureStatus* out),
+             DRIVER(cuStreamIsCapturing, 10000)(stream,
+                                                reinterpret_cast<CUstreamCaptureStatus*>(out)));
+SIMGPU_TWINS(cudaGraphLaunch, _ptsz, (cudaGraphExec_t executable, cudaStream_t stream),
+             DRIVER(cuGraphLaunch, 10000)(executable, stream));
+
+extern "C" {
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* out, unsigned flags, int priority) {
+  return with_context([&] { DRIVER(cuStreamCreateWithPriority, 5050)(out, flags, priority); });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* out, unsigned flags) {
+  return with_context([&] { DRIVER(cuStreamCreate, 2000)(out, flags); });
+}
+
+cudaError_t cudaStreamCreate(cudaStream_t* out) { return cudaStreamCreateWithFlags(out, 0); }
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return with_context([&] { DRIVER(cuStreamDestroy, 4000)(stream); });
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  return with_driver([&] {
+    DRIVER(cuThreadExchangeStreamCaptureMode, 10010)(reinterpret_cast<CUstreamCaptureMode*>(mode));
+  });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* out, unsigned flags) {
+  return with_context([&] { DRIVER(cuEventCreate, 2000)(out, flags); });
+}
+
+cudaError_t cudaEventCreate(cudaEvent_t* out) { return cudaEventCreateWithFlags(out, 0); }
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return with_context([&] { DRIVER(cuEventDestroy, 4000)(event); });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return with_context([&] { DRIVER(cuEventSynchronize, 2000)(event); });
+}
+
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  return with_context([&] { DRIVER(cuEventQuery, 2000)(event); });
+}
+
+cudaError_t cudaEventElapsedTime(float* out, cudaEvent_t start, cudaEvent_t end) {
+  return with_context([&] { DRIVER(cuEventElapsedTime, 2000)(out, start, end); });
+}
+
+cudaError_t cudaGraphCreate(cudaGraph_t* out, unsigned flags) {
+  return with_context([&] { DRIVER(cuGraphCreate, 10000)(out, flags); });
+}
+
+cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {
+  return with_context([&] { DRIVER(cuGraphGetNodes, 10000)(graph, nodes, count); });
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* out, cudaGraph_t graph,
+                                          unsigned long long flags) {
+  return with_context([&] { DRIVER(cuGraphInstantiateWithFlags, 11040)(out, graph, flags); });
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* out, cudaGraph_t graph,
+                                 unsigned long long flags) {
+  return cudaGraphInstantiateWithFlags(out, graph, flags);
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  return with_context([&] { DRIVER(cuGraphDestroy, 10000)(graph); });
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  return with_context([&] { DRIVER(cuGraphExecDestroy, 10000)(executable); });
+}
+
+}  // extern "C"
+
+}  // namespace simgpu::runtime
