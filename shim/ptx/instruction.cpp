@@ -1,6 +1,7 @@
 #include "ptx/instruction.hpp"
 
 #include "base/text.hpp"
+#include "ptx/declaration.hpp"
 #include "ptx/words.hpp"
 
 namespace gpushim::ptx {
@@ -36,9 +37,11 @@ std::string offset_address(std::string_view address, int bytes) {
   if (bytes == 0 || !address.ends_with(']')) return std::string(address);
   address.remove_suffix(1);
   const std::size_t plus = address.rfind('+');
-  if (plus != std::string_view::npos && !address.substr(plus + 1).starts_with('0')) {
-    if (const auto offset = parse_number<int>(address.substr(plus + 1))) {
-      return cat(address.substr(0, plus + 1), std::int64_t{*offset} + bytes, ']');
+  if (plus != std::string_view::npos) {
+    const bool negative = address.substr(plus + 1).starts_with('-');
+    if (const auto size = parse_literal(address.substr(plus + 1 + negative))) {
+      const std::uint64_t moved = (negative ? -*size : *size) + bytes;
+      return cat(address.substr(0, plus + 1), static_cast<std::int64_t>(moved), ']');
     }
   }
   return cat(address, '+', bytes, ']');

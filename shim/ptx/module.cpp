@@ -13,16 +13,17 @@ namespace {
 using Fault = std::optional<Error>;
 
 bool stores_outside_stack(const Statement& statement) {
-  const std::string_view name = statement.name();
   const auto has = [&](std::string_view part) {
     return statement.opcode.find(part) != std::string_view::npos;
   };
-  if (name == "st") {
+  if (statement.is("st")) {
     // Debug builds reach their stack through the generic address in %SP.
-    return !has(".local") && !has(".param") && !statement.operands.starts_with("[%SP");
+    return !has(".local") && !has(".param") && !trim(statement.operands).starts_with("[%SP");
   }
-  if (name == "wmma") return has(".store");
-  return one_of(name, "atom|red|cp|sust|sured|stmatrix|multimem|tensormap|tcgen05|discard");
+  if (statement.is("wmma")) return has(".store");
+  const auto is_any = [&](auto... names) { return (statement.is(names) || ...); };
+  return is_any("atom", "red", "cp", "sust", "sured", "stmatrix", "multimem", "tensormap",
+                "tcgen05", "discard");
 }
 
 bool may_wait(const Statement& statement) {
@@ -253,9 +254,10 @@ class Reader {
 
   void note(SymbolId id, const Statement& statement) {
     Symbol& symbol = module_.symbols[id];
-    const bool is_call = statement.name() == "call";
+    const bool is_call = statement.is("call");
     bool names_function = false;
-    Scanner operands(statement.operands);
+    const bool may_refer = percent_names_ || may_hold_plain_name(statement.operands, text_);
+    Scanner operands(may_refer ? statement.operands : "");
     for (std::string_view token; !(token = operands.next()).empty();) {
       if (refer(id, token, is_call)) {
         names_function |= module_.symbols[symbol.references.back()].kind != Symbol::Kind::kVariable;
@@ -263,6 +265,7 @@ class Reader {
     }
     symbol.calls_indirectly |= is_call && !names_function;
     symbol.stores = symbol.stores || stores_outside_stack(statement);
+    symbol.has_state |= statement.is(".global");
     symbol.may_wait |= may_wait(statement);
   }
 

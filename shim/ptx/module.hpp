@@ -40,8 +40,9 @@ struct Symbol {
   bool defined = false;   // false if it is only declared, as .extern ones are
   bool managed = false;
   bool address_taken = false;     // a function or kernel that is named other than in a call
-  bool calls_indirectly = false;  // these three describe a function's own body
+  bool calls_indirectly = false;  // these four describe a function's own body
   bool stores = false;            // outside its stack
+  bool has_state = false;         // it declares a .global variable
   bool may_wait = false;          // it has an instruction that locks or barriers are made of
 
   std::string_view space;             // of a variable: "global", "const", "shared"

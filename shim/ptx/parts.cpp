@@ -39,6 +39,7 @@ Groups group(const Module& module, const std::vector<SymbolId>& members) {
   std::vector<SymbolId> unique = members;
   std::optional<SymbolId> pointers;
   for (const SymbolId id : live) {
+    if (module.symbols[id].has_state) unique.push_back(id);
     if (!deals_in_pointers(module.symbols[id])) continue;
     unique.push_back(id);
     groups.merge(id, pointers.value_or(id));

@@ -44,13 +44,31 @@ void Scanner::skip_string() {
 
 bool Scanner::skip_statement() {
   for (;;) {
-    at_ = std::find_if(at_, end_, [](char c) { return c == ';' || c == '/' || c == '"'; });
     if (at_ == end_) return false;
+    const Block block(at_, end_);
+    const unsigned stops = block.equal_to(';') | block.equal_to('/') | block.equal_to('"');
+    if (stops == 0) {
+      at_ += std::min<std::ptrdiff_t>(Block::kSize, end_ - at_);
+      continue;
+    }
+    at_ += std::countr_zero(stops);
     if (*at_ == '/' && skip_comment()) continue;
     const char found = *at_++;
     if (found == ';') return true;
     if (found == '"') skip_string();
   }
+}
+
+bool may_hold_plain_name(std::string_view part, std::string_view text) {
+  unsigned carried = 0;  // whether the block before ended inside a word
+  for (std::size_t at = 0; at < part.size(); at += Block::kSize) {
+    const Block block(part.begin() + at, text.end());
+    const unsigned words = block.word_characters();
+    const unsigned starts = block.letters() & ~(words << 1 | carried);
+    if (starts != 0) return at + std::countr_zero(starts) < part.size();
+    carried = words >> (Block::kSize - 1);
+  }
+  return false;
 }
 
 Statement next_statement(Scanner& scanner) {

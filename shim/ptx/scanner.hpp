@@ -1,8 +1,11 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <string_view>
+
+#include "ptx/block.hpp"
 
 namespace gpushim::ptx {
 
@@ -22,7 +25,7 @@ class Scanner {
       return {start, at_};
     }
     for (;;) {
-      while (at_ != end_ && is_word(*at_)) ++at_;
+      skip_word();
       if (end_ - at_ < 2 || at_[0] != ':' || at_[1] != ':') return {start, at_};
       at_ += 2;
     }
@@ -70,12 +73,24 @@ class Scanner {
     } while (at_ != end_ && kind(*at_) == kComment && skip_comment());
   }
 
+  void skip_word() {
+    while (end_ - at_ >= Block::kSize) {
+      const int length = std::countr_one(Block(at_, end_).word_characters());
+      at_ += length;
+      if (length < Block::kSize) return;
+    }
+    while (at_ != end_ && is_word(*at_)) ++at_;
+  }
+
   bool skip_comment();
   void skip_string();
 
   const char* at_;
   const char* end_;
 };
+
+// Whether `part` of `text` may hold a name that does not start with %. Most operands hold none.
+bool may_hold_plain_name(std::string_view part, std::string_view text);
 
 // One statement of a function's body. All views point into the scanned text.
 struct Statement {
@@ -93,6 +108,12 @@ struct Statement {
     std::size_t length = opcode.starts_with('.') ? 1 : 0;
     while (length < opcode.size() && opcode[length] > '.') ++length;
     return opcode.substr(0, length);
+  }
+
+  // name() == wanted, but quicker.
+  bool is(std::string_view wanted) const {
+    return opcode.starts_with(wanted) &&
+           (opcode.size() == wanted.size() || opcode[wanted.size()] <= '.');
   }
 };
 

@@ -130,6 +130,15 @@ TEST(PtxLower, ReportsGriddepcontrolOnlyWhereItWasRemoved) {
   EXPECT_FALSE(lowered(text, 90).kernels[0].griddepcontrol_removed);
 }
 
+TEST(PtxLower, ReportsSlowEmulationThroughCalls) {
+  const std::string text =
+      cat(kHeader, ".func f(.reg .b32 x) { match.any.sync.b32 x, x, -1; ret; }",
+          kernel("slow", "call f, (1); mbarrier.arrive.b64 _, [%d0];"), kernel("plain", ""));
+  EXPECT_THAT(lowered(text, 60).kernels[0].slow, ElementsAre("match.any", "mbarrier"));
+  EXPECT_THAT(lowered(text, 70).kernels[0].slow, ElementsAre("mbarrier"));
+  EXPECT_THAT(lowered(text, 60).kernels[1].slow, ElementsAre());
+}
+
 TEST(PtxLower, AWholeModuleKeepsWhatALinkerMayWant) {
   SKIP_WITHOUT_PTXAS();
   const Lowered result = lowered(cat(kHeader, R"(

@@ -59,6 +59,12 @@ TEST(PtxParts, AVariableTiesThroughFunctionsAndInitialValues) {
               ElementsAre("a b v p"));
 }
 
+TEST(PtxParts, AFunctionWithAVariableOfItsOwnIsNotCopied) {
+  EXPECT_THAT(parts_of(".func f { .global .u32 calls; red.global.add.u32 [calls], 1; ret; }" +
+                       kernel("a", "call f;") + kernel("b", "call f;")),
+              ElementsAre("a b"));
+}
+
 TEST(PtxParts, FunctionPointersTieTheirMakersToIndirectCallers) {
   EXPECT_THAT(parts_of(".func f { ret; }" + naming("maker", "f") + kernel("plain", "") +
                        kernel("caller", "proto: .callprototype _ (); call %d0, proto;")),

@@ -91,18 +91,27 @@ void select_among_three(const Instruction& in, Emitter& out) {
            {{"take", in.has("abs") ? "abs.f32" : "mov.f32"}, {"select", in.without("abs").opcode}});
 }
 
+// Works on bits, because a conversion would lose the sign of a NaN, which counts here.
 void select_by_magnitude(const Instruction& in, Emitter& out) {
+  const bool wide = in.has("f32");
   out.emit(R"(
-    mov.f32 #r_a, $1;
-    mov.f32 #r_b, $2;
-    xor.b32 #r_sign, #r_a, #r_b;
-    abs.f32 #r_a, #r_a;
-    abs.f32 #r_b, #r_b;
-    $select #r_size, #r_a, #r_b;
-    copysign.f32 #r_signed, #r_sign, #r_size;
-    setp.nan.f32 #p_nan, #r_size, #r_size;
-    selp.f32 $0, #r_size, #r_signed, #p_nan;)",
-           {{"select", in.without("xorsign|abs").opcode}});
+    mov.$move ${x}a, $1;
+    mov.$move ${x}b, $2;
+    xor.b$bits ${x}sign, ${x}a, ${x}b;
+    and.b$bits ${x}sign, ${x}sign, $sign_bit;
+    and.b$bits ${x}a, ${x}a, $size_bits;
+    and.b$bits ${x}b, ${x}b, $size_bits;
+    $select ${x}size, ${x}a, ${x}b;
+    or.b$bits ${x}signed, ${x}size, ${x}sign;
+    setp.nan.$type #p_nan, ${x}size, ${x}size;
+    selp.b$bits $0, ${x}size, ${x}signed, #p_nan;)",
+           {{"select", in.without("xorsign|abs").opcode},
+            {"type", in.type()},
+            {"move", wide ? "f32" : "b16"},
+            {"x", wide ? "#r_" : "#h_"},
+            {"bits", wide ? 32 : 16},
+            {"sign_bit", wide ? "0x80000000" : "0x8000"},
+            {"size_bits", wide ? "0x7fffffff" : "0x7fff"}});
 }
 
 void select_or_nan(const Instruction& in, Emitter& out) {
@@ -146,11 +155,10 @@ constexpr Rule kRules[] = {
     {"abs f16|f16x2", {53, {6, 5}}, change_sign_bit},
 
     {"min|max f16x2|bf16x2 xorsign", {86, {7, 2}}, split_pair},
-    {"min|max f16|bf16 xorsign", {86, {7, 2}}, compute_in_f32},
+    {"min|max f16|bf16|f32 xorsign", {86, {7, 2}}, select_by_magnitude},
     {"min|max f16x2|bf16x2", {80, {7, 0}}, split_pair},
     {"min|max f16|bf16", {80, {7, 0}}, compute_in_f32},
     {"min|max f32 =4", {100, {8, 8}}, select_among_three},
-    {"min|max f32 xorsign", {86, {7, 2}}, select_by_magnitude},
     {"min|max f32 NaN", {80, {7, 0}}, select_or_nan},
 
     {"tanh|ex2 bf16x2", {90, {7, 8}}, split_pair},

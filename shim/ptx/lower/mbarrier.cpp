@@ -18,6 +18,7 @@ void initialise(const Instruction& in, Emitter& out) {
 }
 
 void arrive(const Instruction& in, Emitter& out) {
+  out.note_slow("mbarrier");
   const std::string count = in.operands.size() > 2 ? in.operands[2] : "1";
   out.emit(R"(
     membar.cta;

@@ -16,6 +16,7 @@ constexpr std::uint64_t kLargestBlock = 32764;
 
 void address_in_parameter_copy(const Instruction& /*in*/, Emitter& out) {
   out.note_parameters_copied();
+  out.note_slow("cvta.param");
   out.emit(R"(
     mov.u64 #d_address, $1;
     add.u64 $0, #d_address, %gpushim_to_copy;)");

@@ -69,6 +69,7 @@ void compare_with_leader(const Instruction& in, Emitter& out, std::string_view l
 
 // One round for each distinct value.
 void match_any(const Instruction& in, Emitter& out) {
+  out.note_slow("match.any");
   find_live_members(out, out.operand(2));
   out.emit("mov.b32 #r_left, #r_live; mov.b32 $0, 0;\n#L_next:");
   compare_with_leader(in, out, "#r_left");
