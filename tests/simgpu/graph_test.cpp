@@ -98,7 +98,9 @@ TEST_F(Graphs, AForkedStreamMustBeJoined) {
     ASSERT_OK(cuStreamWaitEvent(other, event, 0));
     ASSERT_OK(cuMemsetD32Async(values, 0, 4, other));
     ASSERT_OK(cuEventRecord(event, other));
-    if (join) ASSERT_OK(cuStreamWaitEvent(stream, event, 0));
+    if (join) {
+      ASSERT_OK(cuStreamWaitEvent(stream, event, 0));
+    }
     EXPECT_EQ(end(), join ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
   }
 }

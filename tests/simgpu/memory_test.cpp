@@ -34,7 +34,7 @@ TEST_F(Driver, MoreThanTheDevicesMemoryCannotBeAllocated) {
 
 TEST_F(Driver, AKernelReachesHostMemoryOnceItIsRegistered) {
   Values host{5, 6, 7, 8};
-  CUmemorytype type{};
+  CUmemorytype type = CU_MEMORYTYPE_DEVICE;
   const auto ask = [&] {
     return cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                  reinterpret_cast<CUdeviceptr>(&host[1]));

@@ -59,6 +59,13 @@ def test_a_per_thread_build_reaches_the_per_thread_entries(tmp_path):
     assert simulate(f"--gpu sm_86 --log {tmp_path}/log", program).stdout == TOUR_OUTPUT
     assert {"cuLaunchKernel_ptsz", "cuMemcpyDtoH_v2_ptds"} <= calls(tmp_path / "log")
     assert "cuLaunchKernel" not in calls(tmp_path / "log")
+    extended = "cuLaunchKernelEx_ptsz 0 kernel=_Z3addIiEvPT_S0_ attributes=8"
+    assert extended in (tmp_path / "log").read_text().splitlines()
+
+
+def test_the_oldest_supported_driver_gets_as_far_as_judging_the_image():
+    program = nvcc.program(RELOCATABLE, *nvcc.ptx_for(80), "-rdc=true", "-no-compress")
+    assert simulate("--driver 12.0", program).stdout.startswith("222 ")
 
 
 @pytest.mark.parametrize("release", ["12", "13"])

@@ -42,7 +42,8 @@ int main() {
   std::printf("too many threads %d\n", cudaPeekAtLastError());
   cudaGetLastError();
   check(cudaFuncSetAttribute(add<int>, cudaFuncAttributeMaxDynamicSharedMemorySize, kLarge));
-  const cudaLaunchConfig_t config{1, 4, kLarge};
+  cudaLaunchAttribute priority{cudaLaunchAttributePriority};
+  const cudaLaunchConfig_t config{1, 4, kLarge, nullptr, &priority, 1};
   check(cudaLaunchKernelEx(&config, add<int>, values, 1));
   show("extended", values);
 

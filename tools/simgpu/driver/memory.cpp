@@ -182,7 +182,7 @@ void store_attribute(void* out, CUpointer_attribute attribute, CUdeviceptr addre
     case CU_POINTER_ATTRIBUTE_CONTEXT:
       return store(allocation.context);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-      return store(allocation.on_host() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
+      return store(unsigned{allocation.on_host() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE});
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
       return store(address);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:

@@ -15,8 +15,8 @@ std::string_view text_at(std::string_view bytes, std::uint64_t offset);
 
 template <typename T>
 T read(std::string_view bytes, std::uint64_t offset = 0) {
-  T value;
-  std::memcpy(&value, slice(bytes, offset, sizeof value).data(), sizeof value);
+  T value{};
+  slice(bytes, offset, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

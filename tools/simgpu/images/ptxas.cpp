@@ -104,6 +104,7 @@ std::string run_cached(const Arguments& command, const std::string& input) {
   if (entry.starts_with(digest(result))) return result;
 
   result = run(command, input);
+  if (result.empty()) return result;  // a full disk, perhaps, and not a verdict to keep
   fs::create_directories(folder, ignored);
   const std::string draft = cat(path, '.', getpid());
   if (write_file(draft, cat(digest(result), '\n', result))) fs::rename(draft, path, ignored);

@@ -54,7 +54,7 @@ Unit accept_ptx(const std::string& ptx, const Gpu& gpu, Linkage linkage) {
   const PtxHeader header = read_ptx_header(ptx);
   const Version newest = *newest_ptx(settings().driver);
   if (header.version > newest) {
-    const auto line = 1 + std::count(ptx.data(), header.version_text.data(), '\n');
+    const auto line = 1 + std::count(ptx.data(), &header.version_text.front(), '\n');
     fail(settings().driver >= kFirstWithError222 ? CUDA_ERROR_UNSUPPORTED_PTX_VERSION
                                                  : CUDA_ERROR_INVALID_PTX,
          cat("ptxas application ptx input, line ", line, "; fatal   : Unsupported .version ",

@@ -121,7 +121,7 @@ SIMGPU_TWINS(cudaLaunchKernel, _ptsz,
               cudaStream_t stream),
              launch(entry, grid, block, args, shared, stream));
 SIMGPU_TWINS(__cudaLaunchKernel, _ptsz,
-             (cudaKernel_t kernel, dim3 grid, dim3 block, void** args, size_t shared,
+             (CUkernel kernel, dim3 grid, dim3 block, void** args, size_t shared,
               cudaStream_t stream),
              launch(kernel, grid, block, args, shared, stream));
 SIMGPU_TWINS(cudaLaunchCooperativeKernel, _ptsz,
@@ -152,7 +152,7 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared, 
   return cudaSuccess;
 }
 
-cudaError_t cudaGetKernel(cudaKernel_t* out, const void* entry) {
+cudaError_t cudaGetKernel(CUkernel* out, const void* entry) {
   return with_context([&] { at(out) = kernel_of(entry); });
 }
 

@@ -60,7 +60,7 @@ void* within(const void* variable, size_t offset, size_t size) {
 
 cudaPointerAttributes attributes_of(const void* pointer) {
   cudaPointerAttributes result{};
-  CUmemorytype type{};
+  unsigned type = 0;
   int managed = 0;
   CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
                                  CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,

@@ -150,7 +150,7 @@ Symbol symbol_of(const void* host_variable) {
 }
 
 void load_if_eager() {
-  CUmoduleLoadingMode mode{};
+  CUmoduleLoadingMode mode = CU_MODULE_LAZY_LOADING;
   DRIVER(cuModuleGetLoadingMode, 11070)(&mode);
   if (mode != CU_MODULE_EAGER_LOADING) return;
   const std::lock_guard guard(registry().lock);
@@ -212,7 +212,7 @@ char __cudaInitModule(void** handle) {
 
 // Called once for each launch site, which ignores the result. Where there is no CUkernel, the
 // handle is the host stub, so that the launch finds the function or reports the error.
-cudaError_t __cudaGetKernel(cudaKernel_t* out, const void* entry) {
+cudaError_t __cudaGetKernel(CUkernel* out, const void* entry) {
   return quietly([&] {
     *out = as_kernel(entry);
     activate();
