@@ -8,3 +8,13 @@ gpushim_unit_tests(interp_tests interp_test_device cuda_headers)
 add_executable(unknown_instructions unknown_instructions.cpp)
 target_link_libraries(unknown_instructions PRIVATE interp_test_device)
 target_compile_options(unknown_instructions PRIVATE -O0)
+
+# compiled_test.cpp runs what nvcc makes of kernels.cu, with and without optimisation.
+if(GPUSHIM_NVCC)
+  foreach(flag O3 G)
+    add_custom_command(OUTPUT kernels-${flag}.ptx DEPENDS kernels.cu
+      COMMAND "${GPUSHIM_NVCC}" -std=c++17 -arch=sm_90 -ptx -${flag} -o kernels-${flag}.ptx
+              "${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu")
+    target_sources(interp_tests PRIVATE kernels-${flag}.ptx)
+  endforeach()
+endif()

@@ -1,11 +1,12 @@
 #include "interp/device.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace simgpu::interp::test {
 namespace {
 
-std::optional<Fault> launch(const Job& job, Words& data) {
+std::vector<std::string> units_of(const Job& job) {
   std::vector<std::string> units = job.other_units;
   units.insert(units.begin(), module_of(cat(job.before, R"(
 .visible .entry k(.param .u64 pointer) {
@@ -14,15 +15,22 @@ std::optional<Fault> launch(const Job& job, Words& data) {
   mad.lo.u32 thread, r62, r63, tid; mad.wide.u32 own, thread, 4, data;
 )",
                                             job.body, "\n}\n")));
+  return units;
+}
+
+std::optional<Fault> launch(const std::vector<std::string>& units, const std::string& name,
+                            const Job& job, Words& data) {
   HostMemory memory;
   auto program = Program::load(units, job.sm, memory);
   if (!program) throw std::runtime_error(program.error().message);
   const u64 address = memory.allocate(data.size() * 4, 256);
   std::memcpy(reinterpret_cast<void*>(address), data.data(), data.size() * 4);
-  auto fault = (*program)->run(0, {{job.blocks, 1, 1},
-                                   {job.threads, 1, 1},
-                                   job.dynamic_shared_bytes,
-                                   std::as_bytes(std::span(&address, 1))});
+  const auto kernels = (*program)->kernels();
+  auto fault = (*program)->run(std::ranges::find(kernels, name, &Kernel::name) - kernels.begin(),
+                               {{job.blocks, 1, 1},
+                                {job.threads, 1, 1},
+                                job.dynamic_shared_bytes,
+                                std::as_bytes(std::span(&address, 1))});
   std::memcpy(data.data(), reinterpret_cast<void*>(address), data.size() * 4);
   return fault;
 }
@@ -57,12 +65,20 @@ std::string module_of(const std::string& text) {
 }
 
 Words run(const Job& job, Words data) {
-  if (const auto fault = launch(job, data)) throw std::runtime_error(fault->message);
+  if (const auto fault = launch(units_of(job), "k", job, data))
+    throw std::runtime_error(fault->message);
+  return data;
+}
+
+Words run_kernel(const std::string& ptx, const std::string& name, unsigned threads, unsigned blocks,
+                 Words data) {
+  if (const auto fault = launch({ptx}, name, {.threads = threads, .blocks = blocks}, data))
+    throw std::runtime_error(fault->message);
   return data;
 }
 
 Fault fault_of(const Job& job, Words data) {
-  if (const auto fault = launch(job, data)) return *fault;
+  if (const auto fault = launch(units_of(job), "k", job, data)) return *fault;
   throw std::runtime_error("no fault in: " + job.body);
 }
 

@@ -61,4 +61,12 @@ std::byte* Warp::access(Space space, u64 address, u64 size, Access kind, unsigne
                      bytes ? " is misaligned" : " is out of range"));
 }
 
+std::byte* Warp::access_shared(Space space, u64 address, u64 size, unsigned lane) {
+  if (space == Space::kGeneric && space_of(address) != Space::kShared) {
+    fault(Fault::Kind::kIllegalAddress, lane,
+          gpushim::cat("generic address ", gpushim::hex(address), " is not in shared memory"));
+  }
+  return access(space, address, size, Access::kRead, lane);
+}
+
 }  // namespace simgpu::interp

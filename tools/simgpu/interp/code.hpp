@@ -25,6 +25,8 @@ struct Address {
   Operand base;
   u64 offset = 0;
   u64 mask = ~u64{0};  // of the base register's width
+
+  u64 at(u64 base_value) const { return (base_value + offset) & mask; }
 };
 
 // An instruction that lanes carry out together, perhaps from different places in the code.

@@ -1,7 +1,6 @@
 #include "interp/decoder.hpp"
 
 #include <algorithm>
-#include <cfenv>
 
 #include "base/text.hpp"
 #include "interp/ops/rules.hpp"
@@ -231,11 +230,9 @@ void Decoder::emit_nothing() {
 
 void Decoder::use_host_rounding(Rounding rounding) {
   if (rounding == Rounding::kNearestEven) return;
-  constexpr int kModes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
-  emit([mode = kModes[static_cast<int>(rounding)], run = std::move(instruction_.run)](Warp& warp) {
-    std::fesetround(mode);
+  emit([rounding, run = std::move(instruction_.run)](Warp& warp) {
+    const HostRounding mode(rounding);
     run(warp);
-    std::fesetround(FE_TONEAREST);
   });
 }
 

@@ -56,7 +56,7 @@ class Decoder {
   void emit_nothing();
   // The instruction `d, a, ...`, with a source of each type, where d = function(a, ...).
   template <typename Function, typename... Types>
-  void compute(Function function, const Types&... types) {
+  void compute(const Function& function, const Types&... types) {
     const Operand result = destination();
     const std::array<Operand, sizeof...(types)> inputs{source(types)...};
     compute_from(function, result, inputs, std::index_sequence_for<Types...>{});
@@ -67,7 +67,7 @@ class Decoder {
 
  private:
   template <typename Function, std::size_t... kIndex>
-  void compute_from(Function function, Operand result,
+  void compute_from(const Function& function, Operand result,
                     std::array<Operand, sizeof...(kIndex)> inputs, std::index_sequence<kIndex...>) {
     check((!inputs[kIndex].negated && ...), "an operand cannot be negated here");
     emit([=](Warp& warp) {

@@ -1,6 +1,7 @@
 #include "interp/floats.hpp"
 
 #include <algorithm>
+#include <cfenv>
 #include <cmath>
 #include <limits>
 
@@ -53,6 +54,18 @@ double power_of_two(int exponent) {
 }
 
 }  // namespace
+
+HostRounding::HostRounding(Rounding rounding) {
+  constexpr int kModes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
+  std::fesetround(kModes[static_cast<int>(rounding)]);
+}
+
+HostRounding::~HostRounding() { std::fesetround(FE_TONEAREST); }
+
+double decode_scale(u64 bits) {
+  return bits == 0xff ? std::numeric_limits<double>::quiet_NaN()
+                      : power_of_two(static_cast<int>(bits) - kF32.bias());
+}
 
 double decode(u64 bits, const Format& format) {
   if (&format == &kF64) return as_f64(bits);

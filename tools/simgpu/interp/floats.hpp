@@ -8,6 +8,15 @@ namespace simgpu::interp {
 // The first four are in the order of the modifiers .rn .rz .rm .rp.
 enum class Rounding { kNearestEven, kZero, kDown, kUp, kNearestAway };
 
+// Makes the host's arithmetic round in one of the first four ways while it lives.
+class HostRounding {
+ public:
+  explicit HostRounding(Rounding rounding);
+  HostRounding(const HostRounding&) = delete;
+  HostRounding& operator=(const HostRounding&) = delete;
+  ~HostRounding();
+};
+
 struct Format {
   enum class Specials { kInfinityAndNan, kNanOnly, kNone };
   unsigned exponent_bits;
@@ -54,6 +63,8 @@ inline u64 bits_of(float value) {
 inline u64 bits_of(double value) { return std::bit_cast<u64>(value); }
 
 double decode(u64 bits, const Format& format);
+// ue8m0 is the exponent field of a single: 2^-127 to 2^127, and NaN.
+double decode_scale(u64 bits);
 // Rounds once. A format without infinity saturates.
 u64 encode(double value, const Format& format, Rounding rounding = Rounding::kNearestEven);
 u64 encode_integer(i128 value, const Format& format, Rounding rounding);

@@ -39,7 +39,7 @@ struct Mbarrier {
   i64 transactions = 0;
   u64 phase = 0;
   // Asynchronous work that signals this barrier. It is done when a thread tests the barrier.
-  std::vector<std::function<void(Warp&)>> deferred;
+  std::vector<std::function<void(Warp&, unsigned lane)>> deferred;
 };
 
 struct Block {

@@ -32,7 +32,7 @@ void Warp::start(const Code& kernel) {
   carry = static_cast<Mask>(kPoison);
   for (const unsigned lane : LanesOf{threads_}) {
     stacks[lane].clear();
-    copies[lane].pending.clear();
+    copies[lane] = bulk_copies[lane] = {};
   }
   frames_.resize(1);
   frames_.front().lanes = threads_;
@@ -124,6 +124,8 @@ void Warp::jump(Mask lanes, u32 target) {
 void Warp::exit(Mask lanes) {
   running_ &= ~lanes;
   alive_ &= ~lanes;
+  for (const unsigned lane : LanesOf{lanes})
+    bulk_copies[lane].complete(bulk_copies[lane].started());
   grid.note_progress();
   for (std::size_t i = 0; i < waiters_.size();) i = try_meeting(waiters_[i]) ? 0 : i + 1;
   if (alive_ != 0) return;

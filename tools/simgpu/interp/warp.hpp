@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "interp/async_copies.hpp"
 #include "interp/code.hpp"
 #include "interp/program.hpp"
 
@@ -56,27 +57,17 @@ struct Team {
   Mask lanes = 0;
   std::array<Frame*, kWarpSize> frames;
   std::array<const Collective*, kWarpSize> sites;
+  unsigned lane_swizzle = 0;  // in() and out() reach the lane whose number differs in these bits
 
   u64 in(unsigned operand, unsigned lane) const {
+    lane ^= lane_swizzle;
     const Operand& source = sites[lane]->operands[operand];
     return frames[lane]->in(source)[lane] ^ source.negated;
   }
   u64& out(unsigned operand, unsigned lane) const {
+    lane ^= lane_swizzle;
     return frames[lane]->registers[sites[lane]->operands[operand].slot][lane];
   }
-};
-
-// Copies that a thread has started with cp.async. They reach memory when it waits for them.
-struct AsyncCopies {
-  struct Copy {
-    std::byte* destination;
-    std::vector<std::byte> bytes;
-    u64 group;
-    u64 serial;
-  };
-  std::vector<Copy> pending;
-  u64 groups = 0;
-  u64 started = 0;
 };
 
 class Warp {
@@ -115,13 +106,15 @@ class Warp {
 
   // Memory (addressing.cpp). An access must be aligned to `alignment`, or else to its size.
   u64 address(const Address& operand, unsigned lane) const {
-    return (in(operand.base)[lane] + operand.offset) & operand.mask;
+    return operand.at(in(operand.base)[lane]);
   }
   std::byte* access(Space space, u64 address, u64 size, Access kind, unsigned lane,
                     u64 alignment = 0);
   std::byte* access(const Address& operand, u64 size, Access kind, unsigned lane) {
     return access(operand.space, address(operand, lane), size, kind, lane);
   }
+  // For instructions whose generic addresses must point into shared memory.
+  std::byte* access_shared(Space space, u64 address, u64 size, unsigned lane);
   // Reading the same value from the same place again and again is how a waiting thread is known.
   void note_poll(const void* place, u64 value);
   void note_change();

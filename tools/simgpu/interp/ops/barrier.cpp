@@ -41,6 +41,7 @@ void arrive(Warp& warp, const Team& team, Action action, unsigned reduction) {
 }
 
 void barrier(Decoder& d) {
+  d.check(!d.has("cluster"), "clusters are not simulated");
   d.take("cta");
   if (d.opcode() == "barrier") d.take("aligned");
   const auto action = static_cast<Action>(d.require("sync arrive red"));

@@ -138,15 +138,12 @@ void convert(Decoder& d) {
   integer_to_integer(d, to, from);
 }
 
-// ue8m0 is the exponent field of a single: 2^-127 to 2^127, and NaN.
 void convert_scale(Decoder& d) {
   d.require("ue8m0x2");
   if (d.take("rn")) {
     d.require("bf16x2");
-    return emit_pair(d, 16, {Type::Kind::kBits, 8, 2}, [](u64 scale) {
-      return scale == 0xff ? kBf16.nan()
-                           : encode(std::ldexp(1.0, static_cast<int>(scale) - 127), kBf16);
-    });
+    return emit_pair(d, 16, {Type::Kind::kBits, 8, 2},
+                     [](u64 scale) { return encode(decode_scale(scale), kBf16); });
   }
   const bool up = d.require("rz rp");
   const int highest = d.take("satfinite") ? 0xfe : 0xff;

@@ -11,9 +11,11 @@ using Index = std::unordered_map<std::string_view, std::vector<const Rule*>>;
 
 Index make_index() {
   Index index;
-  for (const Rules family : {atomic_rules(), barrier_rules(), bit_rules(), compare_rules(),
-                             control_rules(), convert_rules(), float_rules(), integer_rules(),
-                             memory_rules(), move_rules(), warp_rules()}) {
+  for (const Rules family :
+       {async_copy_rules(), atomic_rules(), barrier_rules(), bit_rules(), compare_rules(),
+        control_rules(), convert_rules(), float_rules(), integer_rules(), matrix_move_rules(),
+        mbarrier_rules(), memory_rules(), mma_rules(), move_rules(), video_rules(), warp_rules(),
+        wmma_rules()}) {
     for (const Rule& rule : family) {
       for (const std::string_view opcode : gpushim::split(rule.opcodes, ' ')) {
         auto& rules = index[opcode];

@@ -207,7 +207,8 @@ Declaration parse_declarator(Lexer& lexer, Declaration result) {
 u64 Literal::as(const Type& type) const {
   if (kind == Kind::kInteger) {
     if (type.kind == Type::Kind::kPredicate) return bits != 0;
-    if (!type.is_float()) return bits;
+    // Packed and narrow formats live in registers of plain bits.
+    if (type != kSingle && type.format != &kF64) return bits;
     throw BadPtx{"an integer stands where a floating-point number belongs"};
   }
   const Format* own = kind == Kind::kFloat32 ? &kF32 : &kF64;
