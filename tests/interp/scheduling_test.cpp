@@ -36,6 +36,17 @@ TEST(Divergence, LanesThatContinueEarlyWaitForTheNextIteration) {
               Each(kAll));
 }
 
+TEST(Divergence, ALoopMayCloseByFallingThrough) {
+  EXPECT_THAT(run({R"(mov.u32 r1, 0; mov.u32 r2, -1; bra head;
+    odd: add.u32 r3, r1, 1;
+    head: activemask.b32 r0; and.b32 r2, r2, r0; add.u32 r1, r1, 1; setp.eq.u32 p1, r1, 9; @p1 bra done;
+    setp.lt.u32 p0, tid, r1; @p0 bra odd; add.u32 r3, r1, 2; bra head;
+    done: st.u32 [own], r2;)",
+                   32},
+                  Words(32)),
+              Each(kAll));
+}
+
 TEST(Divergence, IndexedBranchesSendEachLaneToItsTarget) {
   EXPECT_EQ(run({R"(targets: .branchtargets a, b, c; brx.idx tid, targets;
     c: st.u32 [own], 30; ret; a: st.u32 [own], 10; ret; b: st.u32 [own], 20;)",
@@ -147,10 +158,10 @@ TEST(Waiting, BlocksCanWaitForLaterBlocks) {
 }
 
 TEST(Waiting, ADeadlockIsAHang) {
-  for (const char* body :
-       {"setp.lt.u32 p0, tid, 32; selp.u32 r0, 1, 2, p0; bar.sync r0;",
-        "setp.eq.u32 p0, tid, 0; @p0 bar.warp.sync 3; bar.sync 0;",
-        "spin: ld.volatile.u32 r0, [data]; setp.eq.u32 p0, r0, 0; @p0 bra spin;"}) {
+  for (const char* body : {"setp.lt.u32 p0, tid, 32; selp.u32 r0, 1, 2, p0; bar.sync r0;",
+                           "setp.eq.u32 p0, tid, 0; @p0 bar.warp.sync 3; bar.sync 0;",
+                           "spin: st.u32 [data+4], 1; ld.volatile.u32 r0, [data]; setp.eq.u32 p0, "
+                           "r0, 0; @p0 bra spin;"}) {
     EXPECT_EQ(fault_of({body, 64}).kind, Fault::Kind::kHang) << body;
   }
 }

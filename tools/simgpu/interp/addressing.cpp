@@ -44,6 +44,7 @@ std::byte* Warp::access(Space space, u64 address, u64 size, Access kind, unsigne
   } else if (space == Space::kShared) {
     // Compilers leave rubbish in the high half of a 64-bit shared address, and GPUs ignore it.
     bytes = within(block.shared, kSharedBase, static_cast<u32>(address), size);
+    if (!bytes) bytes = within(block.reserved_shared, kReservedSharedBase, address, size);
   } else if (space == Space::kConst) {
     if (grid.image.is_constant(address)) bytes = global(address, size, kind);
   } else if (space == Space::kLocal || address < kParamBase) {

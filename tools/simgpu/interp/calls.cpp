@@ -46,7 +46,7 @@ void Warp::enter(Frame& frame, const Code& code) {
     }
   }
   frame_ = current;
-  make_ready(&frame, 0, frame.lanes);
+  make_ready({&frame, 0, frame.lanes, code.instructions[0].rank});
 }
 
 void Warp::read(const Frame& frame, const Place& place, unsigned lane, void* bytes) {
@@ -105,7 +105,7 @@ void Warp::return_from_call() {
   for (const unsigned lane : lanes()) stacks[lane].resize(frame.stack_before[lane]);
   running_ &= ~active_;
   frame.lanes &= ~active_;
-  make_ready(frame.caller, frame.return_to, active_);
+  make_ready(step(frame.caller, frame.return_to - 1, frame.return_to, active_));
   if (frame.lanes == 0) frames_.remove_if([&](const Frame& other) { return &other == &frame; });
 }
 

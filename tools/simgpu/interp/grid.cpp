@@ -84,6 +84,7 @@ void Block::start(u64 number) {
            static_cast<unsigned>(number / size[0] % size[1]),
            static_cast<unsigned>(number / size[0] / size[1])};
   shared.clear();
+  reserved_shared.clear();
   resize_with_poison(shared, grid.layout.dynamic_shared_offset + grid.launch.dynamic_shared_bytes);
   barriers = {};
   mbarriers.clear();

@@ -42,6 +42,9 @@ struct Mbarrier {
   std::vector<std::function<void(Warp&, unsigned lane)>> deferred;
 };
 
+constexpr u64 kReservedSharedBase = 0x100;
+constexpr u64 kReservedSharedBytes = 0x200;
+
 struct Block {
   explicit Block(Grid& owner);
   // Makes this the launch's block number `number`, with nothing yet run.
@@ -51,6 +54,8 @@ struct Block {
   Grid& grid;
   std::array<unsigned, 3> index{};
   std::vector<std::byte> shared;
+  // Where cooperative groups keep their barriers from sm_80. Empty until a thread asks where it is.
+  std::vector<std::byte> reserved_shared;
   std::deque<Warp> warps;
   unsigned live_warps = 0;
   std::array<Barrier, 16> barriers;

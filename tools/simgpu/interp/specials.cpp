@@ -17,6 +17,11 @@ u64 shared_size(const Warp& warp, unsigned, unsigned) { return warp.block.shared
 u64 time(const Warp& warp, unsigned, unsigned) { return warp.grid.clock; }
 u64 time_high(const Warp& warp, unsigned, unsigned) { return warp.grid.clock >> 32; }
 
+u64 reserved_shared(const Warp& warp, unsigned, unsigned) {
+  warp.block.reserved_shared.resize(kReservedSharedBytes);
+  return kReservedSharedBase;
+}
+
 // Each block is a cluster of its own, as in a launch that asks for no clusters.
 constexpr Special kSpecials[] = {
     {"%tid",
@@ -53,6 +58,11 @@ constexpr Special kSpecials[] = {
      }},
     {"%total_smem_size", shared_size},
     {"%aggr_smem_size", shared_size},
+    {"%reserved_smem_offset_begin", reserved_shared},
+    {"%reserved_smem_offset_0", reserved_shared},
+    {"%reserved_smem_offset_1", reserved_shared},
+    {"%reserved_smem_offset_end", always<kReservedSharedBase + kReservedSharedBytes>},
+    {"%reserved_smem_offset_cap", always<kReservedSharedBytes>},
     {"%clock", time, false, true},
     {"%clock64", time, false, true},
     {"%clock_hi", time_high, false, true},

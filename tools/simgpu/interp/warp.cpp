@@ -45,8 +45,20 @@ std::array<unsigned, 3> Warp::thread_index(unsigned lane) const {
   return {thread % size[0], thread / size[0] % size[1], thread / size[0] / size[1]};
 }
 
-void Warp::make_ready(Frame* frame, u32 pc, Mask lanes) {
-  make_ready({frame, pc, lanes, frame->code->instructions[pc].rank});
+// Any step may close a loop, even one to the next instruction in the text.
+Warp::Group Warp::step(Frame* frame, u32 from, u32 to, Mask lanes) {
+  const std::vector<Instruction>& code = frame->code->instructions;
+  Group group{frame, to, lanes, code[to].rank};
+  if (code[to].rank > code[from].rank) return group;
+  group.rank = code[to].rank_on_repeat;
+  fruitless_repeats_ += std::exchange(polled_in_vain_, false);
+  if (fruitless_repeats_ >= kPollsBeforeYield || ++repeats_ >= kRepeatsBeforeYield) {
+    group.yielded = any_yielded_ = true;
+    repeats_ = fruitless_repeats_ = 0;
+    budget_ = 0;
+    ++grid.waits_since_progress;
+  }
+  return group;
 }
 
 void Warp::make_ready(const Group& group) {
@@ -93,8 +105,8 @@ void Warp::run_group() {
     ++grid.steps_since_progress;
     grid.clock += kCyclesPerInstruction;
     if (active_ != 0) instruction_->run(*this);
-  } while (running_ != 0 && code[pc_].rank < rank_limit_);
-  if (running_ != 0) make_ready(frame_, pc_, running_);
+  } while (running_ != 0 && code[pc_].rank < rank_limit_ && code[pc_].rank > code[pc_ - 1].rank);
+  if (running_ != 0) jump(running_, pc_);
 }
 
 bool Warp::run_slice() {
@@ -106,19 +118,7 @@ bool Warp::run_slice() {
 
 void Warp::jump(Mask lanes, u32 target) {
   running_ &= ~lanes;
-  const Instruction& destination = frame_->code->instructions[target];
-  Group group{frame_, target, lanes, destination.rank};
-  if (destination.rank <= instruction_->rank) {
-    group.rank = destination.rank_on_repeat;
-    fruitless_repeats_ += std::exchange(polled_in_vain_, false);
-    if (fruitless_repeats_ >= kPollsBeforeYield || ++repeats_ >= kRepeatsBeforeYield) {
-      group.yielded = any_yielded_ = true;
-      repeats_ = fruitless_repeats_ = 0;
-      budget_ = 0;
-      ++grid.waits_since_progress;
-    }
-  }
-  make_ready(group);
+  make_ready(step(frame_, pc_ - 1, target, lanes));
 }
 
 void Warp::exit(Mask lanes) {
@@ -140,7 +140,7 @@ void Warp::set_blocked(bool blocked) {
 
 void Warp::meet(const Collective& collective) {
   const Lanes& masks = in(collective.members);
-  const u32 next_rank = frame_->code->instructions[pc_].rank;
+
   for (Mask rest = active_; rest != 0;) {
     const auto members = static_cast<Mask>(masks[first_lane(rest)]);
     Mask arriving = 0;
@@ -153,7 +153,7 @@ void Warp::meet(const Collective& collective) {
     }
     rest &= ~arriving;
     running_ &= ~arriving;
-    waiters_.push_back({{frame_, pc_, arriving, next_rank}, &collective, members});
+    waiters_.push_back({step(frame_, pc_ - 1, pc_, arriving), &collective, members});
     try_meeting(waiters_.back());
   }
 }

@@ -108,6 +108,9 @@ class Warp {
   u64 address(const Address& operand, unsigned lane) const {
     return operand.at(in(operand.base)[lane]);
   }
+  Space space(const Address& operand, unsigned lane) const {
+    return operand.space == Space::kGeneric ? space_of(address(operand, lane)) : operand.space;
+  }
   std::byte* access(Space space, u64 address, u64 size, Access kind, unsigned lane,
                     u64 alignment = 0);
   std::byte* access(const Address& operand, u64 size, Access kind, unsigned lane) {
@@ -146,7 +149,7 @@ class Warp {
   };
 
   void enter(Frame& frame, const Code& code);
-  void make_ready(Frame* frame, u32 pc, Mask lanes);
+  Group step(Frame* frame, u32 from, u32 to, Mask lanes);
   void make_ready(const Group& group);
   bool pick();
   void wake_yielded();

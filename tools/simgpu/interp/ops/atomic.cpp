@@ -80,8 +80,7 @@ struct Atomic {
   // Whether memory changed.
   bool apply(Warp& warp, unsigned lane) const {
     const unsigned size = std::min(type.bytes(), 8U);
-    const Space space =
-        address.space == Space::kGeneric ? space_of(warp.address(address, lane)) : address.space;
+    const Space space = warp.space(address, lane);
     if (space != Space::kGlobal &&
         (space != Space::kShared || (type.is_float() && values.size() > 1))) {
       warp.fault(Fault::Kind::kIllegalAddress, lane,

@@ -89,16 +89,22 @@ void store(Decoder& d) {
       values.emplace_back(value);
   }
   take_cache_policy(d);
-  const bool visible = address.space != Space::kLocal && address.space != Space::kParam;
+
   d.emit([=](Warp& warp) {
     const unsigned size = transfer.piece_bytes();
+    bool changed = false;
     for (const unsigned lane : warp.lanes()) {
       std::byte* bytes = warp.access(address, transfer.bytes(), Access::kWrite, lane);
+      const Space space = warp.space(address, lane);
+      const bool visible = space == Space::kGlobal || space == Space::kShared;
       for (std::size_t i = 0; i < values.size(); ++i) {
-        if (values[i]) copy_piece(bytes + i * size, &warp.in(*values[i])[lane], size);
+        if (!values[i]) continue;
+        const u64* value = &warp.in(*values[i])[lane];
+        changed = changed || (visible && std::memcmp(bytes + i * size, value, size) != 0);
+        copy_piece(bytes + i * size, value, size);
       }
     }
-    if (visible) warp.note_change();
+    if (changed) warp.note_change();
   });
 }
 
