@@ -124,7 +124,7 @@ void copy_sized_by_predicate(const Instruction& in, Emitter& out) {
 }
 
 void plain_shared(const Instruction& in, Emitter& out) {
-  out.emit(in.with("shared::cta", "shared"));
+  out.emit(in.with("shared::*", "shared"));
 }
 void plain_param(const Instruction& in, Emitter& out) { out.emit(in.with("param::*", "param")); }
 // No other thread can see local memory.
@@ -144,6 +144,8 @@ constexpr Rule kRules[] = {
      {70, {7, 7}},
      nullptr,
      "generic addresses of parameters need sm_70 and PTX 7.7"},
+    // libcu++ asks this of every barrier. Without clusters, the window is the block's own.
+    {"cvta|isspacep shared::cluster", {90, {7, 8}}, plain_shared},
     {"* shared::cta", {0, {7, 8}}, plain_shared},
     {"cp async ca|cg", {80, {7, 5}}, copy_sized_by_predicate},
 };

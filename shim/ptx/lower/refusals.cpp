@@ -35,7 +35,7 @@ constexpr Rule kRules[] = {
            "asynchronous stores into a cluster need sm_90 and PTX 8.1"),
     refuse("barrier cluster", {90, {7, 8}}, kClusters),
     refuse("mapa|getctarank", {90, {7, 8}}, kClusters),
-    refuse("ld|st|atom|red|cvta|isspacep|mbarrier shared::cluster", {90, {7, 8}}, kClusters),
+    refuse("ld|st|atom|red|mbarrier shared::cluster", {90, {7, 8}}, kClusters),
     refuse("mov|cvt %clusterid|%nclusterid|%cluster_*|%is_explicit_cluster", {90, {7, 8}},
            kClusters),
     refuse("mov|cvt %reserved_smem_offset*", {80, {7, 6}}, "reserved shared memory needs sm_80"),
