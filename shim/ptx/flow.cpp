@@ -6,7 +6,6 @@
 #include <unordered_map>
 
 #include "ptx/instruction.hpp"
-#include "ptx/words.hpp"
 
 namespace gpushim::ptx {
 namespace {
@@ -37,6 +36,43 @@ class Labels {
   std::map<std::pair<std::size_t, std::string_view>, std::size_t> steps_;
 };
 
+struct Builder {
+  struct Jump {
+    std::size_t step;
+    std::string_view label;  // none for the function's end
+    std::size_t scope;
+  };
+
+  std::vector<Step> steps;
+  std::vector<Jump> jumps;
+  Labels labels;
+
+  void link(std::size_t from, std::size_t to) { steps[from].successors[steps[from].count++] = to; }
+
+  void add_instruction(const Statement& statement) {
+    const std::size_t at = steps.size();
+    steps.push_back({statement.text, may_wait(statement)});
+    const bool leaves = statement.is_any("bra", "brx", "ret", "exit");
+    if (leaves) {
+      const auto names = identifiers_in(statement.operands);
+      jumps.push_back({at, names.empty() ? "" : names.back(), labels.scope()});
+    }
+    if (!statement.guard.empty() || !(leaves || statement.is("trap"))) link(at, at + 1);
+  }
+
+  // A chain of steps, each of which leads to one label and to the next step. What precedes the
+  // table in the text falls through past it.
+  void add_table(const std::vector<std::string_view>& targets) {
+    const std::size_t first = steps.size();
+    if (first > 0 && steps.back().count > 0) steps.back().successors[0] += targets.size();
+    for (const std::string_view target : targets) {
+      if (steps.size() > first) link(steps.size() - 1, steps.size());
+      jumps.push_back({steps.size(), target, labels.scope()});
+      steps.emplace_back();
+    }
+  }
+};
+
 // The steps from `from` up to but without `to`.
 std::optional<std::vector<std::size_t>> shortest_way(const std::vector<Step>& steps,
                                                      std::size_t from, std::size_t to,
@@ -51,7 +87,7 @@ std::optional<std::vector<std::size_t>> shortest_way(const std::vector<Step>& st
       return way;
     }
     if (queue[i] == steps.size()) continue;
-    for (const std::size_t next : steps[queue[i]].next) {
+    for (const std::size_t next : steps[queue[i]].next()) {
       if (came_from.emplace(next, queue[i]).second) queue.push_back(next);
     }
   }
@@ -60,54 +96,45 @@ std::optional<std::vector<std::size_t>> shortest_way(const std::vector<Step>& st
 
 }  // namespace
 
+bool may_wait(const Statement& statement) {
+  return statement.is_any("atom", "mbarrier") &&
+         Instruction::parse({.opcode = statement.opcode}).has("cas|exch|test_wait|try_wait");
+}
+
+Statement Step::statement() const {
+  Scanner scanner(text);
+  return next_statement(scanner);
+}
+
 std::vector<Step> control_flow(std::string_view body) {
   using Kind = Statement::Kind;
-  std::vector<Step> steps;
-  std::vector<std::size_t> scopes;
-  Labels labels;
+  Builder builder;
+  builder.steps.reserve(std::ranges::count(body, ';'));
   Scanner scanner(body);
   for (Statement statement; (statement = next_statement(scanner)).kind != Kind::kEnd;) {
-    if (statement.kind == Kind::kOpen) labels.open();
-    if (statement.kind == Kind::kClose) labels.close();
-    if (statement.kind == Kind::kLabel) labels.define(statement.opcode, steps.size());
-    // A branch table is a step that leads to each of its labels.
-    if (statement.kind == Kind::kInstruction || statement.opcode == ".branchtargets") {
-      steps.push_back({statement});
-      scopes.push_back(labels.scope());
-    }
+    if (statement.kind == Kind::kOpen) builder.labels.open();
+    if (statement.kind == Kind::kClose) builder.labels.close();
+    if (statement.kind == Kind::kLabel)
+      builder.labels.define(statement.opcode, builder.steps.size());
+    if (statement.kind == Kind::kInstruction) builder.add_instruction(statement);
+    if (statement.opcode == ".branchtargets") builder.add_table(identifiers_in(statement.operands));
   }
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    const Statement& statement = steps[i].statement;
-    const std::string_view name = statement.name();
-    const bool jumps = one_of(name, "bra|brx|.branchtargets");
-    const bool leaves = one_of(name, "ret|exit");
-    if (jumps) {
-      const auto targets = identifiers_in(statement.operands);
-      const std::size_t first = name == "brx" && targets.size() > 1 ? 1 : 0;
-      for (std::size_t t = first; t < targets.size(); ++t) {
-        steps[i].next.push_back(labels.find(targets[t], scopes[i], steps.size()));
-      }
-    }
-    if (leaves) steps[i].next.push_back(steps.size());
-    if (!statement.guard.empty() || !(jumps || leaves || name == "trap")) {
-      std::size_t after = i + 1;
-      while (after < steps.size() && steps[after].statement.kind == Kind::kDirective) ++after;
-      steps[i].next.push_back(after);
-    }
+  for (const auto& [step, label, scope] : builder.jumps) {
+    builder.link(step, builder.labels.find(label, scope, builder.steps.size()));
   }
-  return steps;
+  return std::move(builder.steps);
 }
 
 std::vector<std::vector<std::size_t>> loops_through(const std::vector<Step>& steps,
                                                     std::size_t start, std::size_t reach) {
   std::vector<std::size_t> stem = {start};
-  while (stem.size() < reach && steps[stem.back()].next.size() == 1) {
-    const std::size_t next = steps[stem.back()].next[0];
+  while (stem.size() < reach && steps[stem.back()].next().size() == 1) {
+    const std::size_t next = steps[stem.back()].next()[0];
     if (next == start || next == steps.size()) break;
     stem.push_back(next);
   }
   constexpr std::size_t kSides = 2;
-  const std::vector<std::size_t>& sides = steps[stem.back()].next;
+  const auto sides = steps[stem.back()].next();
   std::vector<std::vector<std::size_t>> loops;
   for (std::size_t side = 0; side < std::min(sides.size(), kSides); ++side) {
     if (const auto rest = shortest_way(steps, sides[side], start, reach)) {

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "ptx/declaration.hpp"
+#include "ptx/flow.hpp"
 #include "ptx/scanner.hpp"
 #include "ptx/words.hpp"
 
@@ -21,15 +22,8 @@ bool stores_outside_stack(const Statement& statement) {
     return !has(".local") && !has(".param") && !trim(statement.operands).starts_with("[%SP");
   }
   if (statement.is("wmma")) return has(".store");
-  const auto is_any = [&](auto... names) { return (statement.is(names) || ...); };
-  return is_any("atom", "red", "cp", "sust", "sured", "stmatrix", "multimem", "tensormap",
-                "tcgen05", "discard");
-}
-
-bool may_wait(const Statement& statement) {
-  if (statement.opcode.starts_with("mbarrier")) return true;
-  return statement.opcode.starts_with("atom") &&
-         any_piece(statement.opcode, '.', [](auto word) { return one_of(trim(word), "cas|exch"); });
+  return statement.is_any("atom", "red", "cp", "sust", "sured", "stmatrix", "multimem", "tensormap",
+                          "tcgen05", "discard");
 }
 
 // Reads in one pass, since PTX declares every name before its first use.

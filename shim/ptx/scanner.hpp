@@ -115,6 +115,11 @@ struct Statement {
     return opcode.starts_with(wanted) &&
            (opcode.size() == wanted.size() || opcode[wanted.size()] <= '.');
   }
+
+  template <typename... Names>
+  bool is_any(const Names&... names) const {
+    return (is(names) || ...);
+  }
 };
 
 Statement next_statement(Scanner& scanner);

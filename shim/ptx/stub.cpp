@@ -21,7 +21,8 @@ bool may_store(const Symbol& symbol) {
 }
 
 bool branches(const Step& step) {
-  return !step.statement.guard.empty() || step.statement.name() == "brx";
+  const Statement statement = step.statement();
+  return !statement.guard.empty() || statement.is("brx");
 }
 
 bool prints(const Statement& statement, const Names& printers) {
@@ -42,10 +43,10 @@ bool prints_on_every_path(const std::vector<Step>& steps, const Names& printers)
     if (at == steps.size()) return false;
     if (seen[at]) continue;
     seen[at] = true;
-    if (prints(steps[at].statement, printers)) {
+    if (prints(steps[at].statement(), printers)) {
       printed = true;
     } else {
-      pending.insert(pending.end(), steps[at].next.begin(), steps[at].next.end());
+      pending.insert(pending.end(), steps[at].next().begin(), steps[at].next().end());
     }
   }
   return printed;

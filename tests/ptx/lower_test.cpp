@@ -90,6 +90,15 @@ TEST(PtxLower, AnAddressSurvivesTheLoadThatOverwritesIt) {
                         "ld.global.v2.u64 {%d2,%d3}, [%g0d_0+24];"));
 }
 
+TEST(PtxLower, OneInstructionIsReplacedAnewForOtherWidthsAndAliases) {
+  const std::string copy = "cp.async.ca.shared.global [%r0], [%d0], 4, x;";
+  EXPECT_EQ(
+      opcodes_for(75, cat("{ .reg .b32 x; ", copy, "} { .reg .pred x; ", copy, "}")),
+      cat(opcodes_for(75, ".reg .b32 x;" + copy), ' ', opcodes_for(75, ".reg .pred x;" + copy)));
+  EXPECT_THAT(text_for(60, "szext.wrap.u32 %r1, %r2, %r3; szext.wrap.u32 %r4, %r4, %r5;"),
+              HasSubstr("mov.b32 %g0r_0, %r4;\nand.b32 %g0r_width, %r5, 31;"));
+}
+
 TEST(PtxLower, ScratchRegistersNeverHideAnOperand) {
   EXPECT_THAT(text_for(60, ".reg .b32 %g0r_bits; cvt.rn.bf16.f32 %h0, %g0r_bits;"),
               HasSubstr("mov.b32 %g1r_bits, %g0r_bits;"));

@@ -36,6 +36,13 @@ TEST(PtxStub, AssertAndSpinKernelsAreNone) {
       looks_like_stub("spin: mov.u64 %d0, %clock64; setp.lt.u64 %p0, %d0, 9; @%p0 bra spin;"));
 }
 
+TEST(PtxStub, EveryTargetOfABranchTableIsAPath) {
+  const std::string jump =
+      "mov.u32 %r0, 1; table: .branchtargets a, b; brx.idx %r0, table; a: trap; b: ";
+  EXPECT_TRUE(looks_like_stub(jump + "call vprintf;"));
+  EXPECT_FALSE(looks_like_stub(jump));
+}
+
 TEST(PtxStub, AKernelWithoutParametersIsNone) {
   EXPECT_FALSE(lowered(cat(kHeader, ".entry EmptyKernel() { ret; }"), 70).kernels.at(0).stub);
 }

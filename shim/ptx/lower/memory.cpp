@@ -123,9 +123,7 @@ void copy_sized_by_predicate(const Instruction& in, Emitter& out) {
   out.emit(sized);
 }
 
-void plain_shared(const Instruction& in, Emitter& out) {
-  out.emit(in.with("shared::*", "shared"));
-}
+void plain_shared(const Instruction& in, Emitter& out) { out.emit(in.with("shared::*", "shared")); }
 void plain_param(const Instruction& in, Emitter& out) { out.emit(in.with("param::*", "param")); }
 // No other thread can see local memory.
 void drop_volatile(const Instruction& in, Emitter& out) { out.emit(in.without("volatile")); }

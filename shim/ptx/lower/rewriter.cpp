@@ -17,6 +17,8 @@ using Kind = Statement::Kind;
 constexpr int kDeepestReplacement = 24;
 // The longest real instruction, a wgmma, is under 4 kB.
 constexpr std::size_t kLongestInstruction = 16384;
+// Past this, new shapes are lowered each time that they occur.
+constexpr std::size_t kMostShapeBytes = 1 << 20;
 
 // Makes each source that is also a destination read a copy.
 void copy_aliased_sources(Instruction& in, Emitter& out) {
@@ -63,6 +65,7 @@ std::string compact(std::string_view text) {
 void merge(const Notes& from, Notes& into) {
   if (!into.refusal) into.refusal = from.refusal;
   into.griddepcontrol_removed |= from.griddepcontrol_removed;
+  into.parameters_copied |= from.parameters_copied;
   into.slow.insert(from.slow.begin(), from.slow.end());
   into.helpers.insert(from.helpers.begin(), from.helpers.end());
 }
@@ -123,7 +126,7 @@ void Rewriter::rewrite_statements(std::string_view text, const Sink& sink) {
     if (statement.kind == Kind::kInstruction) {
       if (const Rule* rule = rulebook_.find(statement)) {
         cut_out(statement);
-        replace(statement, *rule, sink);
+        if (!replace_by_shape(statement, *rule, sink)) replace(statement, *rule, sink);
       }
     } else if (statement.kind == Kind::kDirective) {
       if (statement.name() == ".reg") {
@@ -137,6 +140,26 @@ void Rewriter::rewrite_statements(std::string_view text, const Sink& sink) {
     }
   }
   sink.out.append(copied, text.data() + text.size());
+}
+
+bool Rewriter::replace_by_shape(const Statement& statement, const Rule& rule, const Sink& sink) {
+  if (sink.depth > 0 || statement.text.size() > kLongestInstruction ||
+      !find_shape(statement, registers_, shape_)) {
+    return false;
+  }
+  auto found = shapes_.find(shape_.text);
+  if (found == shapes_.end()) {
+    if (shape_bytes_ > kMostShapeBytes) return false;
+    Notes notes;
+    std::string lowered;
+    Scanner scanner(shape_.text);
+    replace(next_statement(scanner), rule, {notes, lowered});
+    shape_bytes_ += shape_.text.size() + lowered.size();
+    found = shapes_.emplace(shape_.text, LoweredShape{Stencil(lowered), std::move(notes)}).first;
+  }
+  found->second.stencil.fill(shape_.registers, sink.out);
+  merge(found->second.notes, sink.notes);
+  return true;
 }
 
 void Rewriter::replace(const Statement& statement, const Rule& rule, const Sink& sink) {

@@ -4,12 +4,14 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "ptx/lower.hpp"
 #include "ptx/lower/emitter.hpp"
 #include "ptx/lower/registers.hpp"
 #include "ptx/lower/rulebook.hpp"
+#include "ptx/lower/shape.hpp"
 #include "ptx/module.hpp"
 
 namespace gpushim::ptx {
@@ -49,8 +51,14 @@ class Rewriter {
     int depth = 0;
   };
 
+  struct LoweredShape {
+    Stencil stencil;
+    Notes notes;
+  };
+
   void rewrite_function(std::string_view head, std::string_view body, const Sink& sink);
   void rewrite_statements(std::string_view text, const Sink& sink);
+  bool replace_by_shape(const Statement& statement, const Rule& rule, const Sink& sink);
   void replace(const Statement& statement, const Rule& rule, const Sink& sink);
   void place(const Statement& statement, std::string_view replacement, const Sink& sink);
   void require(const Replacement::Function& wanted, const Sink& sink);
@@ -59,6 +67,9 @@ class Rewriter {
   Rulebook rulebook_;
   Registers registers_;
   std::vector<Helper> helpers_;
+  Shape shape_;  // kept for its memory
+  std::unordered_map<std::string, LoweredShape> shapes_;
+  std::size_t shape_bytes_ = 0;
 };
 
 }  // namespace gpushim::ptx

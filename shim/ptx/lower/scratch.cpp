@@ -17,7 +17,6 @@ struct Kind {
 
 constexpr Kind kKinds[] = {
     {'p', 1, ".pred"}, {'h', 16, ".b16"}, {'r', 32, ".b32"}, {'d', 64, ".b64"}};
-constexpr std::string_view kStem = "%g";
 
 }  // namespace
 
@@ -28,14 +27,14 @@ std::string_view leading_name(std::string_view text) {
 
 std::string scratch_prefix(std::string_view statement) {
   std::uint64_t unused = 0;
-  for (std::size_t at = 0; (at = statement.find(kStem, at)) != std::string_view::npos;) {
-    at += kStem.size();
+  for (std::size_t at = 0; (at = statement.find(kScratchStem, at)) != std::string_view::npos;) {
+    at += kScratchStem.size();
     const std::size_t end = statement.find_first_not_of("0123456789", at);
     if (const auto taken = parse_number<std::uint32_t>(statement.substr(at, end - at))) {
       unused = std::max(unused, std::uint64_t{*taken} + 1);
     }
   }
-  return cat(kStem, unused);
+  return cat(kScratchStem, unused);
 }
 
 NamedScratch name_scratch(std::string_view text, std::string_view prefix) {
@@ -64,7 +63,7 @@ NamedScratch name_scratch(std::string_view text, std::string_view prefix) {
 }
 
 int scratch_bits(std::string_view name) {
-  if (!name.starts_with('#') && !name.starts_with(kStem)) return 0;
+  if (!name.starts_with('#') && !name.starts_with(kScratchStem)) return 0;
   const std::size_t underscore = name.find('_');
   if (underscore == std::string_view::npos) return 0;
   const auto* kind = std::ranges::find(kKinds, name[underscore - 1], &Kind::letter);

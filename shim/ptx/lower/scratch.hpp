@@ -5,6 +5,8 @@
 
 namespace gpushim::ptx {
 
+inline constexpr std::string_view kScratchStem = "%g";
+
 // A replacement whose scratch names have become PTX names.
 struct NamedScratch {
   std::string declarations;

@@ -45,9 +45,10 @@ std::vector<Effect> effects_of(const std::vector<Step>& steps,
   const auto bounds = std::ranges::minmax(loop);
   std::vector<Effect> effects;
   for (const std::size_t step : loop) {
-    effects.push_back(effect_of(steps[step].statement));
-    effects.back().may_leave = std::ranges::any_of(
-        steps[step].next, [&](std::size_t next) { return next < bounds.min || next > bounds.max; });
+    effects.push_back(effect_of(steps[step].statement()));
+    effects.back().may_leave = std::ranges::any_of(steps[step].next(), [&](std::size_t next) {
+      return next < bounds.min || next > bounds.max;
+    });
   }
   return effects;
 }
@@ -102,9 +103,8 @@ std::optional<Refusal> find_deadlock(const Symbol& function, const Dialect& dial
   if (!function.may_wait || dialect.arch.sm >= kIndependentThreads) return std::nullopt;
   const std::vector<Step> steps = control_flow(function.body());
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    if (!one_of(steps[i].statement.name(), "atom|mbarrier")) continue;
-    const Instruction in = Instruction::parse(steps[i].statement);
-    if (!in.has("cas|exch|test_wait|try_wait")) continue;
+    if (!steps[i].may_wait) continue;
+    const Instruction in = Instruction::parse(steps[i].statement());
     const auto loops = loops_through(steps, i, kReach);
     if (in.name() == "mbarrier") {
       // A device function's caller may be what loops.
