@@ -16,7 +16,7 @@ constexpr std::string_view kMultiplicands = "f16 bf16 tf32 f64 u8 s8 u4 s4 b1";
 Fragment multiplicand(const Decoder& d, const Type& type, unsigned rows, unsigned k) {
   constexpr unsigned kHalves = 16;
   d.check(k % (4 * Fragment{type}.per_register()) == 0, "there is no such shape for this type");
-  const Fragment once = multiplicand_fragment(type, rows, k);
+  Fragment once = multiplicand_fragment(type, rows, k);
   if (type.format != &kF16) return once;
   Fragment repeated{type, rows, k, kHalves};
   for (unsigned i = 0; i < kWarpSize * kHalves; ++i) {
