@@ -10,6 +10,7 @@ namespace gpushim::ptx {
 namespace {
 
 using ::testing::ElementsAre;
+using ::testing::Field;
 using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::StartsWith;
@@ -161,9 +162,8 @@ TEST(PtxLower, AWholeModuleKeepsWhatALinkerMayWant) {
     EXPECT_THAT(result.text, HasSubstr(name));
   }
   EXPECT_THAT(result.text, Not(HasSubstr("hidden")));
-  std::vector<std::string> refused;
-  for (const Outcome& outcome : result.refused_symbols) refused.push_back(outcome.name);
-  EXPECT_THAT(refused, ElementsAre("clustered", "table"));
+  EXPECT_THAT(result.refused_symbols,
+              ElementsAre(Field(&Outcome::name, "clustered"), Field(&Outcome::name, "table")));
 }
 
 }  // namespace
