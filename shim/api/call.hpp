@@ -1,0 +1,104 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+#include "api/functions.hpp"
+#include "api/layout.h"
+
+namespace gpushim::api {
+
+class Call;
+
+// Runs in place of a function, and returns what the program gets.
+using Handler = std::uint64_t (*)(Call&);
+
+// One function of one loaded library.
+struct Binding {
+  const void* entry;  // the assembly that a call jumps to
+  const void* real;
+  std::uint64_t stack_words;
+  Handler handler;
+  const Binding* next;  // the same function in another library
+  Function function;
+};
+
+// A call's arguments as the x86-64 ABI passed them, laid over the wrapper's stack. Slots 0 to 5 are
+// the integer registers, higher ones the words on the stack, and -1 to -8 the float registers.
+struct Frame {
+  std::array<std::uint64_t, 8> floats;
+  std::array<std::uint64_t, 6> registers;
+  const Binding* binding;
+  std::uint64_t padding;
+  const void* saved_frame_pointer;
+  const void* return_address;
+};
+
+static_assert(offsetof(Binding, real) == BINDING_REAL && sizeof(Binding) == BINDING_SIZE &&
+              offsetof(Binding, stack_words) == BINDING_STACK_WORDS);
+static_assert(offsetof(Frame, registers) == FRAME_REGISTERS &&
+              offsetof(Frame, binding) == FRAME_BINDING &&
+              offsetof(Frame, saved_frame_pointer) == FRAME_SIZE && sizeof(Frame) == FRAME_STACK);
+
+extern "C" std::uint64_t gpushim_invoke(const Frame* frame);
+
+// A call in progress. It is forwarded by its words, so the shim need not know its signature.
+class Call {
+ public:
+  explicit Call(Frame& frame) : frame_(frame) {}
+
+  const Binding& binding() const { return *frame_.binding; }
+  Function function() const { return binding().function; }
+  const void* caller() const { return frame_.return_address; }
+
+  // Where every earlier parameter is an integer or a pointer, a slot is the parameter's position.
+  template <typename T>
+  T get(int slot) const {
+    T value;
+    std::memcpy(&value, word(slot), sizeof value);  // NOLINT(bugprone-sizeof-expression)
+    return value;
+  }
+
+  template <typename T>
+  void set(int slot, T value) {
+    static_assert(sizeof(T) <= sizeof(std::uint64_t));  // NOLINT(bugprone-sizeof-expression)
+    std::memcpy(word(slot), &value, sizeof value);      // NOLINT(bugprone-sizeof-expression)
+  }
+
+  // Calls the real function with the arguments as they are now.
+  int invoke() { return static_cast<int>(invoke_for_word()); }
+  std::uint64_t invoke_for_word();
+
+  // The same with one argument replaced for this call alone.
+  template <typename T>
+  int invoke_with(int slot, T value) {
+    const auto original = get<std::uint64_t>(slot);
+    set(slot, value);
+    const int status = invoke();
+    set(slot, original);
+    return status;
+  }
+
+  // Should the shim itself fail: whether the real function has run, and what it left.
+  bool invoked() const { return invoked_; }
+  std::uint64_t result() const { return result_; }
+  int real_errno() const { return errno_; }
+
+ private:
+  std::uint64_t* word(int slot) const {
+    if (slot < 0) return &frame_.floats[-1 - slot];
+    const int on_stack = slot - static_cast<int>(frame_.registers.size());
+    if (on_stack < 0) return &frame_.registers[slot];
+    return reinterpret_cast<std::uint64_t*>(&frame_ + 1) + on_stack;
+  }
+
+  Frame& frame_;
+  bool invoked_ = false;
+  std::uint64_t result_ = 0;
+  int errno_ = 0;
+};
+
+}  // namespace gpushim::api

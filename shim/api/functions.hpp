@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace gpushim::api {
+
+enum class Library : std::uint8_t { kDriver, kRuntime, kCublas, kCublasLt };
+
+struct Parameter {
+  std::string_view name;
+  std::string_view type;  // as in table/README.md
+  int slot = 0;           // see Frame
+};
+
+// One row of the API table.
+struct Function {
+  int id = 0;
+
+  const char* name() const;
+  // The name without its _ptsz or _ptds ending.
+  std::string_view plain_name() const;
+  Library library() const;
+  bool returns_status() const;
+  bool takes_floats() const;
+  // The most that any known version of the function takes on the stack.
+  int stack_words() const;
+  // As the library of this major version declares them; 0 stands for the newest.
+  std::vector<Parameter> parameters(int major) const;
+};
+
+// Calls nothing outside this library, so it is safe inside any dlsym.
+std::optional<Function> find_function(const char* name);
+std::vector<Function> functions_starting_with(std::string_view prefix);
+
+// Empty if the type has no such value.
+std::string_view enum_name(std::string_view type, int value);
+std::string_view status_name(Library library, int status);
+
+// Which of the wrapped libraries a file such as libcudart-9335f6a2.so.12 is, by its name.
+std::optional<Library> library_in_file(std::string_view path);
+
+}  // namespace gpushim::api

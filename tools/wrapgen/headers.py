@@ -1,0 +1,180 @@
+"""Reads the functions and enumerations that one toolkit's headers declare, through clang."""
+
+import json
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from table import Parameter, Signature
+
+Node = dict[str, Any]
+
+HEADERS = ["cuda.h", "cudaProfiler.h", "cudaGL.h", "cudaEGL.h", "cudaVDPAU.h", "cuda_runtime_api.h", "cuda_profiler_api.h", "cuda_gl_interop.h", "cuda_egl_interop.h", "cuda_vdpau_interop.h", "cublasLt.h"]
+# The graphics headers are needed for a few scalar types only.
+STAND_INS = {
+    "GL/gl.h": "typedef unsigned GLuint, GLenum;",
+    "EGL/egl.h": "typedef int EGLint; typedef void *EGLImageKHR, *EGLStreamKHR, *EGLSyncKHR;",
+    "EGL/eglext.h": "",
+    "vdpau/vdpau.h": "typedef unsigned VdpDevice, VdpVideoSurface, VdpOutputSurface;"
+    "typedef int VdpGetProcAddress(void);",
+}
+# A header shows different names under each of these. cublas.h excludes cublasXt.h.
+VIEWS = (
+    ("c++", "", "cublasXt.h"),
+    ("c", "#define CUDA_API_PER_THREAD_DEFAULT_STREAM", "cublas.h"),
+    ("c", "#define __CUDA_API_VERSION_INTERNAL", "cublasXt.h"),
+)
+COMPILER_HEADERS = ("crt/host_runtime.h", "crt/device_functions.h")
+NAME = re.compile(r"(cu|cuda|__cuda|cublas)[A-Z]\w*")
+STATUS_TYPES = ("CUresult", "cudaError_t", "cublasStatus_t")
+SCALARS = {
+    "char": "i8",
+    "unsigned char": "u8",
+    "unsigned short": "u16",
+    "int": "i32",
+    "unsigned int": "u32",
+    "long": "i64",
+    "long long": "i64",
+    "unsigned long": "u64",
+    "unsigned long long": "u64",
+    "float": "f32",
+    "double": "f64",
+    "float2": "c32",
+    "double2": "c64",
+    "dim3": "dim3",
+}
+
+
+@dataclass
+class Declarations:
+    signatures: dict[str, Signature] = field(default_factory=dict)
+    enums: dict[str, dict[int, str]] = field(default_factory=dict)
+
+
+def library_of(name: str) -> str:
+    prefixes = (("cublasLt", "cublaslt"), ("cublas", "cublas"), ("cuda", "runtime"))
+    return next((lib for p, lib in prefixes if name.lstrip("_").startswith(p)), "driver")
+
+
+def major_version(include: Path) -> int:
+    found = re.findall(r"#define CUDA_VERSION (\d+)", (include / "cuda.h").read_text("latin-1"))
+    return int(found[0]) // 1000
+
+
+def declarations(scope: Node) -> Iterator[Node]:
+    for node in scope.get("inner", ()):
+        yield from declarations(node) if node["kind"] == "LinkageSpecDecl" else (node,)
+
+
+def syntax_tree(clang: list[str], source: str) -> list[Node]:
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, text in STAND_INS.items():
+            (Path(scratch) / name).parent.mkdir(exist_ok=True)
+            (Path(scratch) / name).write_text(f"#pragma once\n{text}\n")
+        command = [*clang, "-w", "-fsyntax-only", "-Xclang", "-ast-dump=json"]
+        command += ["--sysroot=/", "--gcc-toolchain=/usr", "-I", scratch, "-"]
+        dump = subprocess.run(command, input=source.encode(), stdout=subprocess.PIPE, check=True)
+    return list(declarations(json.loads(dump.stdout)))
+
+
+def compiler_prototypes(include: Path) -> str:
+    """The entry points that nvcc's own code calls. Their headers compile only inside nvcc."""
+    text = "".join((include / header).read_text("latin-1") for header in COMPILER_HEADERS)
+    found = re.findall(r'^extern (?:"C" )?([^;{#]*?CUDARTAPI __cuda\w+\([^;{]*\));', text, re.M)
+    return "".join(re.sub(r"\s*=[^,)]*", "", prototype) + ";\n" for prototype in found)
+
+
+def descendants(node: Node) -> Iterator[Node]:
+    for child in node.get("inner", ()):
+        yield child
+        yield from descendants(child)
+
+
+def enum_values(declaration: Node) -> dict[int, str]:
+    values: dict[int, str] = {}
+    value = -1
+    for constant in declaration.get("inner", ()):
+        if constant["kind"] == "EnumConstantDecl":
+            given = [n["value"] for n in descendants(constant) if n["kind"] == "ConstantExpr"]
+            value = int(given[0]) if given else value + 1
+            values.setdefault(value, constant["name"])
+    return values
+
+
+def enums_by_spelling(nodes: list[Node]) -> dict[str, dict[int, str]]:
+    by_id = {n["id"]: n for n in nodes if n["kind"] == "EnumDecl"}
+    enums = {n["name"]: enum_values(n) for n in by_id.values() if "name" in n}
+    for node in (
+        n for n in nodes if n["kind"] == "TypedefDecl" and "*" not in n["type"]["qualType"]
+    ):
+        for part in descendants(node):
+            if part["kind"] == "EnumType" and part["decl"]["id"] in by_id:
+                enums[node["name"]] = enum_values(by_id[part["decl"]["id"]])
+    return enums
+
+
+def bare(spelling: str) -> str:
+    return re.sub(r"\b(const|enum|struct) ", "", spelling)
+
+
+def table_type(parameter: Node, enums: dict[str, dict[int, str]]) -> str:
+    """The table's name for a type; a structure stays as 'struct NAME' until it is measured."""
+    written = parameter["type"]["qualType"]
+    plain = parameter["type"].get("desugaredQualType", written)
+    if plain == "const char *":
+        return "str"
+    if "*" in plain or bare(written).startswith("CUdeviceptr") and "long" in plain:
+        return "ptr"
+    if bare(written) in enums:
+        return bare(written)
+    return SCALARS.get(bare(plain), f"struct {written}")
+
+
+def sizes_of(clang: list[str], source: str, types: list[str]) -> dict[str, int]:
+    probes = "".join(f"enum {{ size_{i} = sizeof({t}) }};\n" for i, t in enumerate(types))
+    nodes = syntax_tree(clang, source + probes)
+    return {t: next(iter(enum_values(n))) for t, n in zip(types, nodes[-len(types) :], strict=True)}
+
+
+def read_view(clang: list[str], source: str, major: int, found: Declarations) -> None:
+    nodes = syntax_tree(clang, source)
+    enums = enums_by_spelling(nodes)
+    functions = {
+        n["name"]: (n, [p for p in n.get("inner", ()) if p["kind"] == "ParmVarDecl"])
+        for n in nodes
+        if n["kind"] == "FunctionDecl" and NAME.fullmatch(n["name"])
+        if n.get("mangledName") == n["name"] and n.get("storageClass") != "static"
+        if not n.get("inline")
+    }
+    used = {table_type(p, enums) for _, parameters in functions.values() for p in parameters}
+    structures = sorted(t.removeprefix("struct ") for t in used if t.startswith("struct "))
+    sizes = sizes_of(clang, source, structures)
+    measured = {f"struct {name}": f"bytes{size}" for name, size in sizes.items()}
+    found.enums |= {name: enums[name] for name in (used | set(STATUS_TYPES)) & set(enums)}
+    for name, (node, parameters) in functions.items():
+        types = (table_type(p, enums) for p in parameters)
+        listed = tuple(
+            Parameter(p.get("name", f"arg{i}"), measured.get(t, t))
+            for i, (p, t) in enumerate(zip(parameters, types, strict=True))
+        )
+        returns = node["type"]["qualType"].split("(")[0].strip()
+        result = "status" if returns in STATUS_TYPES else "other"
+        found.signatures.setdefault(name, Signature(name, major, result, listed))
+
+
+def read_headers(clang: Path, include: Path) -> Declarations:
+    found = Declarations()
+    for language, definition, blas in VIEWS:
+        present = [
+            h for h in ("vdpau/vdpau.h", *HEADERS, blas) if h in STAND_INS or (include / h).exists()
+        ]
+        source = definition + "\n" + "".join(f"#include <{header}>\n" for header in present)
+        source += "typedef struct dim3 dim3; struct textureReference; struct surfaceReference;\n"
+        source += compiler_prototypes(include) if language == "c" else ""
+        command = [str(clang), f"-x{language}", "-I", str(include)]
+        read_view(command, source, major_version(include), found)
+    return found
