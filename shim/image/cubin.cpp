@@ -1,0 +1,82 @@
+#include "image/cubin.hpp"
+
+#include <algorithm>
+
+#include "image/elf.hpp"
+
+namespace gpushim::image {
+namespace {
+
+// The records of .nv.info and .nv.compat sections.
+struct Record {
+  std::uint8_t format;
+  std::uint8_t attribute;
+  std::uint16_t value;  // in format 4, the length of a payload that follows
+};
+
+template <typename Visit>
+void each_record(Bytes section, Visit visit) {
+  constexpr std::uint8_t kWithPayload = 4;
+  while (const auto record = section.read<Record>(0)) {
+    const auto payload =
+        section.slice(sizeof(Record), record->format == kWithPayload ? record->value : 0);
+    if (!payload) return;
+    visit(*record, *payload);
+    section = section.from(sizeof(Record) + payload->size());
+  }
+}
+
+// CUDA 12.9 marks an `a` target in the flags, and 13 in a section.
+bool is_arch_locked(const Elf& elf, int abi) {
+  constexpr std::uint8_t kLockedAttribute = 9;
+  bool locked = (elf.header.e_flags & (abi < 8 ? 0x800 : 0x8)) != 0;
+  if (const Section* compat = elf.section(".nv.compat")) {
+    each_record(compat->content, [&](Record record, Bytes) {
+      locked = locked || (record.attribute == kLockedAttribute && record.value == 1);
+    });
+  }
+  return locked;
+}
+
+}  // namespace
+
+Result<Image> read_cubin(Bytes bytes) {
+  const auto elf = read_elf(bytes);
+  if (!elf) return elf.error();
+  if (elf->header.e_machine != EM_CUDA) return Error{"the ELF file is a host's, not a cubin"};
+  const int abi = elf->header.e_ident[EI_ABIVERSION];
+  const auto sm = static_cast<int>((elf->header.e_flags >> (abi < 8 ? 0 : 8)) & 0xff);
+  const Bytes whole = *bytes.slice(0, elf_size(bytes));
+  return Image{.kind = Kind::kCubin,
+               .arch = {sm, is_arch_locked(*elf, abi) ? Arch::Lock::kArch : Arch::Lock::kNone},
+               .elf_abi = abi,
+               .payload = whole,
+               .unpacked_size = whole.size()};
+}
+
+std::optional<Signature> cubin_signature(Bytes cubin, std::string_view kernel) {
+  struct ParameterInfo {
+    std::uint32_t index;
+    std::uint16_t ordinal;
+    std::uint16_t offset;
+    std::uint32_t packed;
+  };
+  constexpr std::uint8_t kParameter = 0x17;
+  constexpr std::uint8_t kLargeParameter = 0x45;
+
+  const auto elf = read_elf(cubin);
+  const Section* info = elf ? elf->section(cat(".nv.info.", kernel)) : nullptr;
+  if (info == nullptr) return std::nullopt;
+  Signature signature;
+  each_record(info->content, [&](Record record, Bytes payload) {
+    const auto one = payload.read<ParameterInfo>(0);
+    if (!one || (record.attribute != kParameter && record.attribute != kLargeParameter)) return;
+    const std::uint32_t size =
+        record.attribute == kParameter ? one->packed >> 18 : one->packed & 0xffff;
+    signature.push_back({.offset = one->offset, .size = size});
+  });
+  std::ranges::sort(signature, {}, &Parameter::offset);
+  return signature;
+}
+
+}  // namespace gpushim::image

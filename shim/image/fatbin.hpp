@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+
+#include "image/image.hpp"
+
+namespace gpushim::image {
+
+// What nvcc's generated code hands to the runtime, and the runtime to the driver.
+struct Wrapper {
+  static constexpr std::uint32_t kMagic = 0x466243b1;
+  static constexpr std::uint32_t kLinkedVersion = 2;
+
+  std::uint32_t magic = kMagic;
+  std::uint32_t version = 1;
+  const void* fatbin = nullptr;
+  // In version 2 (-rdc), the fat binaries that `fatbin` was linked from, ending with a null.
+  const void* const* objects = nullptr;
+};
+
+bool is_fatbin(Bytes bytes);
+std::uint64_t fatbin_size(Bytes start);
+Result<Container> read_fatbin(Bytes bytes);
+// Those of a host file's .nv_fatbin section. Stops early if `visit` returns false.
+template <typename Visit>
+void each_fatbin(Bytes section, Visit visit) {
+  constexpr std::size_t kAlignment = 8;
+  while (section.size() > 0) {
+    const auto container = is_fatbin(section) ? read_fatbin(section) : Error{};
+    if (container && !visit(*container)) return;
+    const std::size_t size = container ? container->bytes.size() : kAlignment;
+    section = section.from((size + kAlignment - 1) / kAlignment * kAlignment);
+  }
+}
+
+// New content for an image. It keeps the original's place in a fat binary: compiler options, flags.
+struct Entry {
+  Image original;
+  Kind kind;
+  Arch arch;
+  Version ptx_version;
+  std::string content;
+};
+
+// An uncompressed fat binary.
+std::string write_fatbin(std::span<const Entry> entries);
+
+}  // namespace gpushim::image

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/arch.hpp"
+#include "base/bytes.hpp"
+#include "base/result.hpp"
+#include "base/version.hpp"
+
+namespace gpushim::image {
+
+// No image, packed or unpacked, may be larger. The largest module of PyTorch has about 100 MB.
+inline constexpr std::uint64_t kLargestImage = std::uint64_t{2047} << 20;
+
+enum class Kind { kPtx, kCubin, kLtoIr, kOther };
+enum class Compression { kNone, kLz4, kZstd };
+
+// One compilation of a module, for one architecture. The views point into the bytes that were read.
+struct Image {
+  Kind kind = Kind::kOther;
+  Arch arch;
+  Version ptx_version;  // of PTX
+  int elf_abi = 0;      // of a cubin
+  Compression compression = Compression::kNone;
+  Bytes payload;
+  std::uint64_t unpacked_size = 0;
+  Bytes entry_header;  // empty outside a fat binary
+};
+
+// What a program hands to the driver: PTX text, a cubin, or a fat binary of several images.
+struct Container {
+  bool fat = false;
+  Bytes bytes;
+  std::vector<Image> images;
+};
+
+// `bytes` may run on past the container's end. This reads headers only.
+Result<Container> read_container(Bytes bytes);
+
+// How many bytes a binary container that starts with `start` claims to have, as far as that tells:
+// with more of them the answer may grow. 0 for anything else, such as PTX.
+std::uint64_t claimed_size(Bytes start);
+
+// The image's PTX text or ELF file.
+Result<std::string> unpack(const Image& image);
+
+std::string_view kind_name(Kind kind);
+
+}  // namespace gpushim::image

@@ -1,0 +1,1 @@
+gpushim_layer(plan gpushim_image gpushim_api cuda_headers)

@@ -1,0 +1,147 @@
+#include "plan/explain.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "plan/releases.hpp"
+
+namespace gpushim::plan {
+namespace {
+
+std::string targets_of(std::span<const image::Image> images, image::Kind kind) {
+  std::set<Arch> targets;
+  for (const image::Image& image : images) {
+    if (image.kind == kind) targets.insert(image.arch);
+  }
+  std::string words;
+  for (const Arch& arch : targets) {
+    words += words.empty() ? arch.text() : cat(' ', arch.text().substr(sizeof "sm_" - 1));
+  }
+  return words;
+}
+
+std::string update_or_rebuild(std::optional<Version> needed, Version driver) {
+  return cat("Install ", needed ? cat(driver_words(*needed), " or later") : "a newer driver",
+             ", or use a build made with CUDA ", driver.text(), " or earlier.");
+}
+
+std::string build_for(int sm) {
+  constexpr int kFirstThatCuda13Has = 75;
+  const auto release = first_release_with_gpu(sm);
+  const std::string toolkit = sm < kFirstThatCuda13Has ? ", which needs CUDA 12.9 or earlier"
+                              : release ? cat(", which needs CUDA ", release->text(), " or later")
+                                        : "";
+  return cat("Install a build that has sm_", sm, toolkit,
+             ", or compile with -gencode arch=compute_", sm, ",code=sm_", sm, '.');
+}
+
+}  // namespace
+
+std::string contents_words(std::span<const image::Image> images) {
+  const std::string cubins = targets_of(images, image::Kind::kCubin);
+  const std::string ptx = targets_of(images, image::Kind::kPtx);
+  return cat(cubins.empty() ? "no machine code" : "machine code for " + cubins, ", and ",
+             ptx.empty() ? "no PTX" : "PTX for " + ptx);
+}
+
+Diagnosis explain(const Plan& plan, const Scene& scene) {
+  const std::string_view file = file_name(scene.file);
+  const Version driver = scene.machine.driver;
+  const std::string gpu = cat("this ", scene.gpu_name, " (sm_", scene.machine.sm, ')');
+  if (plan.cause == cause::kPtxTooNew) {
+    return {plan.cause,
+            cat(file, " loaded PTX ", plan.image->ptx_version.text(), ", but ",
+                driver_words(driver), " reads up to ", max_ptx(driver).text(), '.'),
+            update_or_rebuild(first_release_with_ptx(plan.image->ptx_version), driver)};
+  }
+  if (plan.cause == cause::kCompressionTooNew) {
+    return {plan.cause,
+            cat(file, " has device code compressed with zstd, which ", driver_words(driver),
+                " cannot unpack."),
+            cat("Install ", driver_words(kFirstWithZstd),
+                " or later, or compile with --compress-mode=speed.")};
+  }
+  if (plan.cause == cause::kDriverTooOld) {
+    return {plan.cause,
+            cat(file, " has machine code in a newer format than ", driver_words(driver), " reads."),
+            update_or_rebuild(std::nullopt, driver)};
+  }
+  if (plan.cause == cause::kPtxTooOld) {
+    return {plan.cause,
+            cat(file, " has PTX with warp instructions that the compiler for ", gpu,
+                " no longer takes."),
+            "Use a build made with CUDA 9 or later."};
+  }
+  if (plan.cause == cause::kCapabilityAltered) {
+    return {plan.cause,
+            cat(file, " has ", contents_words(scene.images), ", and what ", gpu,
+                " would take is not for the compute capability that the program was told."),
+            cat("Use builds of all the program's libraries that have sm_", scene.machine.sm, '.')};
+  }
+  const bool hidden = !scene.machine.allowed.cubin || !scene.machine.allowed.ptx;
+  return {
+      plan.cause,
+      cat(file, " has nothing for ", gpu, ": it has ", contents_words(scene.images), '.'),
+      cat(hidden ? "Unset CUDA_FORCE_PTX_JIT and CUDA_DISABLE_PTX_JIT, which hide images. " : "",
+          build_for(scene.machine.sm))};
+}
+
+Diagnosis explain_damage(std::string_view file, const Error& damage) {
+  return {cause::kDamagedImage,
+          cat(file_name(file), " gave the driver code that cannot be read: ", damage.message, '.'),
+          "Reinstall or rebuild it, and clear any cache of compiled kernels that it keeps."};
+}
+
+Diagnosis explain_missing_name(std::string_view file, const std::string& name, const Plan& plan) {
+  return {cause::kKernelNotInModule,
+          cat(file_name(file), " has no ", demangle(name), " in its code",
+              plan.image ? " for " + plan.image->arch.text() : "", '.'),
+          "Check the name. If it is right, it is compiled out for that architecture: use a GPU or "
+          "a build that has it."};
+}
+
+Diagnosis explain_launch(const std::string& kernel, std::array<unsigned, 3> grid,
+                         std::array<unsigned, 3> block, std::uint64_t shared_bytes) {
+  constexpr unsigned kMostThreads = 1024;
+  constexpr unsigned kMostInYOrZ = 65535;
+  constexpr std::uint64_t kSharedWithoutAsking = 48 << 10;
+  const auto size = [](std::array<unsigned, 3> sides) {
+    return 1.0 * sides[0] * sides[1] * sides[2];
+  };
+  const auto fault = [&](std::string_view what, std::string_view advice) {
+    return Diagnosis{
+        cause::kInvalidLaunch,
+        cat("the launch of ", kernel.empty() ? "a kernel" : demangle(kernel), ' ', what, '.'),
+        std::string(advice)};
+  };
+  if (size(grid) == 0 || size(block) == 0)
+    return fault("has an empty grid or block", "Skip the launch when there is no work.");
+  if (size(block) > kMostThreads)
+    return fault("has more than 1024 threads in a block", "Use a smaller block.");
+  if (std::max(grid[1], grid[2]) > kMostInYOrZ) {
+    return fault("has more than 65535 blocks in y or z", "Put the long side of the grid in x.");
+  }
+  if (shared_bytes > kSharedWithoutAsking) {
+    return fault("asks for more shared memory than the kernel may have",
+                 "Raise the kernel's limit with cudaFuncSetAttribute, if this GPU has that much.");
+  }
+  return fault(
+      "has a wrong argument, or needs more registers or shared memory than its block may have",
+      "Compare the trace's parameters with the kernel's, or use a smaller block.");
+}
+
+Diagnosis explain_old_driver(std::string_view file, int runtime, std::optional<Version> driver) {
+  const std::string subject =
+      cat(file_name(file), " has ", runtime > 0 ? cat("the CUDA ", runtime) : "a CUDA", " runtime");
+  const std::string needed =
+      runtime > 0 ? driver_words({runtime, 0}) + " or later" : "a current NVIDIA driver";
+  if (!driver) {
+    return {cause::kDriverTooOld, cat(subject, ", but no NVIDIA driver library was found."),
+            cat("Install ", needed, ". In a container, start it with access to the GPU.")};
+  }
+  return {cause::kDriverTooOld,
+          cat(subject, ", which does not start on ", driver_words(*driver), '.'),
+          cat("Install ", needed, ", or use a build made for CUDA ", driver->major, '.')};
+}
+
+}  // namespace gpushim::plan

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+
+#include "plan/ladder.hpp"
+
+namespace gpushim::plan {
+
+struct Diagnosis {
+  Cause cause;
+  std::string message;  // what failed and why
+  std::string advice;   // what to do about it
+};
+
+struct Scene {
+  std::string file;
+  std::span<const image::Image> images;
+  std::string gpu_name;
+  Machine machine;
+};
+
+// `plan` must have a cause.
+Diagnosis explain(const Plan& plan, const Scene& scene);
+
+Diagnosis explain_damage(std::string_view file, const Error& damage);
+// The image that `plan` runs has no kernel or variable of this name.
+Diagnosis explain_missing_name(std::string_view file, const std::string& name, const Plan& plan);
+Diagnosis explain_launch(const std::string& kernel, std::array<unsigned, 3> grid,
+                         std::array<unsigned, 3> block, std::uint64_t shared_bytes);
+
+// A runtime of major version `runtime` on a driver of an earlier one. 0 if that is not known.
+Diagnosis explain_old_driver(std::string_view file, int runtime, std::optional<Version> driver);
+
+// "machine code for sm_61 70 75, and no PTX".
+std::string contents_words(std::span<const image::Image> images);
+
+}  // namespace gpushim::plan

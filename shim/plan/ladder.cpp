@@ -1,0 +1,176 @@
+#include "plan/ladder.hpp"
+
+#include <cuda.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "plan/releases.hpp"
+
+namespace gpushim::plan {
+namespace {
+
+using image::Container;
+using image::Image;
+using image::Kind;
+
+constexpr int kLowestTarget = 50;
+
+bool too_new(const Image& image, const Machine& machine) {
+  if (image.kind == Kind::kPtx) return image.ptx_version > max_ptx(machine.driver);
+  return image.elf_abi >= 8 && machine.driver < kFirstWithElfAbi8;
+}
+
+bool packed_too_new(const Container& container, const Machine& machine) {
+  return machine.driver < kFirstWithZstd &&
+         std::ranges::count(container.images, image::Compression::kZstd, &Image::compression) > 0;
+}
+
+// The newest PTX that only its lock keeps from this GPU, else the oldest that is for a newer one.
+const Image* nearest_ptx(const Container& container, const Machine& machine) {
+  const auto distance = [&](const Image& image) {
+    return std::tuple(image.arch.sm > machine.sm, std::abs(image.arch.sm - machine.sm),
+                      image.arch.lock);
+  };
+  const Image* best = nullptr;
+  for (const Image& image : container.images) {
+    if (image.kind != Kind::kPtx || !machine.allowed.ptx) continue;
+    if (best == nullptr || distance(image) < distance(*best)) best = &image;
+  }
+  return best;
+}
+
+// Why the driver refuses the container, and the image that a repair would start from.
+Plan diagnose(const Container& container, const Machine& machine) {
+  const auto plan = [](Cause cause, int status, const Image* image) {
+    return Plan{cause, status, image != nullptr ? std::optional(*image) : std::nullopt};
+  };
+  const Image* chosen = image::choose(container, machine.sm, machine.allowed);
+  if (chosen == nullptr) {
+    const Image* ptx = nearest_ptx(container, machine);
+    if (ptx == nullptr) return plan(cause::kNoCodeForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU, nullptr);
+    return plan(ptx->arch.sm > machine.sm ? cause::kPtxTargetTooHigh : cause::kPtxArchLocked,
+                container.fat ? CUDA_ERROR_NO_BINARY_FOR_GPU : CUDA_ERROR_INVALID_PTX, ptx);
+  }
+  if (chosen->kind == Kind::kCubin && too_new(*chosen, machine)) {
+    const Image* ptx = image::choose(container, machine.sm, {false, machine.allowed.ptx});
+    return plan(cause::kDriverTooOld, CUDA_ERROR_INVALID_IMAGE, ptx);
+  }
+  if (packed_too_new(container, machine)) {
+    return plan(cause::kCompressionTooNew, CUDA_ERROR_INVALID_IMAGE, chosen);
+  }
+  if (too_new(*chosen, machine))
+    return plan(cause::kPtxTooNew, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, chosen);
+  return plan({}, 0, chosen);
+}
+
+// The code that a real GPU of capability `told` would run, in a form that this GPU can be given.
+const Image* image_as_told(const Container& container, const Machine& machine, int told) {
+  const Image* picked = image::choose(container, told, machine.allowed);
+  if (picked == nullptr || picked->kind == Kind::kPtx) return picked;
+  if (picked->arch.cubin_runs_on(machine.sm) && !too_new(*picked, machine)) return picked;
+  const auto same_source = std::ranges::find_if(container.images, [&](const Image& image) {
+    return image.kind == Kind::kPtx && image.arch == picked->arch;
+  });
+  return same_source != container.images.end() ? &*same_source : nullptr;
+}
+
+bool same(const Image& left, const std::optional<Image>& right) {
+  return right && left.payload.text().data() == right->payload.text().data();
+}
+
+// The capability rule: the device half must be the one that the host half chose its sizes for.
+void apply_rule(Plan& plan, const Container& container, const Machine& machine,
+                const Policy& policy) {
+  if (!policy.told) return;
+  const int told = policy.told->sm;
+  if (!policy.told->altered) {
+    const bool lowers =
+        plan.image && plan.image->arch.sm > machine.sm && plan.image->arch.sm != told;
+    if (lowers && policy.mode == Mode::kSafe) {
+      plan.withheld = cat("The program has been told that this GPU is sm_", told,
+                          ", and may have chosen sizes that code for ", plan.image->arch.text(),
+                          " does not expect. GPUSHIM_REPAIR=all would lower it regardless.");
+    }
+    return;
+  }
+  const Image* wanted = image_as_told(container, machine, told);
+  if (wanted != nullptr ? same(*wanted, plan.image) : policy.mode == Mode::kAll) return;
+  if (plan.cause.empty())
+    plan = {cause::kCapabilityAltered, CUDA_ERROR_NO_BINARY_FOR_GPU, plan.image};
+  if (wanted != nullptr) {
+    plan.image = *wanted;
+  } else if (plan.image) {
+    plan.withheld = cat("The program has been told that this GPU is sm_", told,
+                        ", and this module has no PTX that such a GPU would run. "
+                        "GPUSHIM_REPAIR=all would run the nearest code regardless.");
+  }
+}
+
+std::vector<Method> methods_for(const Plan& plan, const Container& container,
+                                const Machine& machine) {
+  const Image& image = *plan.image;
+  std::vector<Method> methods;
+  if (packed_too_new(container, machine)) methods.push_back(method::kDecompress);
+  if (image.kind == Kind::kPtx && !image.arch.ptx_runs_on(machine.sm)) {
+    if (machine.sm < kLowestTarget) return {};
+    methods.push_back(method::kLowerTarget);
+  } else if (image.kind == Kind::kPtx &&
+             (too_new(image, machine) || plan.cause == cause::kDriverTooOld)) {
+    methods.push_back(method::kLowerVersion);
+  } else if (methods.empty()) {
+    methods.push_back(method::kLowerTarget);  // the image runs, but the driver would pick another
+  }
+  return methods;
+}
+
+}  // namespace
+
+bool Plan::uses(Method method) const { return std::ranges::count(methods, method) > 0; }
+
+Plan plan_for(const Container& container, const Machine& machine, const Policy& policy) {
+  Plan plan = diagnose(container, machine);
+  if (policy.closed) {
+    if (!plan.cause.empty() && plan.image)
+      plan.withheld = "gpushim does not rewrite NVIDIA's libraries.";
+    return plan;
+  }
+  apply_rule(plan, container, machine, policy);
+  if (plan.cause.empty() || !plan.image || !plan.withheld.empty()) return plan;
+  if (policy.mode == Mode::kOff) {
+    plan.withheld = "Repairs are turned off by GPUSHIM_REPAIR=off.";
+  } else {
+    plan.methods = methods_for(plan, container, machine);
+  }
+  return plan;
+}
+
+void reconsider(Plan& plan, int status, std::string_view jit_log, const Policy& policy) {
+  if (!plan.cause.empty() || !plan.image || plan.image->kind != Kind::kPtx) return;
+  if (status != CUDA_ERROR_INVALID_PTX || jit_log.find("without '.sync'") == std::string_view::npos)
+    return;
+  plan.cause = cause::kPtxTooOld;
+  plan.status = status;
+  if (policy.mode != Mode::kOff && !policy.closed) plan.methods = {method::kLowerTarget};
+}
+
+CodePlan plan_for(const Code& code, const Machine& machine, const Policy& policy) {
+  CodePlan result{plan_for(code.main, machine, policy), {}};
+  const bool main_serves = result.whole.cause.empty() || !result.whole.methods.empty();
+  if (main_serves || code.objects.empty()) return result;
+
+  result.whole = {};
+  for (const Container& object : code.objects) {
+    const Plan& plan = result.objects.emplace_back(
+        object.images.empty() ? Plan{} : plan_for(object, machine, policy));
+    const bool stuck = !result.whole.cause.empty() && result.whole.methods.empty();
+    if (plan.cause.empty() || stuck) continue;
+    if (result.whole.cause.empty() || plan.methods.empty()) result.whole = plan;
+    for (const Method method : plan.methods) {
+      if (!result.whole.uses(method)) result.whole.methods.push_back(method);
+    }
+  }
+  return result;
+}
+
+}  // namespace gpushim::plan

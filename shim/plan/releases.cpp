@@ -1,0 +1,103 @@
+#include "plan/releases.hpp"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+namespace gpushim::plan {
+namespace {
+
+struct Release {
+  Version cuda;
+  Version ptx;
+  int branch;
+  std::array<int, 3> new_gpus;
+};
+
+constexpr auto kReleases = std::to_array<Release>({
+    {{8, 0}, {5, 0}, 367, {60, 61, 62}},
+    {{9, 0}, {6, 0}, 384, {70}},
+    {{9, 1}, {6, 1}, 390, {72}},
+    {{9, 2}, {6, 2}, 396},
+    {{10, 0}, {6, 3}, 410, {75}},
+    {{10, 1}, {6, 4}, 418},
+    {{10, 2}, {6, 5}, 440},
+    {{11, 0}, {7, 0}, 450, {80}},
+    {{11, 1}, {7, 1}, 455, {86}},
+    {{11, 2}, {7, 2}, 460},
+    {{11, 3}, {7, 3}, 465},
+    {{11, 4}, {7, 4}, 470, {87}},
+    {{11, 5}, {7, 5}, 495},
+    {{11, 6}, {7, 6}, 510},
+    {{11, 7}, {7, 7}, 515},
+    {{11, 8}, {7, 8}, 520, {89, 90}},
+    {{12, 0}, {8, 0}, 525},
+    {{12, 1}, {8, 1}, 530},
+    {{12, 2}, {8, 2}, 535},
+    {{12, 3}, {8, 3}, 545},
+    {{12, 4}, {8, 4}, 550},
+    {{12, 5}, {8, 5}, 555},
+    {{12, 6}, {8, 5}, 560},
+    {{12, 7}, {8, 6}, 565},
+    {{12, 8}, {8, 7}, 570, {100, 101, 120}},
+    {{12, 9}, {8, 8}, 575, {103, 121}},
+    {{13, 0}, {9, 0}, 580, {88, 110}},
+    {{13, 1}, {9, 1}, 590},
+    {{13, 2}, {9, 2}, 595},
+    {{13, 3}, {9, 3}},
+    {{13, 4}, {9, 4}, 0, {107}},
+});
+
+// Past the table, CUDA x.y is taken to read PTX (x-4).y, as most releases since 11.0 do.
+constexpr int kMajorsApart = 4;
+
+template <typename Test>
+std::optional<Version> first_release(Test test) {
+  const auto* found = std::ranges::find_if(kReleases, test);
+  return found != kReleases.end() ? std::optional(found->cuda) : std::nullopt;
+}
+
+}  // namespace
+
+Version max_ptx(Version cuda) {
+  if (cuda > kReleases.back().cuda) return {cuda.major - kMajorsApart, cuda.minor};
+  const auto* after = std::ranges::upper_bound(kReleases, cuda, {}, &Release::cuda);
+  return (after == kReleases.begin() ? after : after - 1)->ptx;
+}
+
+std::optional<Version> first_release_with_ptx(Version ptx) {
+  return first_release([&](const Release& release) { return release.ptx >= ptx; });
+}
+
+std::optional<Version> first_release_with_gpu(int sm) {
+  return first_release(
+      [&](const Release& release) { return std::ranges::count(release.new_gpus, sm) > 0; });
+}
+
+int driver_branch(Version cuda) {
+  const auto* found = std::ranges::find(kReleases, cuda, &Release::cuda);
+  return found != kReleases.end() ? found->branch : 0;
+}
+
+std::string driver_words(Version cuda) {
+  const int branch = driver_branch(cuda);
+  return branch != 0 ? cat("driver ", branch, " (CUDA ", cuda.text(), ')')
+                     : cat("a CUDA ", cuda.text(), " driver");
+}
+
+std::optional<Version> parse_driver(std::string_view text) {
+  constexpr int kAboveAnyMajor = 100;
+  text = trim(text);
+  const int first = parse_number<int>(text.substr(0, text.find('.'))).value_or(0);
+  if (first < kReleases.front().cuda.major) return std::nullopt;
+  if (first < kAboveAnyMajor) {
+    if (text.find('.') == std::string_view::npos) return Version{first, 0};
+    return Version::parse(text.substr(0, text.find('.', text.find('.') + 1)));
+  }
+  for (const Release& release : std::views::reverse(kReleases)) {
+    if (release.branch != 0 && release.branch <= first) return release.cuda;
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpushim::plan

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/version.hpp"
+
+// What each CUDA release brought. A driver is known by the release that it reports.
+namespace gpushim::plan {
+
+inline constexpr Version kFirstWithZstd{12, 4};
+inline constexpr Version kFirstWithElfAbi8{12, 8};
+
+// The newest PTX that this release's driver or compiler reads.
+Version max_ptx(Version cuda);
+std::optional<Version> first_release_with_ptx(Version ptx);
+std::optional<Version> first_release_with_gpu(int sm);
+// Such as 550; 0 if it is not known.
+int driver_branch(Version cuda);
+// "driver 550 (CUDA 12.4)".
+std::string driver_words(Version cuda);
+// "12.4", or a driver's own number such as "550" or "550.54.14".
+std::optional<Version> parse_driver(std::string_view text);
+
+}  // namespace gpushim::plan

@@ -1,0 +1,220 @@
+#include "plan/statuses.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace gpushim::plan {
+namespace {
+
+struct Row {
+  std::array<int, 10> statuses;
+  Cause cause;
+  std::string_view meaning;
+  std::string_view advice;
+  bool lasting = false;
+};
+
+constexpr std::string_view kCheckArguments =
+    "Compare the arguments in the trace with the function's manual.";
+
+constexpr auto kCuda = std::to_array<Row>({
+    {{1, 12, 13, 21, 101, 201, 400, 709},
+     cause::kInvalidArgument,
+     "an argument is out of range, or a handle or context is not valid",
+     kCheckArguments},
+    {{2},
+     cause::kOutOfMemory,
+     "there is not enough free memory",
+     "Use smaller sizes, or see with nvidia-smi what else holds the GPU's memory."},
+    {{3},
+     cause::kNotInitialized,
+     "CUDA has not been started in this process",
+     "Call cuInit first. A child of fork cannot use CUDA once its parent has: start it with "
+     "spawn."},
+    {{4},
+     cause::kShuttingDown,
+     "CUDA is shutting down",
+     "This is harmless while the program exits."},
+    {{9, 701, 720},
+     cause::kInvalidLaunch,
+     "the launch asks for more threads, registers or shared memory than the GPU allows, or for "
+     "none",
+     "Check the grid, the block and the shared memory in the trace."},
+    {{34},
+     cause::kDriverMismatch,
+     "the loaded libcuda is the toolkit's stub, not a driver",
+     "Take the toolkit's stubs folder out of LD_LIBRARY_PATH and out of the program's RPATH.",
+     true},
+    {{36}, cause::kDriverTooOld, "this call is newer than the driver", "Install a newer driver."},
+    {{46},
+     cause::kNoDevice,
+     "the GPU is busy, or reserved for another process",
+     "See its compute mode and its processes with nvidia-smi.",
+     true},
+    {{98, 500},
+     cause::kKernelNotInModule,
+     "the code loaded for this GPU has no kernel or variable of that name",
+     "It may be compiled out for this architecture: use a build made for this GPU.",
+     true},
+    {{100},
+     cause::kNoDevice,
+     "the driver sees no GPU",
+     "Check that nvidia-smi lists one, that CUDA_VISIBLE_DEVICES does not hide it, and that a "
+     "container was started with access to it.",
+     true},
+    {{200, 300},
+     cause::kDamagedImage,
+     "the driver cannot read the device code",
+     "Reinstall or rebuild it. If it was built with a newer CUDA than the driver's, update the "
+     "driver.",
+     true},
+    {{209},
+     cause::kNoCodeForGpu,
+     "the program has no device code for this GPU",
+     "Use a build made for this GPU.",
+     true},
+    {{218},
+     cause::kInvalidPtx,
+     "the driver's compiler rejected the PTX",
+     "See jit_log in the trace.",
+     true},
+    {{221, 223},
+     cause::kJitUnavailable,
+     "the driver's PTX compiler is missing or turned off",
+     "Unset CUDA_DISABLE_PTX_JIT, and check that libnvidia-ptxjitcompiler.so.1 is installed.",
+     true},
+    {{222},
+     cause::kPtxTooNew,
+     "the PTX is newer than the driver",
+     "Install a newer driver, or use a build made with an older CUDA.",
+     true},
+    {{301},
+     cause::kInvalidArgument,
+     "the file cannot be opened",
+     "Check its path and permissions."},
+    {{700, 702, 710, 714, 715, 716, 717, 718, 719},
+     cause::kKernelFault,
+     "an earlier kernel crashed, and its context cannot be used again",
+     "Run with CUDA_LAUNCH_BLOCKING=1, or under compute-sanitizer, to find that kernel.",
+     true},
+    {{801},
+     cause::kNotSupported,
+     "this GPU or driver does not support the operation",
+     "Turn the feature off in the program, or use a newer GPU or driver."},
+    {{802},
+     cause::kDriverMismatch,
+     "the system is not ready",
+     "On a machine with NVSwitch, start nvidia-fabricmanager of the driver's version.",
+     true},
+    {{803, 804},
+     cause::kDriverMismatch,
+     "the driver library does not fit the kernel module or this GPU",
+     "Take any cuda-compat folder out of the library path. After a driver update, reboot.",
+     true},
+    {{900, 901, 902, 903, 904, 905, 906, 907, 908},
+     cause::kCaptureConflict,
+     "the call is not allowed while a stream is being captured, or an earlier one spoilt the "
+     "capture",
+     "Move the first such call out of the capture.",
+     true},
+});
+
+constexpr auto kCublas = std::to_array<Row>({
+    {{1},
+     cause::kNotInitialized,
+     "cuBLAS could not start, or the handle is not valid",
+     "Check that a GPU is visible and has free memory, and that cublasCreate succeeded."},
+    {{3},
+     cause::kOutOfMemory,
+     "cuBLAS could not allocate memory",
+     "Leave more of the GPU's memory free."},
+    {{7}, cause::kInvalidArgument, "cuBLAS rejected an argument", kCheckArguments},
+    {{8},
+     cause::kLibraryDroppedGpu,
+     "this cuBLAS does not support the call on this GPU",
+     "cuBLAS 13 needs sm_75 or later: on an older GPU use a build made for CUDA 12."},
+    {{15},
+     cause::kCublasUnsupportedCall,
+     "cuBLAS has no kernel for these types and sizes on this GPU",
+     "Try another data type, or sizes and addresses that are multiples of 16."},
+});
+
+constexpr Row kOtherwise{
+    {},
+    cause::kUnknown,
+    "gpushim knows no more about this status",
+    "Look the status up in NVIDIA's manual; the trace has the arguments and a backtrace."};
+
+struct Probe {
+  std::string_view name_start;
+  int status;
+};
+
+constexpr auto kProbes = std::to_array<Probe>({
+    {"cuCtxGet", 3},
+    {"cuCtxGet", 201},
+    {"cuCtxGet", 709},
+    {"cuCtxPopCurrent", 201},
+    {"cuCtxEnablePeerAccess", 704},
+    {"cudaDeviceEnablePeerAccess", 704},
+    {"cuDeviceGetAttribute", 1},
+    {"cudaDeviceGetAttribute", 1},
+    {"cuDevicePrimaryCtxSetFlags", 708},
+    {"cuGetExportTable", 1},
+    {"cuGetExportTable", 500},
+    {"cuGetExportTable", 801},
+    {"cuGetProcAddress", 1},
+    {"cuMemHostGet", 1},
+    {"cuMemHostRegister", 712},
+    {"cudaHostRegister", 712},
+    {"cuPointerGetAttribute", 1},
+    {"cuPointerGetAttribute", 201},
+    {"cudaPointerGetAttributes", 1},
+    {"cuStreamIsCapturing", 906},
+    {"cudaStreamIsCapturing", 906},
+});
+
+bool is_cuda(api::Function function) {
+  return function.library() == api::Library::kDriver ||
+         function.library() == api::Library::kRuntime;
+}
+
+const Row& row_for(api::Function function, int status) {
+  for (const Row& row : is_cuda(function) ? std::span<const Row>(kCuda) : kCublas) {
+    if (std::ranges::count(row.statuses, status) > 0) return row;
+  }
+  return kOtherwise;
+}
+
+}  // namespace
+
+Diagnosis explain_status(api::Function function, int status) {
+  const Row& row = row_for(function, status);
+  const std::string_view name = api::status_name(function.library(), status);
+  return {row.cause,
+          cat(function.name(), " failed with ", name.empty() ? "status" : name, " (", status,
+              "): ", row.meaning, '.'),
+          std::string(row.advice)};
+}
+
+bool is_an_answer(api::Function function, int status) { return status == 600 && is_cuda(function); }
+
+bool is_expected(api::Function function, int status) {
+  const std::string_view name = function.name();
+  return row_for(function, status).cause == cause::kShuttingDown ||
+         std::ranges::any_of(kProbes, [&](const Probe& probe) {
+           return probe.status == status && name.starts_with(probe.name_start);
+         });
+}
+
+bool is_image_error(int status) {
+  return status == 200 || status == 209 || status == 218 || status == 222 || status == 300;
+}
+
+bool comes_up_again(api::Function function, int status) {
+  const std::string_view name = function.name();
+  return name == "cudaGetLastError" || name == "cudaPeekAtLastError" ||
+         row_for(function, status).lasting;
+}
+
+}  // namespace gpushim::plan

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "api/functions.hpp"
+#include "plan/explain.hpp"
+
+// What a status says by itself. Since CUDA 10.1 the driver and the runtime share their numbers.
+namespace gpushim::plan {
+
+Diagnosis explain_status(api::Function function, int status);
+
+// "Not finished yet" is the answer to a question, and programs ask it in tight loops.
+bool is_an_answer(api::Function function, int status);
+// A failure that programs and NVIDIA's libraries provoke on purpose.
+bool is_expected(api::Function function, int status);
+// The driver refused device code.
+bool is_image_error(int status);
+// Once it has happened, later calls that have nothing to do with it return it too.
+bool comes_up_again(api::Function function, int status);
+
+}  // namespace gpushim::plan

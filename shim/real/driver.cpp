@@ -1,0 +1,87 @@
+#include "real/driver.hpp"
+
+#include <array>
+
+#include "real/objects.hpp"
+
+namespace gpushim::real {
+namespace {
+
+// The first one loaded: on WSL 2 it is the outer of two libraries.
+const Object* find_driver(std::span<const Object> objects) {
+  for (const Object& object : objects) {
+    const bool named = file_name(object.loader_name).starts_with("libcuda.so");
+    if (named || object.symbols().soname() == "libcuda.so.1") return &object;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void* driver_symbol(const char* name) {
+  void* symbol = nullptr;
+  with_objects([&](auto objects) {
+    if (const Object* driver = find_driver(objects)) symbol = driver->symbols().find(name);
+  });
+  return symbol;
+}
+
+std::optional<std::string> driver_path() {
+  std::optional<std::string> path;
+  with_objects([&](auto objects) {
+    if (const Object* driver = find_driver(objects)) path = driver->path();
+  });
+  return path;
+}
+
+std::optional<Version> driver_version() {
+  int number = 0;
+  if (driver("cuDriverGetVersion", &number) != 0 || number == 0) return std::nullopt;
+  return Version::from_cuda(number);
+}
+
+std::optional<Device> device(int ordinal) {
+  int major = 0;
+  int minor = 0;
+  constexpr const char* kQuery = "cuDeviceGetAttribute";
+  if (driver(kQuery, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, ordinal) != 0 ||
+      driver(kQuery, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, ordinal) != 0) {
+    return std::nullopt;
+  }
+  std::array<char, 256> name{};
+  driver("cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), ordinal);
+  return Device{ordinal, major * 10 + minor, name.data()};
+}
+
+std::vector<Device> devices() {
+  int count = 0;
+  std::vector<Device> found;
+  if (driver("cuDeviceGetCount", &count) != 0) return found;
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    if (auto one = device(ordinal)) found.push_back(std::move(*one));
+  }
+  return found;
+}
+
+std::optional<Device> current_device() {
+  int ordinal = 0;
+  return device(driver("cuCtxGetDevice", &ordinal) == 0 ? ordinal : 0);
+}
+
+CUcontext current_context() {
+  CUcontext context = nullptr;
+  return driver("cuCtxGetCurrent", &context) == 0 ? context : nullptr;
+}
+
+LoadingScope::LoadingScope(CUcontext context)
+    : relaxed_(driver("cuThreadExchangeStreamCaptureMode", &mode_) == 0),
+      pushed_(context != nullptr && context != current_context() &&
+              driver("cuCtxPushCurrent_v2", context) == 0) {}
+
+LoadingScope::~LoadingScope() {
+  CUcontext popped = nullptr;
+  if (pushed_) driver("cuCtxPopCurrent_v2", &popped);
+  if (relaxed_) driver("cuThreadExchangeStreamCaptureMode", &mode_);
+}
+
+}  // namespace gpushim::real

@@ -1,0 +1,110 @@
+#include "real/objects.hpp"
+
+#include <link.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <vector>
+
+#include "base/text.hpp"
+
+namespace gpushim::real {
+namespace {
+
+// `visit` returns true to stop.
+template <typename Visit>
+void iterate(Visit visit) {
+  dl_iterate_phdr([](dl_phdr_info* info, std::size_t,
+                     void* data) { return (*static_cast<Visit*>(data))(*info) ? 1 : 0; },
+                  &visit);
+}
+
+Object object_of(const dl_phdr_info& info) {
+  return {info.dlpi_addr, info.dlpi_name, {info.dlpi_phdr, info.dlpi_phnum}};
+}
+
+}  // namespace
+
+std::string Object::path() const { return *loader_name != 0 ? loader_name : program_path(); }
+
+Symbols Object::symbols() const {
+  for (const Elf64_Phdr& segment : segments) {
+    if (segment.p_type != PT_DYNAMIC) continue;
+    return {base, reinterpret_cast<const Elf64_Dyn*>(base + segment.p_vaddr)};
+  }
+  return {base, nullptr};
+}
+
+bool Object::is_shim() const { return contains(_DYNAMIC); }
+
+Bytes Object::extent() const {
+  std::uintptr_t low = UINTPTR_MAX;
+  std::uintptr_t high = 0;
+  for (const Elf64_Phdr& segment : segments) {
+    if (segment.p_type != PT_LOAD) continue;
+    low = std::min(low, base + segment.p_vaddr);
+    high = std::max(high, base + segment.p_vaddr + segment.p_memsz);
+  }
+  return {reinterpret_cast<const void*>(low), high - low};
+}
+
+std::optional<Bytes> Object::segment_from(const void* address) const {
+  for (const Elf64_Phdr& segment : segments) {
+    const std::uintptr_t offset =
+        reinterpret_cast<std::uintptr_t>(address) - base - segment.p_vaddr;
+    if (segment.p_type == PT_LOAD && offset < segment.p_memsz) {
+      return Bytes(address, segment.p_memsz - offset);
+    }
+  }
+  return std::nullopt;
+}
+
+int Object::major_version() const {
+  const auto parts = split(symbols().soname(), '.');
+  for (std::size_t i = 0; i + 1 < parts.size(); ++i) {
+    if (parts[i] == "so") return parse_number<int>(parts[i + 1]).value_or(0);
+  }
+  return 0;
+}
+
+void with_objects(const std::function<void(std::span<const Object>)>& use) {
+  // The outer iteration holds the loader's lock, which is recursive.
+  iterate([&](const dl_phdr_info&) {
+    std::vector<Object> objects;
+    iterate([&](const dl_phdr_info& info) {
+      objects.push_back(object_of(info));
+      return false;
+    });
+    use(objects);
+    return true;
+  });
+}
+
+std::optional<Object> object_at(const void* address) {
+  std::optional<Object> found;
+  iterate([&](const dl_phdr_info& info) {
+    if (object_of(info).contains(address)) found = object_of(info);
+    return found.has_value();
+  });
+  return found;
+}
+
+std::uint64_t loader_generation() {
+  std::uint64_t generation = 0;
+  iterate([&](const dl_phdr_info& info) {
+    generation = info.dlpi_adds + info.dlpi_subs;
+    return true;
+  });
+  return generation;
+}
+
+std::string program_path() {
+  std::array<char, PATH_MAX> path{};
+  const ssize_t length = readlink("/proc/self/exe", path.data(), path.size());
+  if (length <= 0) return program_invocation_name;
+  return {path.data(), static_cast<std::size_t>(length)};
+}
+
+}  // namespace gpushim::real

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <elf.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/bytes.hpp"
+#include "real/symbols.hpp"
+
+namespace gpushim::real {
+
+// The program or one of its libraries. Valid until that is unloaded.
+struct Object {
+  std::uintptr_t base = 0;
+  const char* loader_name = "";  // empty for the program
+  std::span<const Elf64_Phdr> segments;
+
+  std::string path() const;
+  Symbols symbols() const;
+  bool is_shim() const;
+  // From the first byte of the first segment to the last of the last.
+  Bytes extent() const;
+  // From `address` to the end of the readable segment that holds it.
+  std::optional<Bytes> segment_from(const void* address) const;
+  bool contains(const void* address) const { return segment_from(address).has_value(); }
+  // From a soname such as libcudart.so.12; 0 if it has none.
+  int major_version() const;
+};
+
+// Runs `use` on the objects in load order, while none can be loaded or unloaded. It must not call
+// dlopen or dlsym, which take the loader's locks in the other order.
+void with_objects(const std::function<void(std::span<const Object>)>& use);
+
+std::optional<Object> object_at(const void* address);
+
+// Changes whenever an object is loaded or unloaded.
+std::uint64_t loader_generation();
+
+std::string program_path();
+
+}  // namespace gpushim::real

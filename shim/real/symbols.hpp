@@ -1,0 +1,46 @@
+#pragma once
+
+#include <elf.h>
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace gpushim::real {
+
+// The dynamic symbols of a loaded object, read in place. Unlike dlsym, this leaves dlerror alone.
+class Symbols {
+ public:
+  struct Import {
+    const char* name;
+    void** slot;  // in the global offset table
+  };
+
+  Symbols(std::uintptr_t base, const Elf64_Dyn* dynamic);
+
+  // The object's own definition. One with no version serves any version, as it does in the loader.
+  // Calls nothing outside this library.
+  void* find(const char* name, const char* version = nullptr) const;
+
+  std::string_view soname() const;
+  std::vector<std::string_view> needed() const;
+  std::vector<Import> imports() const;
+  // The version that the object asks of an imported symbol, or null.
+  const char* wanted_version(std::string_view name) const;
+
+ private:
+  Elf64_Xword value(Elf64_Sxword tag) const;
+  template <typename T>
+  const T* table(Elf64_Sxword tag) const;
+  bool defines(std::uint32_t index, const char* name, const char* version) const;
+  std::uint32_t find_index(const char* name, const char* version) const;
+  template <typename Visit>
+  void each_relocation(Visit visit) const;
+
+  std::uintptr_t base_;
+  const Elf64_Dyn* dynamic_;
+  const Elf64_Sym* symbols_;
+  const char* strings_;
+};
+
+}  // namespace gpushim::real
