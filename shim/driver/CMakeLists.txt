@@ -1,0 +1,1 @@
+gpushim_layer(driver gpushim_repair)

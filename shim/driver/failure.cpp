@@ -1,0 +1,109 @@
+#include "driver/failure.hpp"
+
+#include <algorithm>
+#include <exception>
+
+#include "driver/history.hpp"
+#include "driver/subject.hpp"
+#include "plan/statuses.hpp"
+#include "real/objects.hpp"
+#include "trace/backtrace.hpp"
+#include "trace/settings.hpp"
+
+namespace gpushim::driver {
+namespace {
+
+constexpr int kInsufficientDriver = 35;
+
+// NVIDIA's libraries carry code for every GPU, and try what they have.
+bool is_library_probe(const api::Call& call, int status) {
+  return call.function().library() == api::Library::kDriver &&
+         (plan::is_image_error(status) || status == CUDA_ERROR_NOT_FOUND) &&
+         is_closed_library(call.caller());
+}
+
+std::optional<plan::Diagnosis> own_diagnosis(const api::Call& call, trace::Failure& failure) {
+  if (failure.status == CUDA_ERROR_DEINITIALIZED) return std::nullopt;
+  auto diagnosis = identify_subject(call, failure.status, failure.subject);
+  const auto library = real::object_at(call.binding().real);
+  if (failure.status == kInsufficientDriver &&
+      call.function().library() == api::Library::kRuntime && library) {
+    return plan::explain_old_driver(library->path(), library->major_version(),
+                                    failure.subject.driver);
+  }
+  return diagnosis;
+}
+
+void report(const api::Call& call, int status) {
+  const bool expected =
+      plan::is_expected(call.function(), status) || is_library_probe(call, status);
+  if (!trace::worth_recording(call, status, expected)) return;
+  trace::Failure failure = failure_of(call, status);
+  failure.expected = expected;
+  const auto own = own_diagnosis(call, failure);
+  auto earlier = failure_beneath(call);
+  if (!earlier && !own && plan::comes_up_again(call.function(), status))
+    earlier = latest_failure_with(status);
+  if (earlier) failure.first = earlier->event;
+  if (own || earlier) failure.diagnosis = own ? *own : earlier->diagnosis;
+  leave_standing(failure, trace::record_failure(failure));
+}
+
+}  // namespace
+
+int checked(const api::Call& call, int status) noexcept {
+  try {
+    if (status != 0 && !plan::is_an_answer(call.function(), status)) report(call, status);
+  } catch (
+      const std::exception&) {  // NOLINT(bugprone-empty-catch): the program still gets its status.
+  }
+  return status;
+}
+
+trace::Failure failure_of(const api::Call& call, int status) {
+  trace::Failure failure{call.function(), status, trace::decode_arguments(call)};
+  if (status != CUDA_ERROR_DEINITIALIZED)
+    failure.subject = {real::current_device(), real::driver_version()};
+  failure.diagnosis = plan::explain_status(call.function(), status);
+  failure.backtrace = trace::backtrace();
+  return failure;
+}
+
+void leave_standing(const trace::Failure& failure, trace::EventId id, const std::string& note) {
+  if (!plan::is_expected(failure.function, failure.status)) remember(failure, id);
+  if (failure.expected) return;
+  const auto& [cause, message, advice] = failure.diagnosis;
+  const std::string heading = failure.subject.launch ? cannot_run(failure.subject) : "";
+  const std::string log = failure.jit_log.substr(0, failure.jit_log.find('\n'));
+  trace::say(message,
+             {heading, message, cause == plan::cause::kInvalidPtx ? log : "", note, advice});
+}
+
+std::string cannot_run(const trace::Subject& subject) {
+  return cat("cannot run ", subject.kernel.empty() ? "a kernel" : demangle(subject.kernel),
+             subject.device
+                 ? cat(" on this ", subject.device->name, " (sm_", subject.device->sm, ')')
+                 : "",
+             '.');
+}
+
+std::uint64_t missing_function(api::Call& call) {
+  constexpr int kCublasNotInitialized = 1;
+  const api::Function function = call.function();
+  const bool cuda =
+      function.library() == api::Library::kDriver || function.library() == api::Library::kRuntime;
+  const int status = cuda ? CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND : kCublasNotInitialized;
+  if (trace::worth_recording(call, status, false)) {
+    trace::Failure failure = failure_of(call, status);
+    failure.diagnosis = {
+        plan::cause::kLibraryNotFound,
+        cat("the program called ", function.name(), ", which no loaded library has."),
+        "Its CUDA library is not loaded, or is older than the program needs."};
+    leave_standing(failure, trace::record_failure(failure));
+  }
+  // The others mostly return text, or a number that is not zero on failure.
+  return function.returns_status() ? status
+                                   : reinterpret_cast<std::uintptr_t>("no CUDA library is loaded");
+}
+
+}  // namespace gpushim::driver

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "api/call.hpp"
+#include "trace/events.hpp"
+
+namespace gpushim::driver {
+
+// Explains and records the status if it is a failure. Returns it.
+int checked(const api::Call& call, int status) noexcept;
+
+// The handler of a function that no loaded library has.
+std::uint64_t missing_function(api::Call& call);
+
+// What can be said from the call and its status alone.
+trace::Failure failure_of(const api::Call& call, int status);
+
+// For a recorded failure that reaches the program: prints it, and lets later ones point back to it.
+void leave_standing(const trace::Failure& failure, trace::EventId id, const std::string& note = {});
+
+// "cannot run KERNEL on this GPU."
+std::string cannot_run(const trace::Subject& subject);
+
+}  // namespace gpushim::driver

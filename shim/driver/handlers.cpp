@@ -1,0 +1,117 @@
+#include "driver/handlers.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "driver/capability.hpp"
+#include "driver/launches.hpp"
+#include "driver/link.hpp"
+#include "driver/loads.hpp"
+#include "driver/lookups.hpp"
+#include "driver/old_driver.hpp"
+#include "driver/registration.hpp"
+
+namespace gpushim::driver {
+namespace {
+
+template <int kKernelSlot, int kDeviceSlot = -1>
+constexpr HandlerRow takes_kernel(std::string_view name) {
+  return {
+      name,
+      [](api::Call& call) -> std::uint64_t { return on_kernel(call, kKernelSlot, kDeviceSlot); },
+      true};
+}
+
+constexpr auto kHandlers = std::to_array<HandlerRow>({
+    {"cuDriverGetVersion", driver_get_version},
+    {"cuDeviceGetAttribute", device_get_attribute},
+    {"cudaDeviceGetAttribute", device_get_attribute},
+    {"cuDeviceComputeCapability", device_compute_capability},
+    {"cudaGetDeviceProperties", get_device_properties},
+    {"cudaGetDeviceProperties_v2", get_device_properties},
+
+    {"__cudaRegisterFatBinary", register_fat_binary},
+    {"__cudaRegisterFunction", register_function},
+    {"__cudaUnregisterFatBinary", unregister_fat_binary},
+
+    {"cuModuleLoad", module_load},
+    {"cuModuleLoadData", module_load_data},
+    {"cuModuleLoadFatBinary", module_load_data},
+    {"cuModuleLoadDataEx", module_load_data_ex},
+    {"cuLibraryLoadData", library_load_data},
+    {"cuLibraryLoadFromFile", library_load_from_file},
+    {"cuModuleUnload", unload},
+    {"cuLibraryUnload", unload},
+    {"cuCtxDestroy", context_destroy},
+    {"cuCtxDestroy_v2", context_destroy},
+    {"cuDevicePrimaryCtxRetain", primary_context_retain},
+    {"cuDevicePrimaryCtxRelease", primary_context_end},
+    {"cuDevicePrimaryCtxRelease_v2", primary_context_end},
+    {"cuDevicePrimaryCtxReset", primary_context_end},
+    {"cuDevicePrimaryCtxReset_v2", primary_context_end},
+
+    {"cuLinkAddData", link_add_data},
+    {"cuLinkAddData_v2", link_add_data},
+    {"cuLinkAddFile", link_add_file},
+    {"cuLinkAddFile_v2", link_add_file},
+    {"cuLinkComplete", link_complete},
+    {"cuLinkDestroy", link_destroy},
+
+    {"cuModuleGetFunction", get_kernel},
+    {"cuLibraryGetKernel", get_kernel},
+    {"cuModuleGetTexRef", get_named},
+    {"cuModuleGetSurfRef", get_named},
+    {"cuLibraryGetUnifiedFunction", get_named},
+    {"cuModuleGetGlobal", get_variable},
+    {"cuModuleGetGlobal_v2", get_variable},
+    {"cuLibraryGetGlobal", get_variable},
+    {"cuLibraryGetManaged", get_variable},
+    {"cuLibraryGetModule", library_get_module},
+    {"cuModuleGetFunctionCount", count_kernels},
+    {"cuLibraryGetKernelCount", count_kernels},
+    {"cuModuleEnumerateFunctions", enumerate_kernels},
+    {"cuLibraryEnumerateKernels", enumerate_kernels},
+    {"cuKernelGetFunction", kernel_get_function},
+    {"cuFuncGetModule", get_owner},
+    {"cuKernelGetLibrary", get_owner},
+
+    {"cuFuncGetAttribute", get_kernel_attribute},
+    {"cuKernelGetAttribute", get_kernel_attribute},
+    takes_kernel<2, 3>("cuKernelSetAttribute"),
+    takes_kernel<0, 2>("cuKernelSetCacheConfig"),
+    takes_kernel<0>("cuKernelGetParamInfo"),
+    takes_kernel<0>("cuFuncSetAttribute"),
+    takes_kernel<0>("cuFuncSetCacheConfig"),
+    takes_kernel<0>("cuFuncGetParamInfo"),
+    takes_kernel<1>("cuOccupancyMaxActiveBlocksPerMultiprocessor"),
+    takes_kernel<1>("cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags"),
+    takes_kernel<2>("cuOccupancyMaxPotentialBlockSize"),
+    takes_kernel<2>("cuOccupancyMaxPotentialBlockSizeWithFlags"),
+    takes_kernel<1>("cuOccupancyAvailableDynamicSMemPerBlock"),
+    takes_kernel<1>("cuOccupancyMaxActiveClusters"),
+    takes_kernel<1>("cuOccupancyMaxPotentialClusterSize"),
+});
+
+template <std::size_t... kIndex>
+constexpr auto launch_handlers(std::index_sequence<kIndex...>) {
+  return std::array{HandlerRow{
+      kLaunchCalls[kIndex].name,
+      [](api::Call& call) { return guard_launch(call, kLaunchCalls[kIndex]); }, true}...};
+}
+
+constexpr auto kLaunchHandlers = launch_handlers(std::make_index_sequence<kLaunchCalls.size()>());
+
+const HandlerRow* find_in(std::span<const HandlerRow> rows, api::Function function) {
+  const auto found = std::ranges::find(rows, function.plain_name(), &HandlerRow::name);
+  return found != rows.end() ? &*found : nullptr;
+}
+
+}  // namespace
+
+const HandlerRow* find_handler(api::Function function) {
+  if (const HandlerRow* row = find_in(kHandlers, function)) return row;
+  // A runtime's launch is seen again, by the driver's handle, when it reaches the driver.
+  return function.library() == api::Library::kDriver ? find_in(kLaunchHandlers, function) : nullptr;
+}
+
+}  // namespace gpushim::driver

@@ -1,0 +1,68 @@
+#include "driver/history.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <mutex>
+
+#include "base/per_process.hpp"
+
+namespace gpushim::driver {
+namespace {
+
+constexpr std::size_t kRecentFailures = 64;
+
+struct Recent {
+  pthread_t thread;
+  api::Library library;
+  std::vector<const void*> backtrace;
+  Root root;
+};
+
+struct History {
+  std::mutex mutex;
+  std::deque<Recent> recent;  // newest first
+  std::map<int, Root> by_status;
+};
+
+constinit PerProcess<History> history;
+
+}  // namespace
+
+void remember(const trace::Failure& failure, trace::EventId id) {
+  const Root root{failure.first.value_or(trace::Earlier{id, failure.function.name()}),
+                  failure.diagnosis};
+  const api::Library library = failure.function.library();
+  History& state = history.get();
+  const std::lock_guard lock(state.mutex);
+  state.recent.push_front({pthread_self(), library, failure.backtrace, root});
+  if (state.recent.size() > kRecentFailures) state.recent.pop_back();
+  const bool cuda = library == api::Library::kDriver || library == api::Library::kRuntime;
+  if (cuda && !failure.expected) state.by_status.insert_or_assign(failure.status, root);
+}
+
+// The healthy path keeps no record of calls in progress, but a backtrace shows them.
+std::optional<Root> failure_beneath(const api::Call& call) {
+  const auto is_beneath = [&](const Recent& earlier) {
+    return earlier.thread == pthread_self() && earlier.library != call.function().library() &&
+           std::ranges::count(earlier.backtrace, call.caller()) > 0;
+  };
+  History& state = history.get();
+  const std::lock_guard lock(state.mutex);
+  const auto found = std::ranges::find_if(state.recent, is_beneath);
+  if (found == state.recent.end()) return std::nullopt;
+  Root root = found->root;
+  std::erase_if(state.recent, is_beneath);
+  return root;
+}
+
+std::optional<Root> latest_failure_with(int status) {
+  History& state = history.get();
+  const std::lock_guard lock(state.mutex);
+  const auto found = state.by_status.find(status);
+  return found != state.by_status.end() ? std::optional(found->second) : std::nullopt;
+}
+
+}  // namespace gpushim::driver

@@ -1,0 +1,78 @@
+#include "driver/jit_options.hpp"
+
+#include "base/text.hpp"
+#include "real/memory.hpp"
+
+namespace gpushim::driver {
+namespace {
+
+constexpr std::size_t kLogSize = 8192;
+constexpr unsigned kMostOptions = 256;
+
+bool is_error_log(CUjit_option name) {
+  return name == CU_JIT_ERROR_LOG_BUFFER || name == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES;
+}
+
+bool refers_to_memory(CUjit_option name) {
+  return (name >= CU_JIT_WALL_TIME && name <= CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) ||
+         (name >= CU_JIT_GLOBAL_SYMBOL_NAMES && name <= CU_JIT_GLOBAL_SYMBOL_COUNT) ||
+         (name >= CU_JIT_REFERENCED_KERNEL_NAMES && name <= CU_JIT_REFERENCED_VARIABLE_COUNT);
+}
+
+}  // namespace
+
+JitOptions::JitOptions(const CUjit_option* names, void** values, unsigned count)
+    : programs_values_(values) {
+  const Bytes name_bytes = real::readable(names, std::min(count, kMostOptions) * sizeof *names);
+  const Bytes value_bytes = real::readable(values, std::min(count, kMostOptions) * sizeof(void*));
+  for (std::size_t i = 0;; ++i) {
+    const auto name = name_bytes.read<CUjit_option>(i * sizeof *names);
+    const auto value = value_bytes.read<std::uintptr_t>(i * sizeof(void*));
+    if (!name || !value) return;
+    names_.push_back(*name);
+    values_.push_back(reinterpret_cast<void*>(*value));
+  }
+}
+
+void JitOptions::detach() {
+  programs_values_ = nullptr;
+  for (std::size_t i = names_.size(); i-- > 0;) {
+    if (!refers_to_memory(names_[i])) continue;
+    names_.erase(names_.begin() + static_cast<std::ptrdiff_t>(i));
+    values_.erase(values_.begin() + static_cast<std::ptrdiff_t>(i));
+  }
+}
+
+JitOptions::Arguments JitOptions::arguments() const {
+  Arguments made{.log = std::vector<char>(kLogSize)};
+  for (std::size_t i = 0; i < names_.size(); ++i) {
+    if (is_error_log(names_[i])) continue;
+    made.names.push_back(names_[i]);
+    made.values.push_back(values_[i]);
+  }
+  made.names.insert(made.names.end(),
+                    {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES});
+  made.values.insert(made.values.end(), {made.log.data(), reinterpret_cast<void*>(kLogSize - 1)});
+  return made;
+}
+
+void JitOptions::report_success(const std::vector<void*>& results) const {
+  if (programs_values_ == nullptr) return;
+  char* log = nullptr;
+  bool log_has_room = false;
+  auto result = results.begin();
+  for (std::size_t i = 0; i < names_.size(); ++i) {
+    void* value = is_error_log(names_[i]) ? values_[i] : *result++;
+    if (names_[i] == CU_JIT_ERROR_LOG_BUFFER) log = static_cast<char*>(value);
+    if (names_[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) {
+      log_has_room = value != nullptr;
+      value = nullptr;
+    }
+    if (programs_values_[i] != value) programs_values_[i] = value;
+  }
+  if (log != nullptr && log_has_room) *log = '\0';
+}
+
+std::string JitOptions::Arguments::error_log() const { return std::string(trim(log.data())); }
+
+}  // namespace gpushim::driver

@@ -1,0 +1,181 @@
+#include "driver/mend.hpp"
+
+#include <set>
+
+#include "driver/capability.hpp"
+#include "driver/failure.hpp"
+#include "plan/releases.hpp"
+#include "plan/statuses.hpp"
+#include "trace/settings.hpp"
+
+namespace gpushim::driver {
+namespace {
+
+std::string detail_of(plan::Method method, const Verdict& verdict) {
+  const image::Image& image = *verdict.whole().image;
+  if (method == plan::method::kDecompress) return cat("unpacked the image for ", image.arch.text());
+  if (method == plan::method::kLowerVersion) {
+    return cat("PTX ", image.ptx_version.text(), " to ",
+               std::min(image.ptx_version, plan::max_ptx(verdict.machine.driver)).text());
+  }
+  return cat(image.arch.text(), " to sm_", verdict.machine.sm);
+}
+
+// Lowering before the program has asked decides what it will hear.
+bool keeps_to_capability(const Verdict& verdict) {
+  const int from = verdict.whole().image->arch.sm;
+  return verdict.policy.told || from <= verdict.machine.sm ||
+         fix_capability(verdict.device, from) || verdict.policy.mode == plan::Mode::kAll;
+}
+
+// A lazily loaded library may hide its error until a launch; loading it as a module shows it now.
+std::optional<Trouble> confirm(const Verdict& verdict, int status) {
+  Trouble trouble{verdict.whole().status, !plan::is_image_error(status)};
+  if (!trouble.inferred) trouble.status = status;
+  if (verdict.overrules_driver() || !verdict.plan.objects.empty() ||
+      real::current_context() == nullptr)
+    return trouble;
+  const Loader::Loaded answer = probe(verdict.code.main.bytes);
+  if (answer.status == 0 && trouble.inferred) return std::nullopt;
+  if (trouble.inferred && plan::is_image_error(answer.status)) trouble.status = answer.status;
+  trouble.jit_log = answer.log;
+  return trouble;
+}
+
+bool needs_attention(const Verdict& verdict) {
+  return !verdict.whole().methods.empty() || verdict.overrules_driver();
+}
+
+// The host and every GPU share one instance of a managed variable, and a stand-in would have
+// another.
+bool would_split_variables(const Unit& unit, const Verdict& verdict) {
+  if (unit.health != Unit::Health::kTroubledOnSomeGpus || !verdict.whole().image) return false;
+  const auto text = image::unpack(*verdict.whole().image);
+  return text && text->find(".managed") != std::string::npos;
+}
+
+}  // namespace
+
+std::optional<trace::EventId> attempt_repair(const api::Call& call, const Source& source,
+                                             const Verdict& verdict, const Trouble& trouble,
+                                             const std::function<Repaired()>& repair) {
+  const plan::Plan& plan = verdict.whole();
+  trace::Failure failure = failure_of(call, trouble.status);
+  failure.subject = subject_of(source, verdict);
+  failure.diagnosis = diagnosis_of(source, verdict).value_or(failure.diagnosis);
+  failure.expected = source.closed();
+  failure.inferred = trouble.inferred;
+  failure.jit_log = trouble.jit_log;
+  const trace::EventId id = trace::record_failure(failure);
+  trace::Action action{call.function(), id, failure.subject, plan.cause};
+
+  Repaired repaired = plan.methods.empty() ? StandIn::Refusal{plan.withheld} : repair();
+  if (repaired && !keeps_to_capability(verdict)) {
+    repaired = StandIn::Refusal{"the program asked for the GPU's compute capability meanwhile"};
+  }
+  if (repaired) {
+    for (const plan::Method method : *repaired) {
+      action.method = method;
+      action.detail = detail_of(method, verdict);
+      trace::record_repair(action);
+    }
+    trace::say(failure.diagnosis.message + " Repaired.",
+               {failure.diagnosis.message + " Repaired."});
+    return id;
+  }
+
+  const auto& [reason, kernels] = repaired.error();
+  for (const auto& [name, treatment] : kernels) {
+    trace::Subject subject = failure.subject;
+    subject.kernel = name;
+    refuse_kernel(call, subject, treatment, id);
+  }
+  if (!reason.empty() && kernels.empty()) {
+    action.method = plan.methods.empty() ? "" : plan.methods.back();
+    action.detail = reason;
+    trace::record_refusal(action);
+  }
+  leave_standing(failure, id,
+                 reason.empty() ? "" : "Not repaired: " + reason.substr(0, reason.find('\n')));
+  return std::nullopt;
+}
+
+Side& mend(const api::Call& call, Unit& unit, Verdict verdict, const Trouble& trouble) {
+  reconsider(verdict, trouble.status, trouble.jit_log);
+  Side& side = unit.sides[verdict.device.sm];
+  const auto failure = attempt_repair(call, unit.source, verdict, trouble, [&]() -> Repaired {
+    if (would_split_variables(unit, verdict)) {
+      return StandIn::Refusal{
+          "its managed variables cannot be shared with the GPUs that need other code. "
+          "Choose one kind with CUDA_VISIBLE_DEVICES."};
+    }
+    auto made = StandIn::make(unit.source, verdict, unit.loader, trouble.status);
+    if (!made) return made.error();
+    side.stand_in = *std::move(made);
+    return side.stand_in->methods();
+  });
+  if (failure) {
+    side.stand_in->failure = *failure;
+  } else {
+    if (side.stand_in) side.stand_in->unload_all_but(nullptr);
+    side = {.refused_with =
+                verdict.overrules_driver() || unit.handle_is_anchor ? trouble.status : 0};
+  }
+  return side;
+}
+
+Unit::Health health_of_library(Unit& unit) {
+  if (unit.health != Unit::Health::kUnjudged) return unit.health;
+  std::set<int> kinds;
+  bool troubled = unit.handle_is_anchor;
+  for (const real::Device& device :
+       unit.source.closed() ? std::vector<real::Device>() : real::devices()) {
+    if (!kinds.insert(device.sm).second) continue;
+    const auto verdict = judge(unit.source, device);
+    troubled = troubled || (verdict && needs_attention(*verdict));
+  }
+  if (!troubled) unit.ran_as_given = true;
+  return unit.health = !troubled          ? Unit::Health::kFine
+                       : kinds.size() > 1 ? Unit::Health::kTroubledOnSomeGpus
+                                          : Unit::Health::kTroubled;
+}
+
+Side* side_of_library(const api::Call& call, Unit& unit, const real::Device& device, int status) {
+  if (const auto known = unit.sides.find(device.sm); known != unit.sides.end())
+    return &known->second;
+  // Of PTX that seemed fit, only the driver's log can tell whether it is merely too old.
+  const bool rejected = status == CUDA_ERROR_INVALID_PTX && !unit.source.closed();
+  if (health_of_library(unit) == Unit::Health::kFine && !rejected) return nullptr;
+  auto verdict = judge(unit.source, device);
+  if (verdict && unit.handle_is_anchor && verdict->whole().cause.empty()) {
+    // The original never loaded, so a GPU that it suits needs a copy of its own.
+    auto copy = StandIn::make(unit.source, *verdict, unit.loader, CUDA_ERROR_NO_BINARY_FOR_GPU);
+    return &(unit.sides[device.sm] =
+                 copy ? Side{*std::move(copy)} : Side{nullptr, CUDA_ERROR_NO_BINARY_FOR_GPU});
+  }
+  const bool suspect = verdict && (needs_attention(*verdict) || rejected || unit.handle_is_anchor);
+  const auto trouble = suspect ? confirm(*verdict, status) : std::nullopt;
+  if (!trouble) return &unit.sides[device.sm];
+  Side& side = mend(call, unit, *std::move(verdict), *trouble);
+  // The failure has been recorded once, here; the program must hear of it at once.
+  if (!side.stand_in) side.refused_with = trouble->status;
+  return &side;
+}
+
+int refuse_kernel(const api::Call& call, trace::Subject subject, const Treatment& treatment,
+                  trace::EventId failure) {
+  try {
+    const std::string heading = cannot_run(subject);
+    if (trace::worth_recording(call, treatment.status, false)) {
+      trace::record_refusal({call.function(), failure, std::move(subject), treatment.cause,
+                             plan::method::kLowerTarget, treatment.refusal});
+    }
+    trace::say(heading, {heading, treatment.refusal.substr(0, treatment.refusal.find('\n')) + '.',
+                         "Install a build that was made for this GPU and driver."});
+  } catch (
+      const std::exception&) {  // NOLINT(bugprone-empty-catch): the refusal stands, if unexplained.
+  }
+  return treatment.status;
+}
+
+}  // namespace gpushim::driver

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+
+#include "driver/registry.hpp"
+
+namespace gpushim::driver {
+
+// How the trouble with some code came to light.
+struct Trouble {
+  int status = 0;
+  bool inferred = false;  // the program's call did not return that status
+  std::string jit_log;
+};
+
+using Repaired = Result<std::vector<plan::Method>, StandIn::Refusal>;
+
+// Records the failure, runs `repair` if the verdict allows one, and records and prints the outcome.
+// Returns the failure's id if the repair was made.
+std::optional<trace::EventId> attempt_repair(const api::Call& call, const Source& source,
+                                             const Verdict& verdict, const Trouble& trouble,
+                                             const std::function<Repaired()>& repair);
+
+// attempt_repair() with a stand-in, for the unit's side for the verdict's GPU.
+Side& mend(const api::Call& call, Unit& unit, Verdict verdict, const Trouble& trouble);
+
+// The side of a library for this GPU, judged and repaired at its first use there. Null if the
+// library is fine on every GPU. `status` is that of the program's call on the original, if one was
+// made.
+Side* side_of_library(const api::Call& call, Unit& unit, const real::Device& device, int status);
+
+// Judges a library's headers against every GPU, once.
+Unit::Health health_of_library(Unit& unit);
+
+// Records and prints that one kernel cannot run. Returns the status for the program.
+int refuse_kernel(const api::Call& call, trace::Subject subject, const Treatment& treatment,
+                  trace::EventId failure = 0);
+
+}  // namespace gpushim::driver

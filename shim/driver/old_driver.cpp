@@ -1,0 +1,72 @@
+#include "driver/old_driver.hpp"
+
+#include <utility>
+
+#include "driver/failure.hpp"
+#include "real/objects.hpp"
+#include "trace/backtrace.hpp"
+
+namespace gpushim::driver {
+namespace {
+
+constexpr int kInsufficientDriver = 35;
+
+struct Asked {
+  const void* caller = nullptr;
+  int version = 0;
+};
+
+thread_local constinit Asked newest_asked;
+
+// Every runtime has the names of its errors. A shared one reports its own failure.
+bool has_static_runtime(const real::Object& object) {
+  if (api::library_in_file(object.loader_name) == api::Library::kRuntime) return false;
+  for (const Elf64_Phdr& segment : object.segments) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_R) == 0 || (segment.p_flags & PF_W) != 0)
+      continue;
+    const Bytes bytes(reinterpret_cast<const void*>(object.base + segment.p_vaddr),
+                      segment.p_filesz);
+    constexpr std::string_view kMark = "CUDA driver version is insufficient";
+    if (memmem(bytes.text().data(), bytes.size(), kMark.data(), kMark.size()) != nullptr)
+      return true;
+  }
+  return false;
+}
+
+void report(api::Function function, const real::Object& caller, int runtime_major) {
+  trace::Failure failure{.function = function,
+                         .status = kInsufficientDriver,
+                         .inferred = true,
+                         .backtrace = trace::backtrace()};
+  failure.subject.driver = real::driver_version();
+  failure.diagnosis =
+      plan::explain_old_driver(caller.path(), runtime_major, failure.subject.driver);
+  leave_standing(failure, trace::record_failure(failure));
+}
+
+}  // namespace
+
+void note_version_asked(const void* caller, int cuda_version) {
+  if (cuda_version > newest_asked.version) newest_asked = {caller, cuda_version};
+}
+
+// The runtimes from CUDA 12 start by looking for this function, which came with that release.
+void note_missing_export(const void* caller, api::Function function) {
+  if (function.plain_name() != "cuGetProcAddress_v2") return;
+  const auto object = real::object_at(caller);
+  if (object && has_static_runtime(*object)) report(function, *object, 0);
+}
+
+std::uint64_t driver_get_version(api::Call& call) {
+  const int status = call.invoke();
+  const Asked asked = std::exchange(newest_asked, {});
+  const int major = Version::from_cuda(asked.version).major;
+  if (status == 0 && major > Version::from_cuda(*call.get<int*>(0)).major) {
+    const auto object = real::object_at(call.caller());
+    if (object && object->contains(asked.caller) && has_static_runtime(*object))
+      report(call.function(), *object, major);
+  }
+  return checked(call, status);
+}
+
+}  // namespace gpushim::driver

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "driver/stand_in.hpp"
+#include "image/signature.hpp"
+
+namespace gpushim::driver {
+
+// How a module or library fares on one kind of GPU.
+struct Side {
+  std::unique_ptr<StandIn> stand_in;
+  int refused_with = 0;  // set if the shim must fail calls that the driver would not
+};
+
+// A module or library that the program has loaded.
+struct Unit {
+  Source source;
+  Loader loader;
+  void* handle = nullptr;         // as the program has it
+  bool handle_is_anchor = false;  // the original did not load, and `handle` is a stand-in's
+  Treatments linked;              // of the kernels in a cubin that was linked from lowered PTX
+
+  std::atomic<bool> ran_as_given{false};
+  // It ran as given before the program was told of another GPU, and must not run again.
+  std::atomic<bool> outlawed{false};
+
+  // Held while the unit is judged or repaired, so that each repair is made once.
+  std::recursive_mutex mutex;
+  enum class Health { kUnjudged, kFine, kTroubled, kTroubledOnSomeGpus };
+  Health health = Health::kUnjudged;  // of a library, over all GPUs
+  std::map<int, Side> sides;          // by compute capability
+  std::map<std::pair<int, std::string>, void*> kernels_by_gpu;
+  std::map<std::string, std::optional<image::Signature>> signatures;
+};
+
+// What is known of one handle.
+struct Known {
+  std::shared_ptr<Unit> unit;
+  StandIn* stand_in = nullptr;  // that a module's or function's handle belongs to
+  std::string kernel;           // empty for a module or library
+  Treatment treatment;
+  bool roaming = false;  // a CUkernel that stands for different code on different GPUs
+};
+
+class Registry {
+ public:
+  // A handle that the driver gives out again replaces what was known of it.
+  void add(const void* handle, Known known);
+  std::shared_ptr<const Known> find(const void* handle);
+  void remove(const Unit& unit);
+  std::vector<std::shared_ptr<Unit>> units();
+
+  std::mutex mutex;
+
+ private:
+  struct Owned {
+    std::shared_ptr<Unit> unit;
+    std::vector<const void*> handles;
+  };
+
+  std::unordered_map<const void*, std::shared_ptr<const Known>> handles_;
+  std::unordered_map<const Unit*, Owned> units_;
+};
+
+Registry& registry();
+
+// From now on, every launch goes through its handler.
+void watch_launches();
+
+}  // namespace gpushim::driver

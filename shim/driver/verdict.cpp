@@ -1,0 +1,69 @@
+#include "driver/verdict.hpp"
+
+#include "driver/capability.hpp"
+#include "trace/settings.hpp"
+
+namespace gpushim::driver {
+namespace {
+
+// With -rdc, the objects hold the PTX and the main fat binary the linked machine code.
+std::vector<image::Image> all_images(const plan::Code& code) {
+  std::vector<image::Image> images = code.main.images;
+  for (const image::Container& object : code.objects) {
+    images.insert(images.end(), object.images.begin(), object.images.end());
+  }
+  return images;
+}
+
+}  // namespace
+
+bool pretending() { return trace::settings().pretend_sm.has_value(); }
+
+plan::Machine machine_for(const real::Device& device) {
+  const trace::Settings& settings = trace::settings();
+  const Version driver = real::driver_version().value_or(Version{});
+  return {std::min(device.sm, settings.pretend_sm.value_or(device.sm)),
+          std::min(driver, settings.pretend_driver.value_or(driver)), settings.allowed};
+}
+
+bool Verdict::overrules_driver() const {
+  const bool altered = policy.told && policy.told->altered;
+  return !whole().cause.empty() && whole().image && !policy.closed &&
+         policy.mode != plan::Mode::kOff && (altered || pretending());
+}
+
+std::optional<Verdict> judge(const Source& source, const real::Device& device) {
+  auto code = source.code();
+  if (!code) return std::nullopt;
+  Verdict verdict{
+      device, machine_for(device), {trace::settings().repair, told(device), source.closed()}};
+  if (*code) {
+    verdict.code = **std::move(code);
+    verdict.plan = plan::plan_for(verdict.code, verdict.machine, verdict.policy);
+  } else {
+    verdict.damage = code->error();
+  }
+  return verdict;
+}
+
+void reconsider(Verdict& verdict, int status, std::string_view jit_log) {
+  if (verdict.plan.objects.empty())
+    plan::reconsider(verdict.plan.whole, status, jit_log, verdict.policy);
+}
+
+trace::Subject subject_of(const Source& source, const Verdict& verdict) {
+  return {verdict.device, real::driver_version(),
+          trace::Module{source.file(), source.in_memory(), all_images(verdict.code)}};
+}
+
+std::optional<plan::Diagnosis> diagnosis_of(const Source& source, const Verdict& verdict) {
+  if (verdict.damage) return plan::explain_damage(source.file(), *verdict.damage);
+  if (verdict.whole().cause.empty()) return std::nullopt;
+  const auto images = all_images(verdict.code);
+  return plan::explain(verdict.whole(),
+                       {source.file(), images, verdict.device.name, verdict.machine});
+}
+
+repair::Places places() { return {trace::settings().cache, trace::settings().libraries}; }
+
+}  // namespace gpushim::driver

@@ -1,0 +1,12 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp *.S)
+add_library(gpushim_preload SHARED ${sources})
+gpushim_source(gpushim_preload)
+target_link_libraries(gpushim_preload PRIVATE gpushim_driver)
+set_target_properties(gpushim_preload PROPERTIES OUTPUT_NAME gpushim CXX_VISIBILITY_PRESET hidden
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
+  LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+set_source_files_properties(exports.S PROPERTIES
+  OBJECT_DEPENDS "${PROJECT_BINARY_DIR}/shim/api/exports.inc")
+target_link_options(gpushim_preload PRIVATE -static-libstdc++ -static-libgcc
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+  "LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,--no-undefined,-z,nodelete")

@@ -1,0 +1,100 @@
+#include "hook/bindings.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "api/index.hpp"
+#include "hook/dispatch.hpp"
+#include "hook/layout.h"
+
+#pragma GCC visibility push(hidden)
+extern "C" {
+constinit std::array<gpushim::api::Binding, MOST_BINDINGS> gpushim_bindings{};
+extern std::atomic<const gpushim::api::Binding*> gpushim_first_bindings[];
+extern char gpushim_thunks[], gpushim_exports[], gpushim_wrappers[], gpushim_pass[],
+    gpushim_intercept[];
+}
+#pragma GCC visibility pop
+
+namespace gpushim::hook {
+namespace {
+
+constexpr std::array kStackClasses = {STACK_CLASSES};
+// A later CUDA release may add parameters under the same name, as 12 and 13 did.
+constexpr int kSpareWords = 1;
+constexpr int kLaunchCheckSize = 16;
+
+constinit std::atomic<std::size_t> used{0};
+
+api::Binding make_binding(api::Function function, const void* real) {
+  const auto* stack_class = std::ranges::lower_bound(kStackClasses.begin(), kStackClasses.end() - 1,
+                                                     function.stack_words() + kSpareWords);
+  const char* wrapper = gpushim_wrappers + (stack_class - kStackClasses.begin()) * WRAPPER_SIZE;
+  const Treatment treatment = treatment_of(function, real);
+  const char* entry = gpushim_intercept;
+  if (treatment.way == Way::kPass) entry = gpushim_pass;
+  if (treatment.way == Way::kCheck) entry = wrapper + kLaunchCheckSize;
+  if (treatment.way == Way::kHandleWhenWatching) entry = wrapper;
+  return {entry,   real,    static_cast<std::uint64_t>(*stack_class), treatment.handler,
+          nullptr, function};
+}
+
+// The number of the `size`-byte cell of an array that starts exactly at `address`.
+std::optional<std::size_t> cell_at(const void* address, const char* start, std::size_t size,
+                                   std::size_t count) {
+  const auto offset =
+      reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(start);
+  if (offset % size != 0 || offset / size >= count) return std::nullopt;
+  return offset / size;
+}
+
+}  // namespace
+
+const api::Binding* bind(api::Function function, const void* real) {
+  auto& first = gpushim_first_bindings[function.id];
+  api::Binding* made = nullptr;
+  for (const api::Binding* head = first.load(std::memory_order_acquire);;) {
+    for (const api::Binding* binding = head; binding != nullptr; binding = binding->next) {
+      if (binding->real == real) return binding;
+    }
+    if (made == nullptr) {
+      const std::size_t index = used.fetch_add(1);
+      if (index >= MOST_BINDINGS) return nullptr;
+      made = &gpushim_bindings[index];
+      *made = make_binding(function, real);
+    }
+    made->next = head;
+    if (first.compare_exchange_strong(head, made)) return made;
+  }
+}
+
+void* wrap(api::Function function, void* real) {
+  if (real == nullptr || binding_behind(real) != nullptr) return real;
+  const api::Binding* binding = bind(function, real);
+  if (binding == nullptr || binding->entry == gpushim_pass) return real;
+  return gpushim_thunks + (binding - gpushim_bindings.data()) * THUNK_SIZE;
+}
+
+const api::Binding* binding_behind(const void* address) {
+  const auto index = cell_at(address, gpushim_thunks, THUNK_SIZE, MOST_BINDINGS);
+  return index ? &gpushim_bindings[*index] : nullptr;
+}
+
+void* exported_address(api::Function function) {
+  return gpushim_exports + function.id * EXPORT_SIZE;
+}
+
+std::optional<api::Function> export_at(const void* address) {
+  const auto index = cell_at(address, gpushim_exports, EXPORT_SIZE, api::index::kCount);
+  if (!index) return std::nullopt;
+  return api::Function{static_cast<int>(*index)};
+}
+
+const api::Binding& unwrapped(api::Function function, const void* real) {
+  static thread_local api::Binding binding;
+  binding = real != nullptr ? api::Binding{gpushim_pass, real} : make_binding(function, real);
+  return binding;
+}
+
+}  // namespace gpushim::hook

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "api/call.hpp"
+
+namespace gpushim::hook {
+
+enum class Way {
+  kPass,                // jump to the real function
+  kCheck,               // call it, and report a failure
+  kHandleWhenWatching,  // kCheck, until some kernel needs its launches looked at
+  kHandle,              // run the handler
+};
+
+struct Treatment {
+  Way way;
+  api::Handler handler = nullptr;
+};
+
+Treatment treatment_of(api::Function function, const void* real);
+
+}  // namespace gpushim::hook

@@ -1,0 +1,51 @@
+// The exported CUDA functions. Each walks its list of hook::Route for the one that holds the
+// return address, since two callers in one process may be linked to two libraries.
+#include "hook/layout.h"
+
+.macro EXPORT name, index
+  .org gpushim_exports + \index * EXPORT_SIZE
+  .globl \name
+  .type \name, @function
+\name:
+  mov gpushim_routes+8*\index(%rip), %r10
+1:
+  test %r10, %r10
+  jz 3f
+  mov (%rsp), %rax
+  sub ROUTE_START(%r10), %rax
+  cmp ROUTE_LIVE_SIZE(%r10), %rax
+  jae 2f
+  mov ROUTE_BINDING(%r10), %r11
+  jmp *BINDING_ENTRY(%r11)
+2:
+  mov ROUTE_NEXT(%r10), %r10
+  jmp 1b
+3:
+  mov $\index, %r11d
+  jmp gpushim_find_route
+  .size \name, . - \name
+.endm
+
+// For each function, the heads of its list of routes and of its list of bindings.
+.macro ROUTES count
+  .pushsection .bss
+  .balign 8
+  .irp name, gpushim_routes, gpushim_first_bindings
+  .globl \name
+  .hidden \name
+\name:
+  .zero 8 * \count
+  .endr
+  .popsection
+.endm
+
+  .text
+  .balign EXPORT_SIZE
+  .globl gpushim_exports
+  .hidden gpushim_exports
+gpushim_exports:
+  .cfi_startproc
+#include "exports.inc"
+  .cfi_endproc
+
+  .section .note.GNU-stack, "", @progbits

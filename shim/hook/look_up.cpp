@@ -1,0 +1,116 @@
+// The shim's side of dlsym, dlvsym, dladdr and dlclose.
+#include <algorithm>
+#include <cerrno>
+#include <exception>
+
+#include "driver/old_driver.hpp"
+#include "hook/bindings.hpp"
+#include "hook/providers.hpp"
+#include "hook/rebind.hpp"
+#include "hook/routes.hpp"
+#include "real/loader.hpp"
+
+namespace gpushim::hook {
+
+// Either the look-up's result, or the function to jump to for it.
+struct Answer {
+  void* symbol = nullptr;
+  const void* jump_to = nullptr;
+};
+
+namespace {
+
+// Whether a search of the global scope, from the start or from after `caller`, stops at the shim.
+bool search_ends_at_shim(const char* name, const char* version, const void* after) {
+  bool ends_at_shim = false;
+  real::with_objects([&](auto objects) {
+    bool searching = after == nullptr;
+    for (const real::Object& object : objects) {
+      if (object.is_shim()) ends_at_shim = searching;
+      if (object.is_shim() || (searching && object.symbols().find(name, version) != nullptr))
+        return;
+      searching = searching || object.contains(after);
+    }
+  });
+  return ends_at_shim;
+}
+
+// `caller` is set if the search goes on into that object's own libraries, as RTLD_DEFAULT does.
+void* search_past_shim(const char* name, const char* version, const void* caller) {
+  void* found = global_definition(name, version);
+  if (found != nullptr || caller == nullptr) return found;
+  real::with_objects([&](auto objects) {
+    const auto object = std::ranges::find_if(objects, [&](auto& o) { return o.contains(caller); });
+    if (object != objects.end()) found = linked_definition(objects, *object, name, version);
+  });
+  if (found != nullptr) dlerror();
+  return found;
+}
+
+std::optional<void*> look_up(api::Function function, void* handle, const char* version,
+                             const void* caller) {
+  const char* name = function.name();
+  if (handle == RTLD_DEFAULT || handle == RTLD_NEXT) {
+    if (!search_ends_at_shim(name, version, handle == RTLD_NEXT ? caller : nullptr))
+      return std::nullopt;
+    return wrap(function,
+                search_past_shim(name, version, handle == RTLD_DEFAULT ? caller : nullptr));
+  }
+  // On WSL 2 the driver looks its own functions up in a second library.
+  const auto asker = real::object_at(caller);
+  if (asker && api::library_in_file(asker->loader_name) == api::Library::kDriver)
+    return std::nullopt;
+
+  const real::Loader& next = real::next_loader();
+  void* found = version != nullptr ? next.dlvsym(handle, name, version) : next.dlsym(handle, name);
+  if (found == exported_address(function)) found = global_definition(name, version);
+  if (found == nullptr) driver::note_missing_export(caller, function);
+  return wrap(function, found);
+}
+
+}  // namespace
+
+// For a name that is not CUDA's and a handle that is not a library's, this calls nothing in libc:
+// sanitizers and allocators come here before they can serve such calls.
+extern "C" Answer gpushim_look_up(void* handle, const char* name, const char* version,
+                                  const void* caller) {
+  const real::Loader& next = real::next_loader();
+  Answer answer{.jump_to = version != nullptr ? reinterpret_cast<const void*>(next.dlvsym)
+                                              : reinterpret_cast<const void*>(next.dlsym)};
+  const auto function = name != nullptr ? api::find_function(name) : std::nullopt;
+  const bool in_library = handle != RTLD_DEFAULT && handle != RTLD_NEXT;
+  if (!function && !in_library) return answer;
+
+  const int saved_errno = errno;
+  if (in_library) rebind_if_libraries_are_doubled();
+  try {
+    const auto found = function ? look_up(*function, handle, version, caller) : std::nullopt;
+    if (found) answer = {.symbol = *found};
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the loader answers instead.
+  }
+  errno = saved_errno;
+  return answer;
+}
+
+// Programs find the folder that CUDA is installed in by the address of one of its functions.
+extern "C" [[gnu::visibility("default")]] int dladdr(const void* address, Dl_info* info) noexcept {
+  const void* real = nullptr;
+  if (const api::Binding* binding = binding_behind(address)) real = binding->real;
+  try {
+    if (const auto function = export_at(address)) {
+      real = definition_for(__builtin_return_address(0), function->name());
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the shim is named instead.
+  }
+  return real::next_loader().dladdr(real != nullptr ? real : address, info);
+}
+
+// Another library may take the closed one's addresses, even before this returns.
+extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
+  forget_routes();
+  const int result = real::next_loader().dlclose(handle);
+  forget_routes();
+  return result;
+}
+
+}  // namespace gpushim::hook

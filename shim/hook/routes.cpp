@@ -1,0 +1,93 @@
+#include "hook/routes.hpp"
+
+#include <atomic>
+#include <cerrno>
+#include <exception>
+
+#include "api/index.hpp"
+#include "hook/bindings.hpp"
+#include "hook/layout.h"
+#include "hook/providers.hpp"
+
+namespace gpushim::hook {
+
+// Calls of one exported function from one range of addresses go to one binding. Routes are read
+// without a lock, so they are switched off and on but never freed.
+struct Route {
+  std::uintptr_t start;
+  std::atomic<std::size_t> live_size;
+  const api::Binding* binding;
+  Route* next;
+};
+
+static_assert(offsetof(Route, live_size) == ROUTE_LIVE_SIZE &&
+              offsetof(Route, binding) == ROUTE_BINDING && offsetof(Route, next) == ROUTE_NEXT);
+
+extern "C" [[gnu::visibility("hidden")]] std::atomic<Route*> gpushim_routes[];
+
+namespace {
+
+constinit std::atomic<bool> any_route{false};
+
+struct Range {
+  std::uintptr_t start = 0;
+  std::uintptr_t end = UINTPTR_MAX;
+};
+
+// The caller's object, or for code made at run time the gap between two objects.
+Range range_around(const void* caller) {
+  const auto address = reinterpret_cast<std::uintptr_t>(caller);
+  Range range;
+  real::with_objects([&](auto objects) {
+    for (const real::Object& object : objects) {
+      const auto start = reinterpret_cast<std::uintptr_t>(object.extent().text().data());
+      for (const std::uintptr_t edge : {start, start + object.extent().size()}) {
+        if (edge <= address) range.start = std::max(range.start, edge);
+        if (edge > address) range.end = std::min(range.end, edge);
+      }
+    }
+  });
+  return range;
+}
+
+void add_route(Range range, const api::Binding& binding) {
+  any_route = true;
+  auto& head = gpushim_routes[binding.function.id];
+  for (Route* route = head; route != nullptr; route = route->next) {
+    if (route->start != range.start || route->binding != &binding) continue;
+    route->live_size = range.end - range.start;
+    return;
+  }
+  auto* route = new Route{range.start, range.end - range.start, &binding, head};
+  while (!head.compare_exchange_weak(route->next, route)) {
+  }
+}
+
+}  // namespace
+
+void forget_routes() {
+  if (!any_route) return;
+  for (int id = 0; id < api::index::kCount; ++id) {
+    for (Route* route = gpushim_routes[id]; route != nullptr; route = route->next)
+      route->live_size = 0;
+  }
+}
+
+extern "C" const api::Binding* gpushim_route(int id, const void* caller) {
+  const int saved_errno = errno;
+  const api::Function function{id};
+  const void* real = nullptr;
+  const api::Binding* binding = nullptr;
+  try {
+    real = definition_for(caller, function.name());
+    binding = bind(function, real);
+    // A missing library may be loaded yet.
+    if (binding != nullptr && real != nullptr) add_route(range_around(caller), *binding);
+  } catch (const std::exception&) {
+    if (real == nullptr) real = global_definition(function.name(), nullptr);
+  }
+  errno = saved_errno;
+  return binding != nullptr ? binding : &unwrapped(function, real);
+}
+
+}  // namespace gpushim::hook

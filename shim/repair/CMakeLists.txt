@@ -1,0 +1,1 @@
+gpushim_layer(repair gpushim_trace)

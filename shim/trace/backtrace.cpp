@@ -1,0 +1,50 @@
+#include "trace/backtrace.hpp"
+
+#include <unwind.h>
+
+#include <array>
+
+#include "base/text.hpp"
+#include "real/loader.hpp"
+#include "real/objects.hpp"
+
+namespace gpushim::trace {
+namespace {
+
+struct Frames {
+  std::array<const void*, 64> addresses{};
+  std::size_t count = 0;
+};
+
+}  // namespace
+
+// glibc's backtrace() would load libgcc_s into the program.
+std::vector<const void*> backtrace() {
+  Frames frames;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* data) {
+        auto& found = *static_cast<Frames*>(data);
+        found.addresses[found.count++] = reinterpret_cast<const void*>(_Unwind_GetIP(context));
+        return found.count < found.addresses.size() ? _URC_NO_REASON : _URC_END_OF_STACK;
+      },
+      &frames);
+  const auto shim = real::object_at(frames.addresses[0]);
+  std::vector<const void*> outside;
+  for (const void* address : frames.addresses) {
+    if (address != nullptr && !(shim && shim->contains(address))) outside.push_back(address);
+  }
+  return outside;
+}
+
+std::string frame_words(const void* address) {
+  constexpr std::size_t kLongestName = 200;
+  const auto number = reinterpret_cast<std::uintptr_t>(address);
+  const auto object = real::object_at(address);
+  if (!object) return hex(number);
+  Dl_info info{};
+  const bool named = real::glibc_loader().dladdr(address, &info) != 0 && info.dli_sname != nullptr;
+  return cat(object->path(), '+', hex(number - object->base),
+             named ? cat(" (", demangle(info.dli_sname).substr(0, kLongestName), ')') : "");
+}
+
+}  // namespace gpushim::trace

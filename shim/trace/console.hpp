@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace gpushim::trace {
+
+enum class Level { kQuiet, kNormal, kDebug };
+
+// Prints a message on standard error, unless this process has printed one with the same key.
+// Control characters in the lines are escaped.
+void print_once(const std::string& key, const std::vector<std::string>& lines);
+void print(const std::vector<std::string>& lines);
+
+}  // namespace gpushim::trace

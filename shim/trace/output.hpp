@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string_view>
+
+namespace gpushim::trace {
+
+// write_all(), except that a closed pipe or a limit on file size does not kill the program.
+bool write_quietly(int descriptor, std::string_view text);
+
+}  // namespace gpushim::trace

@@ -1,0 +1,106 @@
+#include "trace/settings.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <memory>
+
+#include "plan/releases.hpp"
+
+namespace gpushim::trace {
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* value = secure_getenv(name);
+  return value != nullptr ? trim(value) : "";
+}
+
+// The first choice is the default.
+template <typename T>
+T choice(Settings& settings, const char* name,
+         std::initializer_list<std::pair<const char*, T>> choices) {
+  const std::string given = lower_case(variable(name));
+  std::vector<std::string> words;
+  for (const auto& [word, value] : choices) {
+    if (given.empty() || given == word) return value;
+    words.emplace_back(word);
+  }
+  settings.warnings.push_back(cat(name, '=', variable(name), " is not one of ", join(words, ", "),
+                                  ". Using ", words.front(), '.'));
+  return choices.begin()->second;
+}
+
+// The program may change its working folder later.
+std::string absolute(std::string_view path) {
+  const std::unique_ptr<char, void (*)(void*)> here(getcwd(nullptr, 0), std::free);
+  return path.starts_with('/') || !here ? std::string(path) : cat(here.get(), '/', path);
+}
+
+std::string folder(const char* name, const char* xdg, std::string_view under_home) {
+  const std::string_view given = variable(name);
+  if (lower_case(given) == "off") return "off";
+  if (!given.empty()) return absolute(given);
+  if (variable(xdg).starts_with('/')) return cat(variable(xdg), "/gpushim");
+  return variable("HOME").empty() ? "" : cat(variable("HOME"), '/', under_home, "/gpushim");
+}
+
+void read_pretence(Settings& settings) {
+  const std::string_view given = variable("GPUSHIM_PRETEND");
+  if (given.empty()) return;
+  const auto words = split(given, ',');
+  const auto gpu = words.empty() ? std::nullopt : Arch::parse(words[0]);
+  const auto driver = words.size() == 2 ? plan::parse_driver(words[1]) : std::nullopt;
+  if (!gpu || (words.size() > 1 && !driver)) {
+    settings.warnings.push_back(cat("GPUSHIM_PRETEND=", given,
+                                    " is not a GPU and a driver such as sm_60,12.0. Ignoring it."));
+    return;
+  }
+  settings.pretend_sm = gpu->sm;
+  settings.pretend_driver = driver;
+}
+
+bool driver_switch(const char* name, const char* older_name) {
+  return (variable(name).empty() ? variable(older_name) : variable(name)) == "1";
+}
+
+}  // namespace
+
+Settings read_settings() {
+  using plan::Mode;
+  Settings read;
+  read.repair = choice<Mode>(read, "GPUSHIM_REPAIR",
+                             {{"safe", Mode::kSafe}, {"off", Mode::kOff}, {"all", Mode::kAll}});
+  read.all_calls = choice<bool>(read, "GPUSHIM_CALLS", {{"failures", false}, {"all", true}});
+  read.log = choice<Level>(
+      read, "GPUSHIM_LOG",
+      {{"normal", Level::kNormal}, {"quiet", Level::kQuiet}, {"debug", Level::kDebug}});
+  read.trace = lower_case(variable("GPUSHIM_TRACE")) == "stderr"
+                   ? "stderr"
+                   : folder("GPUSHIM_TRACE", "XDG_STATE_HOME", ".local/state");
+  read.cache = folder("GPUSHIM_CACHE", "XDG_CACHE_HOME", ".cache");
+  if (read.cache.empty()) read.cache = "off";
+  for (const auto path : split(variable("GPUSHIM_LIBRARIES"), ':'))
+    read.libraries.push_back(absolute(path));
+  read_pretence(read);
+  read.allowed = {.cubin = !driver_switch("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"),
+                  .ptx = !driver_switch("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT")};
+  return read;
+}
+
+const Settings& settings() {
+  static constinit std::atomic<const Settings*> current{nullptr};
+  if (const Settings* known = current.load(std::memory_order_acquire)) return *known;
+  auto fresh = std::make_unique<const Settings>(read_settings());
+  const Settings* earlier = nullptr;
+  if (!current.compare_exchange_strong(earlier, fresh.get())) return *earlier;
+  const Settings& result = *fresh.release();
+  for (const std::string& warning : result.warnings) say(warning, {warning});
+  return result;
+}
+
+void say(const std::string& key, const std::vector<std::string>& lines) {
+  if (settings().log != Level::kQuiet) print_once(key, lines);
+}
+
+}  // namespace gpushim::trace
