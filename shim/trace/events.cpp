@@ -64,10 +64,12 @@ Json process_fields() {
   const plan::Mode mode = settings().repair;
   Json fields = {{"program", real::program_path()},
                  {"host", host.data()},
+                 {"parent", getppid()},
                  {"gpushim", release()},
                  {"repair", mode == plan::Mode::kOff   ? "off"
                             : mode == plan::Mode::kAll ? "all"
                                                        : "safe"}};
+  if (const char* run = secure_getenv("GPUSHIM_RUN")) fields["run"] = run;
   if (const auto path = real::driver_path()) fields["driver_file"] = *path;
   return fields;
 }

@@ -13,7 +13,19 @@ from table import Parameter, Signature
 
 Node = dict[str, Any]
 
-HEADERS = ["cuda.h", "cudaProfiler.h", "cudaGL.h", "cudaEGL.h", "cudaVDPAU.h", "cuda_runtime_api.h", "cuda_profiler_api.h", "cuda_gl_interop.h", "cuda_egl_interop.h", "cuda_vdpau_interop.h", "cublasLt.h"]
+HEADERS = [
+    "cuda.h",
+    "cudaProfiler.h",
+    "cudaGL.h",
+    "cudaEGL.h",
+    "cudaVDPAU.h",
+    "cuda_runtime_api.h",
+    "cuda_profiler_api.h",
+    "cuda_gl_interop.h",
+    "cuda_egl_interop.h",
+    "cuda_vdpau_interop.h",
+    "cublasLt.h",
+]
 # The graphics headers are needed for a few scalar types only.
 STAND_INS = {
     "GL/gl.h": "typedef unsigned GLuint, GLenum;",

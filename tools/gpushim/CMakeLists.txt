@@ -1,0 +1,7 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(gpushim ${sources})
+gpushim_source(gpushim)
+target_include_directories(gpushim PRIVATE .)
+target_link_libraries(gpushim PRIVATE gpushim_repair nlohmann_json::nlohmann_json Threads::Threads)
+set_target_properties(gpushim PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+add_dependencies(gpushim gpushim_preload)

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+namespace gpushim::command {
+
+struct ReportOptions {
+  std::string path;  // empty for the latest run
+  bool json = false;
+};
+
+int report(const ReportOptions& options);
+
+}  // namespace gpushim::command

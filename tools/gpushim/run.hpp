@@ -1,0 +1,17 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace gpushim::command {
+
+struct RunOptions {
+  std::map<std::string, std::string> variables;  // settings given as options; empty if not given
+  std::vector<std::string> command;
+};
+
+// Returns the command's exit status, as a shell would give it.
+int run(const RunOptions& options);
+
+}  // namespace gpushim::command

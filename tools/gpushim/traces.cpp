@@ -1,0 +1,97 @@
+#include "traces.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+
+namespace gpushim::command {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+constexpr int kNewestSchema = 1;
+constexpr std::size_t kLongestLine = 16 << 20;
+constexpr int kDeepestNesting = 32;
+
+json parse_line(std::string_view line) {
+  const auto shallow = [](int depth, json::parse_event_t, json&) {
+    return depth < kDeepestNesting;
+  };
+  return json::parse(line, shallow, false);
+}
+
+json process_of(const fs::path& path) {
+  std::ifstream file(path);
+  std::string line(1 << 16, '\0');
+  file.getline(line.data(), static_cast<std::streamsize>(line.size()));
+  const json event = parse_line(line.c_str());
+  return event.is_object() ? event : json::object();
+}
+
+}  // namespace
+
+Result<Paths> traces_at(const fs::path& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return Paths{path};
+  Paths found;
+  for (fs::recursive_directory_iterator entry(path, error), end; entry != end;
+       entry.increment(error)) {
+    if (entry->path().extension() == ".jsonl") found.push_back(entry->path());
+  }
+  if (error) return Error{cat(path.string(), ": ", error.message())};
+  std::ranges::sort(found);
+  return found;
+}
+
+Paths traces_of_run(const fs::path& folder, const std::string& run) {
+  auto all = fs::is_directory(folder) ? traces_at(folder) : Paths();
+  if (!all) return {};
+  std::erase_if(*all, [&](const fs::path& path) { return process_of(path)["run"] != run; });
+  return *all;
+}
+
+Result<Paths> latest_traces(const fs::path& folder) {
+  if (!fs::exists(folder)) return Paths();
+  auto all = traces_at(folder);
+  if (!all || all->empty()) return all;
+  json newest = process_of(
+      std::ranges::max(*all, {}, [](const fs::path& path) { return fs::last_write_time(path); }));
+  std::erase_if(*all, [&](const fs::path& path) {
+    json other = process_of(path);
+    if (other["run"] != newest["run"] || other["host"] != newest["host"]) return true;
+    const bool family = other["pid"] == newest["parent"] || other["parent"] == newest["pid"];
+    return newest["run"].is_null() && !family && other["time"] != newest["time"];
+  });
+  return all;
+}
+
+Result<std::size_t> read_trace(const fs::path& path,
+                               const std::function<void(const json&)>& visit) {
+  const auto file = map_file(path);
+  if (!file) return file.error();
+  std::size_t events = 0;
+  std::size_t broken = 0;
+  for (std::string_view rest = file->bytes.text(); !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    if (trim(line).empty()) continue;
+    try {
+      const json event = line.size() <= kLongestLine ? parse_line(line) : json();
+      if (const int schema = event.at("schema"); schema > kNewestSchema) {
+        return Error{cat(path.string(), " has schema ", schema, ", which needs a newer gpushim")};
+      }
+      visit(event);
+      ++events;
+    } catch (const json::exception&) {
+      ++broken;
+    }
+  }
+  if (events == 0 && broken > 0) return Error{cat(path.string(), " is not a gpushim trace")};
+  return broken;
+}
+
+}  // namespace gpushim::command
