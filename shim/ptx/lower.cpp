@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "ptx/lower/dialect.hpp"
+#include "ptx/lower/matrix/survey.hpp"
 #include "ptx/lower/rewriter.hpp"
 #include "ptx/stub.hpp"
 
@@ -135,8 +136,9 @@ class Lowering {
 };
 
 Result<Lowered> lower(const Module& module, std::vector<SymbolId> roots, const Target& target) {
-  const auto dialect = choose_dialect(module.header, target);
+  auto dialect = choose_dialect(module.header, target);
   if (!dialect) return dialect.error();
+  matrix::survey(module, slice(module, roots), *dialect);
   return Lowering(module, *dialect, std::move(roots)).run();
 }
 

@@ -1,2 +1,10 @@
 gpushim_unit_tests(ptx_tests gpushim_ptx)
 target_sources(ptx_tests PRIVATE support.cpp)
+
+# Apart, and without the rewriter or the interpreter, so that they can run on a GPU too.
+add_library(matrix_cases STATIC
+  matrix_cases.cpp matrix_cases_mma.cpp matrix_cases_wmma.cpp matrix_model.cpp)
+target_include_directories(matrix_cases PUBLIC "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(matrix_cases PUBLIC gpushim_base)
+target_compile_options(matrix_cases PRIVATE -O1)
+target_link_libraries(ptx_tests PRIVATE matrix_cases interp_test_device)

@@ -12,17 +12,21 @@ namespace gpushim::ptx {
 struct Needs {
   int sm = 0;
   Version version;
-  bool locked = false;  // only `a` and `f` targets have it
-  int removed_in = 0;   // the first target that no longer has it
+  bool locked = false;    // only `a` and `f` targets have it
+  int removed_in = 0;     // the first target that no longer has it
+  bool own_wmma = false;  // wmma fragments are laid out by the GPU
 };
 
 // The .target and .version of the output.
 struct Dialect {
   Arch arch;
   Version version;
+  // These depend on the code too: see matrix/survey.hpp.
+  bool own_wmma = true;
+  int most_products = 0;  // mma in one function, counted for targets before sm_80
 
   bool has(const Needs& needs) const {
-    return arch.sm >= needs.sm && version >= needs.version &&
+    return arch.sm >= needs.sm && version >= needs.version && (own_wmma || !needs.own_wmma) &&
            (!needs.locked || arch.lock != Arch::Lock::kNone) &&
            (needs.removed_in == 0 || arch.sm < needs.removed_in);
   }

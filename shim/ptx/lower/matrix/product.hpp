@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ptx/lower/emitter.hpp"
+
+// Below, lane 4g+t of a warp is member t of quad g.
+namespace gpushim::ptx::matrix {
+
+using Fragment = std::vector<std::string>;
+
+// An mma of any shape but the f16 m8n8k4. In all of them a register of A holds a piece of row g
+// and a register of B a piece of column g, t says which piece, and the lane's results are columns
+// 2t and 2t+1 of row g. So shapes differ only in how many registers they have, and since any order
+// of k serves if A and B share it, a product splits or widens without moving data between lanes.
+struct Product {
+  std::string_view d_type, a_type, b_type, c_type;
+  std::string_view operation;  // the rounding of f64, or the `and` or `xor` of b1
+  bool saturates = false;
+  int halves = 1;  // 2 if it has row g+8 too
+  Fragment d, a, b, c;
+
+  int depth() const { return static_cast<int>(b.size()); }
+  const std::string& a_at(int half, int step) const { return a[step * halves + half]; }
+};
+
+// The width of a matrix element; 0 for a type that is not lowered.
+int element_bits(std::string_view type);
+
+struct Shape {
+  int m = 0, n = 0, k = 0;
+};
+// From the modifier such as m16n8k16; zeros if there is none.
+Shape shape_of(const Instruction& in);
+
+// A copy of `values` in scratch registers, which unlike literals and typed registers fit anywhere.
+Fragment copied(const Fragment& values, int bits, Emitter& out);
+// Between pairs of f16 and twice as many f32.
+Fragment unpack_f16(const Fragment& pairs, Emitter& out);
+void pack_f16(const Fragment& pairs, const Fragment& values, Emitter& out);
+// Sets #r_lane, before shuffles.
+void begin_exchange(Emitter& out);
+// What `value`, of 32 bits, is in `lane`.
+std::string from_lane(std::string_view value, std::string_view lane, Emitter& out);
+
+// These add the product to `sums`: two f32, s32 or f64 scratch registers for each half.
+void accumulate_on_volta(const Product& product, const Fragment& sums, Emitter& out);
+void accumulate_scalar(const Product& product, const Fragment& sums, Emitter& out);
+
+// Makes the sparse A of `product` dense.
+void expand_sparse(Product& product, std::string_view metadata, int selector, Emitter& out);
+
+}  // namespace gpushim::ptx::matrix

@@ -1,0 +1,221 @@
+// wmma, with fragments laid out as those of mma, whose replacements then do the arithmetic.
+// Accumulators of all types share one layout, so converting one element by element works.
+#include <algorithm>
+
+#include "ptx/lower/matrix/product.hpp"
+#include "ptx/lower/matrix/rewrites.hpp"
+
+namespace gpushim::ptx::matrix {
+namespace {
+
+constexpr std::string_view kShapes = "m16n16k16|m8n32k16|m32n8k16|m16n16k8|m8n8k4|m8n8k32|m8n8k128";
+constexpr std::size_t kF16Registers = 8;  // of A and of B in every shape, so some are repeats
+
+// A wmma as a grid of mma. Since no mma is 8 by 32, that shape is computed transposed.
+struct Grid {
+  explicit Grid(const Instruction& in)
+      : shape(shape_of(in)),
+        transposed(shape.n > shape.m),
+        halves(std::min(std::max(shape.m, shape.n) / 8, 2)),
+        rows(std::max(shape.m, shape.n) / (8 * halves)),
+        columns(std::min(shape.m, shape.n) / 8) {}
+
+  Shape shape;
+  bool transposed;
+  int halves, rows, columns;
+};
+
+// Registers come in blocks of eight lines, one line for each quad, whose members each hold `run`
+// neighbouring elements of it. A line is a row or a column of the matrix.
+struct Block {
+  int line, position;  // of lane 0's first element
+};
+
+struct Layout {
+  std::vector<Block> blocks;
+  int run = 2;
+  bool lines_are_rows = true;
+  int height = 0, width = 0;
+};
+
+Layout accumulator_layout(const Grid& grid) {
+  Layout layout{.lines_are_rows = !grid.transposed, .height = grid.shape.m, .width = grid.shape.n};
+  for (int tile = 0; tile < grid.rows * grid.columns; ++tile) {
+    for (int half = 0; half < grid.halves; ++half) {
+      layout.blocks.push_back({16 * (tile / grid.columns) + 8 * half, 8 * (tile % grid.columns)});
+    }
+  }
+  return layout;
+}
+
+Layout factor_layout(const Grid& grid, bool is_a, int bits) {
+  const auto [m, n, k] = grid.shape;
+  Layout layout{{}, std::max(1, 32 / bits), is_a, is_a ? m : k, is_a ? k : n};
+  const int halves = is_a != grid.transposed ? grid.halves : 1;
+  for (int line = 0; line < (is_a ? m : n); line += 8 * halves) {
+    for (int position = 0; position < k; position += 4 * layout.run) {
+      for (int half = 0; half < halves; ++half)
+        layout.blocks.push_back({line + 8 * half, position});
+    }
+  }
+  return layout;
+}
+
+// Loads or stores a lane's elements of a matrix in memory.
+class Access {
+ public:
+  Access(const Instruction& in, const Layout& layout, Emitter& out)
+      : out_(out),
+        loads_(in.has("load")),
+        space_(in.has("shared*") ? ".shared" : in.dotted("global")),
+        address_bits_(in.has("shared*") ? 32 : 64),
+        bits_(element_bits(in.type())),
+        contiguous_(layout.lines_are_rows == in.has("row")),
+        origin_(out.address(out.operand(loads_ ? 1 : 0), address_bits_)),
+        pitch_(scratch()) {
+    const std::string usual_stride = cat(in.has("row") ? layout.width : layout.height);
+    out.emit(R"(
+      mov.u32 #r_lane, %laneid;
+      shr.u32 #r_line, #r_lane, 2;
+      and.b32 #r_position, #r_lane, 3;
+      mul.lo.u32 #r_position, #r_position, $run;
+      mov.b32 #r_stride, $stride;
+      cvt.s$size.s32 $pitch, #r_stride;
+      $scale.s$size $pitch, $pitch, $factor;
+      cvt.u$size.u32 $offset, $across;
+      mad.lo.s$size $origin, $offset, $pitch, $origin;
+      mul.lo.u32 #r_bytes, $along, $bits;
+      shr.u32 #r_bytes, #r_bytes, 3;
+      cvt.u$size.u32 $offset, #r_bytes;
+      add.s$size $origin, $origin, $offset;)",
+             {{"run", layout.run},
+              {"stride", in.operands.size() > 2 ? in.operands[2] : usual_stride},
+              {"size", address_bits_},
+              {"pitch", pitch_},
+              {"scale", bits_ >= 8 ? "mul.lo" : "shr"},
+              {"factor", bits_ >= 8   ? bits_ / 8
+                         : bits_ == 4 ? 1
+                                      : 3},
+              {"offset", scratch()},
+              {"across", contiguous_ ? "#r_line" : "#r_position"},
+              {"along", contiguous_ ? "#r_position" : "#r_line"},
+              {"bits", bits_},
+              {"origin", origin_}});
+  }
+
+  // Moves the register that starts at `position` of `line`, counted from the lane's own origin.
+  void move(const std::string& value, int line, int position) {
+    if (contiguous_ || bits_ >= 32) return transfer(std::max(bits_, 32), value, line, position);
+    if (bits_ < 8) return out_.refuse(kUnknownForm);
+    for (int i = 0; i < 32 / bits_; ++i) {
+      const std::initializer_list<Binding> field = {
+          {"value", value}, {"bit", i * bits_}, {"bits", bits_}};
+      if (!loads_) out_.emit("shr.b32 #r_element, $value, $bit;", field);
+      transfer(bits_, "#r_element", line, position + i);
+      if (!loads_) continue;
+      out_.emit(i == 0 ? "mov.b32 $value, #r_element;"
+                       : "bfi.b32 $value, #r_element, $value, $bit, $bits;",
+                field);
+    }
+  }
+
+ private:
+  std::string scratch() { return out_.fresh(address_bits_ == 64 ? 'd' : 'r'); }
+
+  void transfer(int bits, const std::string& value, int line, int position) {
+    const std::string start = scratch();
+    out_.emit({cat("mad.lo.s", address_bits_),
+               {start, pitch_, cat(contiguous_ ? line : position), origin_}});
+    const std::string at = cat('[', start, '+', (contiguous_ ? position : line) * bits_ / 8, ']');
+    out_.emit(loads_ ? Instruction{cat("ld", space_, ".b", bits), {value, at}}
+                     : Instruction{cat("st", space_, ".b", bits), {at, value}});
+  }
+
+  Emitter& out_;
+  bool loads_;
+  std::string space_;
+  int address_bits_, bits_;
+  bool contiguous_;  // whether a line is so in memory
+  std::string origin_, pitch_;
+};
+
+Fragment part_of(const Fragment& whole, int index, int size) {
+  return {whole.begin() + index * size, whole.begin() + (index + 1) * size};
+}
+
+}  // namespace
+
+void move_wmma_fragment(const Instruction& in, Emitter& out) {
+  const int bits = element_bits(in.type());
+  const bool is_factor = in.has("a|b");
+  if (!in.has(kShapes) || bits == 0 || (!is_factor && bits < 16)) return out.refuse(kUnknownForm);
+  const Grid grid(in);
+  const Layout layout =
+      is_factor ? factor_layout(grid, in.has("a"), bits) : accumulator_layout(grid);
+  const std::size_t per_block = !is_factor && bits >= 32 ? 2 : 1;
+  const std::size_t distinct = layout.blocks.size() * per_block;
+  const Fragment values = out.elements(out.operand(in.has("load") ? 0 : 1),
+                                       is_factor && in.has("f16") ? kF16Registers : distinct);
+  // The original is one step of the whole warp, and programs pass data between lanes through it.
+  out.emit("bar.warp.sync -1;");
+  Access access(in, layout, out);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (i >= distinct) {
+      out.emit({"mov.b32", {values[i], values[i % distinct]}});
+      continue;
+    }
+    const Block& block = layout.blocks[i / per_block];
+    access.move(values[i], block.line, block.position + static_cast<int>(i % per_block));
+  }
+  out.emit("bar.warp.sync -1;");
+}
+
+void multiply_wmma(const Instruction& in, Emitter& out) {
+  std::vector<std::string_view> types = in.types();
+  if (types.size() == 2) types.insert(types.begin() + 1, 2, "f16");
+  if (!in.has(kShapes) || types.size() != 4 || element_bits(types[1]) == 0) {
+    return out.refuse(kUnknownForm);
+  }
+  if (in.has("satfinite") && types[0] != "s32") {
+    return out.refuse("saturating floating-point products were removed in PTX 6.5");
+  }
+  const Grid grid(in);
+  const int tiles = grid.rows * grid.columns;
+  const auto factor = [&](bool is_a) {
+    const std::size_t count = factor_layout(grid, is_a, element_bits(types[1])).blocks.size();
+    Fragment all =
+        out.elements(out.operand(is_a ? 1 : 2), types[1] == "f16" ? kF16Registers : count);
+    all.resize(count);
+    return all;
+  };
+  const auto accumulator = [&](std::size_t operand) {
+    return out.elements(out.operand(operand),
+                        tiles * grid.halves * (types[operand] == "f16" ? 1 : 2));
+  };
+  const Fragment a = factor(!grid.transposed);
+  const Fragment b = factor(grid.transposed);
+  const Fragment d = accumulator(0);
+  Fragment c = accumulator(3);
+
+  // An mma has one type for both accumulators.
+  const bool mixed = types[0] != types[3];
+  const bool packs = mixed && types[0] == "f16";
+  if (mixed) c = copied(c, 32, out);
+  if (mixed && !packs) c = unpack_f16(c, out);
+  const std::string_view sum_type = mixed ? "f32" : types[0];
+  const std::string opcode =
+      cat("mma.sync.aligned.m", 8 * grid.halves, "n8k", grid.shape.k, ".row.col",
+          in.dotted("satfinite"), '.', sum_type, '.', types[1], '.', types[2], '.', sum_type,
+          in.dotted("rn|rz|rm|rp|and|xor"), in.dotted("popc"));
+  for (int tile = 0; tile < tiles; ++tile) {
+    const auto part = [](const Fragment& whole, int index, int parts) {
+      return braced(part_of(whole, index, static_cast<int>(whole.size()) / parts));
+    };
+    out.emit({opcode,
+              {part(packs ? c : d, tile, tiles), part(a, tile / grid.columns, grid.rows),
+               part(b, tile % grid.columns, grid.columns), part(c, tile, tiles)}});
+  }
+  if (packs) pack_f16(d, c, out);
+}
+
+}  // namespace gpushim::ptx::matrix
