@@ -98,7 +98,7 @@ Case transpose_case(std::mt19937_64& random) {
 }  // namespace
 
 std::vector<Case> move_cases() {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::vector<Case> cases = {transpose_case(random)};
   for (const bool load : {true, false}) {
     for (const int count : {1, 2, 4}) {

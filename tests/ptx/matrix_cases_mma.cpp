@@ -287,7 +287,7 @@ std::vector<Form> forms() {
 }  // namespace
 
 std::vector<Case> mma_cases() {
-  std::mt19937_64 random(2);
+  std::mt19937_64 random(2);  // NOLINT(bugprone-random-generator-seed)
   std::vector<Case> cases;
   for (const Form& form : forms()) cases.push_back(MmaCase(form).make(random));
   return cases;

@@ -189,7 +189,7 @@ std::vector<Form> forms() {
 }  // namespace
 
 std::vector<Case> wmma_cases() {
-  std::mt19937_64 random(3);
+  std::mt19937_64 random(3);  // NOLINT(bugprone-random-generator-seed)
   std::vector<Case> cases;
   for (const Form& form : forms()) {
     for (int variant = 0; variant < 4; ++variant) {
