@@ -47,7 +47,8 @@ def launch(image, name, grid, block, shared, parameters):
     def on_device(value):
         if not isinstance(value, bytearray):
             return value
-        pointer = made_by("cuMemAlloc_v2", c_size_t(len(value)))
+        # Whole words, since a lowered 16-bit atomic takes its word and simgpu checks every byte.
+        pointer = made_by("cuMemAlloc_v2", c_size_t((len(value) + 3) // 4 * 4))
         call("cuMemcpyHtoD_v2", pointer, view(value), c_size_t(len(value)))
         buffers.append((value, pointer))
         return pointer.value

@@ -88,6 +88,14 @@ def test_sum_reduces_across_lanes_warps_and_blocks(gpu, random):
     assert_close(BF16, out, BF16.decode(x).sum(1))
 
 
+def test_integers_are_summed_with_warp_reductions(gpu, random):
+    kernel = TORCH.kernel("CumsumKernel", "calc_block_sums<512, 16, false, int, int>", "redux.sync")
+    x, sums = random.integers(-1000, 1000, (2, 8192), np.int32), np.zeros(2, np.int32)
+    # A scan needs no sum of its last block, so a third block is claimed and not launched.
+    run(gpu, kernel, 2, 512, "P P q i", [x, sums, x.size + 1, 1])
+    assert sums.tolist() == x.sum(1).tolist()
+
+
 def test_cumsum_scans_rows(gpu, random):
     kernel = TORCH.kernel("CumsumKernel", "scan_innermost_dim<c10::BFloat16", BOTH_WAYS)
     # Each partial sum is rounded to bf16, which holds these exactly.
@@ -105,6 +113,21 @@ def test_pooling_gradients_add_up_with_bf16_atomics(gpu, random):
         gpu, kernel, 1, (32, 8), "P P P i i i i", [out, BF16.encode(gradient), winners, 4, 4, 8, 40]
     )
     assert_equal(BF16, out, np.bincount(winners.ravel(), gradient.ravel(), 16))
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "using"),
+    [("BFloat16", BF16, "atom.add.noftz.bf16x2"), ("Half", F16, "atom.add.noftz.f16x2")],
+    ids=["bf16", "f16"],
+)
+def test_upsampling_gradients_add_up_with_packed_atomics(gpu, random, name, form, using):
+    pattern = f"upsample_bilinear2d_backward_out_frame<c10::{name}, float>"
+    kernel = TORCH.kernel("UpSampleBilinear2d", pattern, using)
+    gradient, out = random.integers(-4, 5, (3, 9, 9)), form.encode(np.zeros((3, 5, 5)))
+    values = [3, 5, 5, 9, 9, 0.5, 0.5, True, out, form.encode(gradient)]
+    run(gpu, kernel, 2, 128, "N i i i i f f ? P P", values)
+    weights = np.maximum(1 - np.abs(np.arange(5)[:, None] - np.arange(9) / 2), 0)
+    assert_equal(form, out, weights @ gradient @ weights.T)
 
 
 def test_embedding_gradients_add_up_by_index(gpu, random):
@@ -144,3 +167,38 @@ def test_a_norm_scales_rows_in_bf16(gpu, random, rms, formula):
     values = [768, EPSILON, x, weight, 0, F32.blank(3), F32.blank(3), out]
     run(gpu, kernel, 3, (32, 4), "i f P P P P P P", values, shared=24)
     assert_close(BF16, out, formula(BF16.decode(x), EPSILON) * BF16.decode(weight))
+
+
+def int4_fragments(q):
+    """Each lane's word holds its part of two 16-deep tiles, even columns in the low half."""
+    tiles = q.reshape(len(q) // 8, 8, -1, 4, 4, 2)  # tile, row, pair of tiles, register, lane, half
+    shifts = 4 * np.arange(4)[:, None, None] + 16 * np.arange(2)
+    return (tiles << shifts).sum((3, 5)).swapaxes(1, 2).astype(np.uint32)
+
+
+def test_int4_weights_multiply_on_tensor_cores(gpu, random):
+    pattern = "tinygemm_m16n8k16_chunk_kernel<.*BLayout_TC_int4<2, 32>"
+    kernel = TORCH.kernel("int4mm", pattern, "fma.rn.bf16x2 f32.bf16.bf16.f32")
+    m, n, k = 13, 16, 320
+    a, q = BF16.encode(random.normal(size=(m, k))), random.integers(16, size=(n, k))
+    groups, out = BF16.encode(random.normal(0, 0.1, (k // 32, n, 2))), BF16.blank(m, n)
+    values = [a, int4_fragments(q), groups, out, m, n, k, 1, n // 8, k // 16]
+    run(gpu, kernel, (1, n // 8), (32, 8), "P P P P i i i i i i", values, exact=False)
+    scale, zero = BF16.decode(groups).repeat(32, 0).T
+    assert_close(BF16, out, BF16.decode(a) @ BF16.round((q - 8) * scale + zero).T)
+
+
+@pytest.mark.parametrize(("name", "form"), [("bf16", BF16), ("f16", F16)], ids=["bf16", "f16"])
+def test_memory_efficient_attention_matches_plain_attention(gpu, random, name, form):
+    pattern = f"fmha_cutlassF_{name}_aligned_64x64_rf_sm80"
+    kernel = TORCH.kernel(f"cutlassF_{name}_aligned", pattern, "cp.async ldmatrix mma.sync")
+    queries, keys, width, scale = 40, 100, 64, 0.125
+    q = form.encode(random.normal(size=(queries, width)))
+    k, v = form.encode(random.normal(size=(2, keys, width)))
+    out = form.blank(queries, width)
+    sizes = [width, width, queries, keys, keys]
+    values = [q, k, v, out, scale, *sizes, width, width, width, 0, width, 1, 1]
+    # Biases, sequence starts, masks, the strides of heads and batches, and dropout are zero.
+    run(gpu, kernel, 1, (32, 4), "3P40xP20xf5i4x5i52x2i72x", values, shared=40 << 10, exact=False)
+    weights = reference.softmax(form.decode(q) @ form.decode(k).T * scale)
+    assert_close(form, out, weights @ form.decode(v), noise=form.epsilon)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import reference
 from libraries import LLAMA
-from quants import ACTIVATIONS, QUANTS
+from quants import ACTIVATIONS, QUANTS, tiled_activations
 from reference import BF16, F16, F32, assert_close, assert_equal
 from running import run
 
@@ -130,3 +130,60 @@ def test_a_bf16_matrix_multiplies_a_vector(gpu, random):
     values = [x, y, 0, product, 300, 1, 600, 300, 8, *NO_BATCH]
     run(gpu, kernel, 8, 64, f"P P P 32x P i i i i i {BATCH_LAYOUT}", values, shared=128)
     assert_close(F32, product, BF16.decode(x) @ F32.decode(y))
+
+
+@pytest.mark.parametrize("name", ["q4_0", "q8_0", "q6_K"])
+def test_quantised_matrices_multiply_on_integer_tensor_cores(gpu, random, name):
+    quant, rows, columns, depth = QUANTS[name], 128, 8, 512
+    pattern = rf"mul_mat_q<\(ggml_type\){quant.number}, {columns}, false>"
+    kernel = LLAMA.kernel(f"mmq-instance-{name.lower()}", pattern, "ldmatrix s32.s8.s8.s32")
+    x, weights = quant.matrix(random, rows, depth)
+    y, activations = tiled_activations(random, columns, depth, quant.needs_sums)
+    product = F32.blank(columns, rows)
+    sizes = [depth, rows, columns, depth // quant.block, columns, rows]
+    values = [x, y, 0, 0, product, 0, *sizes, *[1, 1, 0, 0, 0] * 2, columns]
+    run(gpu, kernel, 1, (32, 8), "P " * 6 + "i " * 17, values, shared=41 * 1024)
+    assert_close(F32, product, activations @ weights.T)
+
+
+@pytest.mark.parametrize(
+    ("element", "form", "packed", "using"),
+    [
+        ("__half2", F16, 2, "f32.f16.f16.f32"),
+        ("__nv_bfloat162", BF16, 2, "f32.bf16.bf16.f32"),
+        ("float", F32, 1, "f32.tf32.tf32.f32"),
+    ],
+    ids=["f16", "bf16", "tf32"],
+)
+def test_matrices_multiply_on_float_tensor_cores(gpu, random, element, form, packed, using):
+    pattern = f"mul_mat_f<{element}, 32, 8, 2, false>"
+    kernel = LLAMA.kernel("mmf-instance-ncols_8", pattern, f"ldmatrix {using}")
+    rows, columns, depth = 64, 8, 256
+    # tf32 holds every f16, so no input is cut short.
+    x = form.encode(F16.round(random.normal(size=(rows, depth))))
+    y = F32.encode(F16.round(random.normal(size=(columns, depth))))
+    product, stride = F32.blank(columns, rows), depth // packed
+    values = [x, y, 0, product, stride, columns, 1, stride, stride, rows, 0, 0, *[1, 0, 0, 0] * 2]
+    run(gpu, kernel, 2, (32, 2), "P " * 4 + "i " * 16, values, shared=8192, exact=False)
+    assert_close(F32, product, form.round(y) @ form.decode(x).T)
+
+
+def test_flash_attention_matches_plain_attention(gpu, random):
+    source = "fattn-mma-f16-instance-ncols1_4-ncols2_2"
+    using = "cp.async .trans f32.f16.f16.f32 f16.f16.f16.f16"
+    kernel = LLAMA.kernel(source, "flash_attn_ext_f16<64, 64, 4, 2, false, false>", using)
+    heads, queries, keys, width, scale = 2, 4, 256, 64, 0.125
+    q = F32.encode(F16.round(random.normal(size=(heads, queries, width))))
+    k, v = F16.encode(random.normal(size=(2, keys, width)))
+    mask = F16.encode(random.choice([0, -1, -np.inf], (queries, keys)))
+    out = F32.blank(queries, heads, width)
+    layout = "P " * 8 + "f f f f I f  i 3I i i i i i  i i i i i i q  i i q  i i i i i q"
+    values = [
+        *[q, k, v, mask, 0, 0, out, 0, scale, 0, 1, 1, heads, 0],
+        *[width, *reference.divider(queries), queries, heads, 1, q.strides[1], q.strides[0], 0],
+        *[width, keys, 1, 1, k.strides[0], 0, 0, v.strides[0], 0, 0],
+        *[queries, 1, 1, mask.strides[0], 0, 0],
+    ]
+    run(gpu, kernel, 1, (32, 4), layout, values, shared=40 * 1024, exact=False)
+    weights = reference.softmax(F32.decode(q) @ F16.decode(k).T * scale + F16.decode(mask))
+    assert_close(F32, out, (weights @ F16.decode(v)).swapaxes(0, 1), noise=4 * F16.epsilon)

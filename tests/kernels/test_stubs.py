@@ -65,6 +65,5 @@ def test_the_nan_check_runs_and_traps_only_on_a_nan(gpu):
     assert (outcome.failed_call, outcome.status) == ("cuCtxSynchronize", LAUNCH_FAILED)
 
 
-def test_the_spin_kernel_runs(gpu):
-    outcome = attempt(gpu, TORCH.kernel("Sleep", "spin_kernel"), 1, 1, "q", [1000])
-    assert (outcome.failed_call, outcome.status) == (None, 0), outcome.stderr
+def test_the_spin_kernel_is_not_taken_for_a_stub(gpu):
+    run(gpu, TORCH.kernel("Sleep", "spin_kernel"), 1, 1, "q", [1000])
