@@ -87,13 +87,17 @@ void copy_partial_bytes(Emitter& out) {
            {{"to", out.address(out.operand(0), 32)}, {"from", out.address(out.operand(1), 64)}});
 }
 
+bool ignores_source_by_predicate(const Instruction& in, Emitter& out) {
+  return in.operands.size() > 3 &&
+         (in.operands[3].starts_with('!') || out.bits_of(in.operands[3]) == 1);
+}
+
 // A copy that is complete at once satisfies every later wait.
 void copy_now(const Instruction& in, Emitter& out) {
   const std::uint64_t bytes = parse_literal(out.operand(2)).value_or(0);
   if (bytes != 4 && bytes != 8 && bytes != 16) return out.refuse("its size is not 4, 8 or 16");
   const bool conditional = in.operands.size() > 3 && parse_literal(in.operands[3]) != bytes;
-  const bool by_predicate =
-      conditional && (in.operands[3].starts_with('!') || out.bits_of(in.operands[3]) == 1);
+  const bool by_predicate = ignores_source_by_predicate(in, out);
   std::vector<std::string> words(bytes / 4);
   for (std::string& word : words) {
     word = out.fresh('r');
@@ -116,7 +120,7 @@ void copy_now(const Instruction& in, Emitter& out) {
 
 // Of the optional operands, only the predicate is newer than the instruction.
 void copy_sized_by_predicate(const Instruction& in, Emitter& out) {
-  if (in.operands.size() < 4 || out.bits_of(in.operands[3]) != 1) return out.keep();
+  if (!ignores_source_by_predicate(in, out)) return out.keep();
   Instruction sized = in;
   sized.operands[3] = "#r_size";
   out.emit("selp.u32 #r_size, 0, $2, $3;");
