@@ -73,7 +73,25 @@ void load(Decoder& d) {
   });
 }
 
+void bulk_store(Decoder& d) {
+  d.take("weak");
+  const Address address = d.address(d.space("shared::cta"));
+  const Operand size = d.source(kB64);
+  d.check(d.immediate() == 0, "it can only store zeros");
+  d.emit([=](Warp& warp) {
+    for (const unsigned lane : warp.lanes()) {
+      for (u64 done = 0; done < warp.in(size)[lane]; done += 8) {
+        Address word = address;
+        word.offset += done;
+        std::memset(warp.access(word, 8, Access::kWrite, lane), 0, 8);
+      }
+    }
+    warp.note_change();
+  });
+}
+
 void store(Decoder& d) {
+  if (d.take("bulk")) return bulk_store(d);
   const Transfer transfer = take_transfer(d, "relaxed release", "wb cg cs wt");
   const Address address = d.address(transfer.space);
   // A sink leaves its element of memory as it is.
@@ -111,7 +129,7 @@ void store(Decoder& d) {
 // A prefetch of a bad address is no fault.
 void prefetch(Decoder& d) {
   const Space space = d.space("global local const param");
-  d.require("L1 L2 L2::evict_last L2::evict_normal");
+  d.require("L1 L2 L2::evict_last L2::evict_normal tensormap");
   d.address(space);
   if (d.opcode() == "applypriority") d.immediate();
   d.emit_nothing();
@@ -155,7 +173,8 @@ void create_policy(Decoder& d) {
 }
 
 void fence(Decoder& d) {
-  if (d.take("proxy")) {
+  const bool proxy = d.take("proxy");
+  if (proxy && !d.take("async::generic tensormap::generic")) {
     if (d.require("alias async") == 1) d.space("global shared::cta shared::cluster");
   } else if (d.opcode() == "membar") {
     d.require("cta gl sys");
@@ -163,6 +182,10 @@ void fence(Decoder& d) {
     d.take("mbarrier_init sync_restrict::shared::cta sync_restrict::shared::cluster");
     d.take("sc acq_rel acquire release");
     d.require(kScopes);
+    if (proxy && d.operands_left() > 0) {
+      d.address(d.space(""));
+      d.immediate();
+    }
   }
   d.emit_nothing();
 }
