@@ -64,6 +64,6 @@ std::optional<plan::Diagnosis> diagnosis_of(const Source& source, const Verdict&
                        {source.file(), images, verdict.device.name, verdict.machine});
 }
 
-repair::Places places() { return {trace::settings().cache, trace::settings().libraries}; }
+repair::Places places() { return repair::places_in(trace::settings()); }
 
 }  // namespace gpushim::driver

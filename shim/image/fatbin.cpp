@@ -134,6 +134,18 @@ Result<Container> read_fatbin(Bytes bytes) {
   return container;
 }
 
+std::string_view ptxas_options(const Image& image) {
+  struct Place {
+    std::uint32_t offset;
+    std::uint32_t size;
+  };
+  const Bytes bytes = image.entry_header;
+  const auto header = bytes.read<EntryHeader>(0);
+  if (!header || header->options_offset == 0) return {};
+  const Place place = bytes.read<Place>(header->options_offset).value_or(Place{});
+  return bytes.slice(place.offset, place.size).value_or(Bytes()).string_at(0);
+}
+
 std::string write_fatbin(std::span<const Entry> entries) {
   std::string out(sizeof(FileHeader), '\0');
   for (const Entry& entry : entries) write_entry(out, entry);

@@ -33,6 +33,9 @@ void each_fatbin(Bytes section, Visit visit) {
   }
 }
 
+// What nvcc asks of the compiler of this PTX, such as "--fmad false". Empty outside a fat binary.
+std::string_view ptxas_options(const Image& image);
+
 // New content for an image. It keeps the original's place in a fat binary: compiler options, flags.
 struct Entry {
   Image original;

@@ -3,8 +3,30 @@
 #include <algorithm>
 
 #include "plan/releases.hpp"
+#include "repair/compiler.hpp"
+#include "repair/records.hpp"
 
 namespace gpushim::repair {
+namespace {
+
+// How long to wait for a process that is lowering the same code. It may have been stopped.
+constexpr std::chrono::seconds kLongestLowering(20);
+
+std::string words_for(Selection selection, Target target) {
+  return cat(selection.part ? cat("part ", *selection.part) : "whole", " for sm_", target.sm, ' ',
+             target.driver.text());
+}
+
+std::ptrdiff_t refusals_in(const Translation& translation) {
+  return std::ranges::count_if(translation.kernels,
+                               [](const auto& kernel) { return kernel.refusal.has_value(); });
+}
+
+}  // namespace
+
+Places places_in(const trace::Settings& settings) {
+  return {settings.cache, settings.libraries, settings.cache_size};
+}
 
 struct Translator::Parsed {
   std::string text;
@@ -13,7 +35,10 @@ struct Translator::Parsed {
 };
 
 Translator::Translator(const image::Image& image, Target target, Places places)
-    : image_(image), target_(target), places_(std::move(places)) {}
+    : image_(image),
+      target_(target),
+      libraries_(std::move(places.libraries)),
+      cache_(std::move(places.cache), places.cache_size) {}
 
 Translator::~Translator() = default;
 
@@ -31,35 +56,110 @@ Result<const Translator::Parsed*> Translator::parsed() {
   return parsed_.get();
 }
 
+template <typename T, typename Make>
+Result<T> Translator::through_cache(const std::string& what, std::chrono::milliseconds patience,
+                                    Make make) {
+  if (!cache_.is_on()) return make();
+  if (identity_.empty()) {
+    identity_ = cat(digest_of(image_.payload.text()).text(), ' ',
+                    static_cast<int>(image_.compression), ' ', image_.unpacked_size);
+  }
+  const Digest key = key_for(cat(identity_, ' ', what));
+  const auto find = [&]() -> std::optional<T> {
+    const auto record = cache_.find(key);
+    T found{};
+    if (!record || !decode(*record, found)) return std::nullopt;
+    if constexpr (std::same_as<T, Translation>) {
+      found.entry.original = image_;
+      found.cached = true;
+    }
+    keys_.push_back(key);
+    return found;
+  };
+  if (auto found = find()) return *std::move(found);
+  const Turn turn = cache_.take_turn(key, patience);
+  if (auto found = find()) return *std::move(found);
+  Result<T> made = make();
+  if (!made) return made;
+  keys_.push_back(key);
+  if (const auto error = cache_.store(key, encode(*made))) {
+    trace::say("cache", {cat("cannot write to the cache: ", error->message, '.'),
+                         "Repairs go on, but each run makes them anew. Set GPUSHIM_CACHE to a "
+                         "folder of your own, or to off."});
+  }
+  return made;
+}
+
 Result<const Contents*> Translator::contents() {
   if (contents_) return &*contents_;
-  const auto source = parsed();
-  if (!source) return source.error();
-  const ptx::Module& module = (*source)->module;
-  Contents contents{.part_count = (*source)->parts.all.size()};
-  for (const ptx::SymbolId id : module.kernels)
-    contents.kernels.emplace_back(module.symbols[id].name);
-  for (const auto& [name, part] : (*source)->parts.numbers) contents.part_of.emplace(name, part);
-  contents.has_managed_variables = std::ranges::any_of(module.symbols, &ptx::Symbol::managed);
-  return &contents_.emplace(std::move(contents));
+  auto found = through_cache<Contents>("contents", kLongestLowering, [&]() -> Result<Contents> {
+    const auto source = parsed();
+    if (!source) return source.error();
+    const ptx::Module& module = (*source)->module;
+    Contents contents{.part_count = (*source)->parts.all.size()};
+    for (const ptx::SymbolId id : module.kernels)
+      contents.kernels.emplace_back(module.symbols[id].name);
+    for (const auto& [name, part] : (*source)->parts.numbers) contents.part_of.emplace(name, part);
+    contents.has_managed_variables = std::ranges::any_of(module.symbols, &ptx::Symbol::managed);
+    return contents;
+  });
+  if (!found) return found.error();
+  return &contents_.emplace(*std::move(found));
+}
+
+Result<Translation> Translator::lower_for(Version cuda, Selection selection) {
+  const std::string what = "PTX of " + words_for(selection, {target_.sm, cuda});
+  return through_cache<Translation>(what, kLongestLowering, [&]() -> Result<Translation> {
+    const auto source = parsed();
+    if (!source) return source.error();
+    const ptx::Module& module = (*source)->module;
+    const ptx::Target target{target_.sm, plan::max_ptx(cuda)};
+    auto lowered = selection.part
+                       ? ptx::lower_part(module, (*source)->parts.all.at(*selection.part), target)
+                       : ptx::lower_module(module, target);
+    if (!lowered) return lowered.error();
+    return Translation{
+        {image_, image::Kind::kPtx, lowered->target, lowered->version, std::move(lowered->text)},
+        std::move(lowered->kernels)};
+  });
 }
 
 Result<Translation> Translator::lower(Selection selection) {
-  const auto source = parsed();
-  if (!source) return source.error();
-  const ptx::Module& module = (*source)->module;
-  const ptx::Target target{target_.sm, plan::max_ptx(target_.driver)};
-  auto lowered = selection.part
-                     ? ptx::lower_part(module, (*source)->parts.all.at(*selection.part), target)
-                     : ptx::lower_module(module, target);
-  if (!lowered) return lowered.error();
-  return Translation{
-      {image_, image::Kind::kPtx, lowered->target, lowered->version, std::move(lowered->text)},
-      std::move(lowered->kernels)};
+  return lower_for(target_.driver, selection);
 }
 
-Result<Translation> Translator::compile(Selection) {
-  return Error{"gpushim does not use compilers other than the driver's"};
+Result<Translation> Translator::compile(Selection selection) {
+  const auto compiler = choose_compiler(find_compilers(libraries_, cache_), target_.sm,
+                                        target_.driver, image_.ptx_version);
+  if (!compiler) {
+    return Error{cat("found no ptxas of CUDA ", target_.driver.major, " for sm_", target_.sm,
+                     " that reads newer PTX than the driver")};
+  }
+  auto options = options_in(image_);
+  if (!options) return options.error();
+  // The entry of an object has this option even where the driver loads it as a whole program.
+  std::erase_if(*options, [](const auto& one) { return one == "-c" || one == "--compile-only"; });
+  if (selection.relocatable) options->emplace_back("--compile-only");
+
+  const std::string name = "ptxas " + compiler->build;
+  const std::string what =
+      cat("cubin of ", words_for(selection, target_), " by ", name, ' ', join(*options, " "));
+  return through_cache<Translation>(what, kLongestCompilation, [&]() -> Result<Translation> {
+    auto lowered = lower_for(compiler->cuda, selection);
+    if (!lowered) return lowered;
+    // Compiling takes seconds, and most refusals are the GPU's, not the driver's.
+    if (const auto refused = refusals_in(*lowered); refused > 0) {
+      const auto for_driver = lower(selection);
+      if (for_driver && refusals_in(*for_driver) <= refused)
+        return Error{cat(name, " can compile no more of its kernels than the driver")};
+    }
+    const Arch arch{target_.sm, lowered->entry.arch.lock};
+    auto cubin = assemble(*compiler, lowered->entry.content, arch, *options);
+    if (!cubin) return cubin.error();
+    return Translation{{image_, image::Kind::kCubin, arch, {}, *std::move(cubin)},
+                       std::move(lowered->kernels),
+                       name};
+  });
 }
 
 }  // namespace gpushim::repair

@@ -8,19 +8,26 @@
 
 #include "image/fatbin.hpp"
 #include "ptx/lower.hpp"
+#include "repair/cache.hpp"
+#include "trace/settings.hpp"
 
 namespace gpushim::repair {
 
 struct Target {
   int sm = 0;
   Version driver;  // the CUDA release that it reports
+
+  friend auto operator<=>(const Target&, const Target&) = default;
 };
 
 // Where translations are kept, and where to look first for a compiler.
 struct Places {
   std::string cache = "off";
   std::vector<std::string> libraries;
+  std::uint64_t cache_size = trace::kDefaultCacheSize;
 };
+
+Places places_in(const trace::Settings& settings);
 
 // A PTX module's independent parts, by the names in them.
 struct Contents {
@@ -43,7 +50,8 @@ struct Selection {
   bool relocatable = false;  // it will be linked to other code
 };
 
-// Turns one PTX image into code for one GPU and driver. The image's bytes must outlive it.
+// Turns one PTX image into code for one GPU and driver, through the cache: on a hit the image is
+// neither unpacked nor parsed. The image's bytes must outlive it.
 class Translator {
  public:
   Translator(const image::Image& image, Target target, Places places);
@@ -55,13 +63,23 @@ class Translator {
   // A cubin, from a compiler of the driver's major version that reads newer PTX than the driver.
   Result<Translation> compile(Selection selection);
 
+  // The cache entries that its answers so far came from or went to.
+  const std::vector<Digest>& keys() const { return keys_; }
+
  private:
   struct Parsed;
   Result<const Parsed*> parsed();
+  // For a compiler or driver of this CUDA release.
+  Result<Translation> lower_for(Version cuda, Selection selection);
+  template <typename T, typename Make>
+  Result<T> through_cache(const std::string& what, std::chrono::milliseconds patience, Make make);
 
   image::Image image_;
   Target target_;
-  Places places_;
+  std::vector<std::string> libraries_;
+  Cache cache_;
+  std::string identity_;  // of the image, once it has been hashed
+  std::vector<Digest> keys_;
   std::unique_ptr<Parsed> parsed_;
   std::optional<Contents> contents_;
 };

@@ -60,6 +60,27 @@ void read_pretence(Settings& settings) {
   settings.pretend_driver = driver;
 }
 
+// Bytes, or with K, M, G or T, which B or iB may follow.
+void read_cache_size(Settings& settings) {
+  const std::string given = lower_case(variable("GPUSHIM_CACHE_SIZE"));
+  if (given.empty()) return;
+  const std::size_t digits = std::min(given.find_first_not_of("0123456789"), given.size());
+  const auto number = parse_number<std::uint64_t>(given.substr(0, digits));
+  const std::string_view unit = trim(std::string_view(given).substr(digits));
+  int shift = 0;
+  for (const std::string_view prefix : {"", "k", "m", "g", "t"}) {
+    const bool named = unit == prefix || unit == cat(prefix, 'b') || unit == cat(prefix, "ib");
+    if (named && number && *number <= UINT64_MAX >> shift) {
+      settings.cache_size = *number << shift;
+      return;
+    }
+    shift += 10;
+  }
+  settings.warnings.push_back(cat("GPUSHIM_CACHE_SIZE=", variable("GPUSHIM_CACHE_SIZE"),
+                                  " is not a size such as 500M or 4G. Using ",
+                                  kDefaultCacheSize >> 30, "G."));
+}
+
 bool driver_switch(const char* name, const char* older_name) {
   return (variable(name).empty() ? variable(older_name) : variable(name)) == "1";
 }
@@ -82,6 +103,7 @@ Settings read_settings() {
   if (read.cache.empty()) read.cache = "off";
   for (const auto path : split(variable("GPUSHIM_LIBRARIES"), ':'))
     read.libraries.push_back(absolute(path));
+  read_cache_size(read);
   read_pretence(read);
   read.allowed = {.cubin = !driver_switch("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"),
                   .ptx = !driver_switch("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT")};

@@ -9,6 +9,8 @@
 
 namespace gpushim::trace {
 
+inline constexpr std::uint64_t kDefaultCacheSize = std::uint64_t{2} << 30;
+
 // docs/settings.md describes the variables.
 struct Settings {
   plan::Mode repair = plan::Mode::kSafe;
@@ -16,6 +18,7 @@ struct Settings {
   bool all_calls = false;
   Level log = Level::kNormal;
   std::string cache;  // an absolute folder, or "off"
+  std::uint64_t cache_size = kDefaultCacheSize;
   std::vector<std::string> libraries;
   std::optional<int> pretend_sm;
   std::optional<Version> pretend_driver;

@@ -2,6 +2,9 @@
 #include <CLI/CLI.hpp>
 
 #include "base/release.hpp"
+#include "cache.hpp"
+#include "lower.hpp"
+#include "prepare.hpp"
 #include "report.hpp"
 #include "run.hpp"
 #include "status.hpp"
@@ -47,6 +50,52 @@ void add_report(CLI::App& app, int& status) {
   command.add_flag("--json", options.json, "Print JSON");
 }
 
+void add_lower(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("lower", "Rewrite PTX for another GPU and driver");
+  command.footer(
+      "Refused kernels are left out and listed, and the exit status is then 1.\n\n"
+      "Examples:\n  gpushim lower in.ptx --gpu sm_60 --driver 12.9 -o out.ptx\n"
+      "  gpushim lower in.ptx --gpu 7.5 --driver 535 --kernel 'scale<float>' -o -");
+  LowerOptions& options = on_chosen(command, lower, status);
+  command.add_option("input", options.input, "A PTX file")->required();
+  command.add_option("--gpu", options.gpu, "The GPU, such as sm_60")->required();
+  command.add_option("--driver", options.driver, "The driver, such as 12.4 or 550")->required();
+  command.add_option("--kernel", options.kernel, "Only this kernel, with what it uses");
+  command.add_option("-o,--output", options.output, "The file to write, or -")->required();
+  command.add_flag("--json", options.json, "Print JSON");
+}
+
+void add_prepare(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("prepare", "Fill the cache ahead of time, with no GPU");
+  command.footer(
+      "A trace gives the kernels that a run used, and its GPU and driver.\n\n"
+      "Examples:\n  gpushim prepare ~/.local/state/gpushim\n"
+      "  gpushim prepare libggml-cuda.so --gpu sm_60,sm_70 --driver 12.4");
+  PrepareOptions& options = on_chosen(command, prepare, status);
+  const auto list = [&](const char* flag, std::vector<std::string>& values, const char* help) {
+    command.add_option(flag, values, help)->delimiter(',')->allow_extra_args(false);
+  };
+  command
+      .add_option("paths", options.paths,
+                  "Traces, folders of traces, programs, libraries, fat binaries or PTX")
+      ->required();
+  list("--gpu", options.gpus, "GPUs, such as sm_60,sm_70");
+  list("--driver", options.drivers, "Drivers, such as 12.4,535");
+  command.add_option("--cache", options.cache, "The cache's folder, in place of GPUSHIM_CACHE");
+  command.add_option("-j,--jobs", options.jobs, "Threads; by default one for each processor");
+  command.add_flag("--json", options.json, "Print JSON");
+}
+
+void add_cache(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("cache", "Show or clear the cache of repaired kernels");
+  command.footer("Examples:\n  gpushim cache\n  gpushim cache clear");
+  CacheOptions& options = on_chosen(command, cache, status);
+  command.add_option("action", options.action, "What to do")
+      ->check(CLI::IsMember({"show", "clear"}));
+  command.add_option("--cache", options.folder, "The cache's folder, in place of GPUSHIM_CACHE");
+  command.add_flag("--json", options.json, "Print JSON");
+}
+
 }  // namespace
 }  // namespace gpushim::command
 
@@ -58,6 +107,9 @@ int main(int argc, char** argv) {
   int status = kFine;
   add_run(app, status);
   add_report(app, status);
+  add_lower(app, status);
+  add_prepare(app, status);
+  add_cache(app, status);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -1,0 +1,83 @@
+#include "repair/compiler.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "image/elf.hpp"
+#include "image/fatbin.hpp"
+#include "plan/releases.hpp"
+#include "repair/subprocess.hpp"
+
+namespace gpushim::repair {
+namespace {
+
+bool knows(const Compiler& compiler, int sm) {
+  const int oldest = compiler.cuda.major >= 13 ? 75 : 50;
+  return sm >= oldest && plan::first_release_with_gpu(sm).value_or(Version{}) <= compiler.cuda;
+}
+
+// `gpushim prepare` reads binaries that nobody has chosen to run.
+bool names_a_file(std::string_view option) {
+  constexpr auto kOptions =
+      std::to_array<std::string_view>({"-o", "--output-file", "-optf", "--options-file"});
+  return std::ranges::count(kOptions, option.substr(0, option.find('='))) > 0 ||
+         option.find('/') != std::string_view::npos;
+}
+
+// Warnings may come before it.
+std::string_view first_error_in(std::string_view log) {
+  for (const std::string_view line : split(log, '\n')) {
+    for (const std::string_view mark : {"error   : ", "fatal   : "}) {
+      if (const std::size_t at = line.find(mark); at != line.npos)
+        return line.substr(at + mark.size());
+    }
+  }
+  return trim(log.substr(0, log.find('\n')));
+}
+
+}  // namespace
+
+std::optional<Compiler> choose_compiler(const std::vector<Compiler>& compilers, int sm,
+                                        Version driver, Version ptx) {
+  std::optional<Compiler> best;
+  Version best_reads = plan::max_ptx(driver);
+  for (const Compiler& compiler : compilers) {
+    const Version reads = plan::max_ptx(compiler.cuda);
+    if (compiler.cuda.major != driver.major || !knows(compiler, sm) || reads <= best_reads)
+      continue;
+    if (reads >= ptx) return compiler;
+    best = compiler;
+    best_reads = reads;
+  }
+  return best;
+}
+
+Result<std::vector<std::string>> options_in(const image::Image& image) {
+  std::vector<std::string> options;
+  for (const std::string_view option : split(image::ptxas_options(image), ' ')) {
+    if (names_a_file(option))
+      return Error{cat("its ptxas option ", printable(option), " names a file")};
+    options.emplace_back(option);
+  }
+  return options;
+}
+
+Result<std::string> assemble(const Compiler& compiler, std::string_view ptx, Arch arch,
+                             const std::vector<std::string>& options) {
+  std::vector<std::string> command{compiler.path};
+  command.insert(command.end(), options.begin(), options.end());
+  command.insert(command.end(), {"-arch", arch.text(), "-o", kProductPath, kInputPath});
+  auto finished = run_subprocess(command, ptx, kLongestCompilation);
+  if (!finished) return finished.error();
+  // The exit status may be lost, so the cubin must show by itself that it is whole.
+  const Bytes cubin(finished->product);
+  if (finished->failure.empty() && image::is_elf(cubin) && image::elf_size(cubin) <= cubin.size() &&
+      image::read_elf(cubin))
+    return std::move(finished->product);
+  const std::string_view error = first_error_in(finished->log);
+  return Error{cat(compiler.path, ' ',
+                   finished->failure.empty() ? "made no cubin" : finished->failure,
+                   error.empty() ? "" : ": ", error)};
+}
+
+}  // namespace gpushim::repair

@@ -1,0 +1,111 @@
+#include <glob.h>
+#include <sys/auxv.h>
+
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "base/per_process.hpp"
+#include "repair/compiler.hpp"
+#include "repair/subprocess.hpp"
+
+namespace gpushim::repair {
+namespace {
+
+struct Searches {
+  std::mutex mutex;
+  std::map<std::vector<std::string>, std::vector<Compiler>> by_folders;
+};
+
+constinit PerProcess<Searches> searches;
+
+// Where wheels put it, under site-packages: NVIDIA's cuda_nvcc or cu13, and Triton's copy.
+constexpr std::string_view kInWheels = "{nvidia/cu*,triton/backends/nvidia}/bin/ptxas";
+
+std::string_view variable(const char* name) {
+  const char* value = secure_getenv(name);
+  return value != nullptr ? value : "";
+}
+
+// The Python of a virtual environment is a link out of it, so the name that was run counts.
+std::string_view prefix_of_program() {
+  const auto* path = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  const std::string_view program = path != nullptr && getauxval(AT_SECURE) == 0 ? path : "";
+  const std::size_t bin = program.rfind("/bin/");
+  return program.substr(0, bin != program.npos ? bin : 0);
+}
+
+// A relative folder would make whatever lies in the working folder run.
+void add_matches(std::vector<std::string>& paths, std::string_view folder,
+                 std::string_view pattern) {
+  if (!folder.starts_with('/')) return;
+  std::string escaped;
+  for (const char letter : folder) escaped += letter == '/' ? cat(letter) : cat('\\', letter);
+  glob_t found{};
+  if (glob(cat(escaped, '/', pattern).c_str(), GLOB_BRACE, nullptr, &found) == 0)
+    paths.insert(paths.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+}
+
+std::vector<std::string> candidates(const std::vector<std::string>& folders) {
+  std::vector<std::string> paths;
+  for (const std::string& folder : folders)
+    add_matches(paths, folder, cat("{ptxas,bin/ptxas,", kInWheels, '}'));
+  const std::string user = variable("HOME").empty() ? "" : cat(variable("HOME"), "/.local");
+  const std::string in_environment = cat("lib/python3*/{site,dist}-packages/", kInWheels);
+  for (const std::string_view prefix : {prefix_of_program(), variable("VIRTUAL_ENV"),
+                                        variable("CONDA_PREFIX"), std::string_view(user)}) {
+    add_matches(paths, prefix, in_environment);
+  }
+  for (const char* name : {"CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"})
+    add_matches(paths, variable(name), "bin/ptxas");
+  for (const std::string_view folder : split(variable("PATH"), ':'))
+    add_matches(paths, folder, "ptxas");
+  add_matches(paths, "/usr/local", cat("{cuda*/bin/ptxas,", in_environment, '}'));
+  return paths;
+}
+
+// From "Cuda compilation tools, release 12.9, V12.9.86".
+std::string ask_for_build(const std::string& path) {
+  constexpr std::string_view kBefore = ", V";
+  const auto answer = run_subprocess({path, "--version"}, {}, std::chrono::seconds(10));
+  const std::size_t at = answer ? answer->log.find(kBefore) : std::string::npos;
+  if (at == std::string::npos) return {};
+  const std::string rest = answer->log.substr(at + kBefore.size());
+  return rest.substr(0, rest.find_first_not_of("0123456789."));
+}
+
+std::string build_of(const std::string& path, const struct stat& file, const Cache& cache) {
+  if (!cache.is_on()) return ask_for_build(path);
+  const Digest key = key_for(cat("compiler ", path, ' ', file.st_ino, ' ', file.st_size, ' ',
+                                 file.st_ctim.tv_sec, ' ', file.st_ctim.tv_nsec));
+  if (auto known = cache.find(key)) return *std::move(known);
+  std::string build = ask_for_build(path);
+  if (!build.empty()) cache.store(key, build);
+  return build;
+}
+
+std::vector<Compiler> search(const std::vector<std::string>& folders, const Cache& cache) {
+  std::vector<Compiler> compilers;
+  std::set<std::pair<dev_t, ino_t>> seen;
+  for (const std::string& path : candidates(folders)) {
+    struct stat file{};
+    if (stat(path.c_str(), &file) != 0 || !seen.emplace(file.st_dev, file.st_ino).second) continue;
+    const std::string build = build_of(path, file, cache);
+    if (const auto cuda = Version::parse(build.substr(0, build.rfind('.'))))
+      compilers.push_back({path, *cuda, build});
+  }
+  return compilers;
+}
+
+}  // namespace
+
+std::vector<Compiler> find_compilers(const std::vector<std::string>& folders, const Cache& cache) {
+  Searches& done = searches.get();
+  const std::lock_guard lock(done.mutex);
+  if (!done.by_folders.contains(folders)) done.by_folders[folders] = search(folders, cache);
+  return done.by_folders[folders];
+}
+
+}  // namespace gpushim::repair

@@ -1,0 +1,99 @@
+#include "repair/subprocess.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "image/image.hpp"
+#include "repair/descriptor.hpp"
+#include "repair/patience.hpp"
+#include "trace/output.hpp"
+
+namespace gpushim::repair {
+namespace {
+
+constexpr int kProduct = 3;
+
+// Numbered above the child's four, which the program may have left free.
+Descriptor memory_file() {
+  const Descriptor file(memfd_create("gpushim", MFD_CLOEXEC));
+  return Descriptor(file ? fcntl(*file, F_DUPFD_CLOEXEC, kProduct + 1) : -1);
+}
+
+std::vector<char*> pointers_to(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Nothing that could change what a compiler makes, as that would not be in the cache's key.
+std::vector<std::string> environment() {
+  std::vector<std::string> kept;
+  for (const char* name : {"PATH", "LD_LIBRARY_PATH", "TMPDIR"}) {
+    if (const char* value = secure_getenv(name)) kept.push_back(cat(name, '=', value));
+  }
+  return kept;
+}
+
+Result<pid_t> spawn(const std::vector<std::string>& command, int input, int log, int product) {
+  const std::vector<std::string> variables = environment();
+  const std::vector<char*> argv = pointers_to(command);
+  const std::vector<char*> envp = pointers_to(variables);
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&files, log, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, log, STDERR_FILENO);
+  posix_spawn_file_actions_adddup2(&files, product, kProduct);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  pid_t child = 0;
+  const int error = posix_spawn(&child, argv[0], &files, &attributes, argv.data(), envp.data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error == 0) return child;
+  errno = error;
+  return system_error(cat("cannot start ", command[0]));
+}
+
+}  // namespace
+
+Result<Finished> run_subprocess(const std::vector<std::string>& command, std::string_view input,
+                                std::chrono::milliseconds patience) {
+  const Descriptor given = memory_file();
+  const Descriptor log = memory_file();
+  const Descriptor product = memory_file();
+  if (!given || !log || !product || !trace::write_quietly(*given, input))
+    return system_error(cat("cannot make the files for ", command[0]));
+  lseek(*given, 0, SEEK_SET);
+  const auto child = spawn(command, *given, *log, *product);
+  if (!child) return child.error();
+
+  // If the program ignores SIGCHLD or reaps every child, the end shows as ECHILD, with no status.
+  int status = 0;
+  const auto ended = [&] { return waitpid(*child, &status, WNOHANG) != 0; };
+  if (!wait_until(patience, ended)) {
+    kill(*child, SIGKILL);
+    wait_until(std::chrono::seconds(5), ended);
+    return Error{cat(command[0], " was stopped after ", patience.count() / 1000, " seconds")};
+  }
+  return Finished{WIFSIGNALED(status) ? cat("was killed by signal ", WTERMSIG(status))
+                  : status != 0       ? cat("ended with status ", WEXITSTATUS(status))
+                                      : "",
+                  log.content(image::kLargestImage).value_or(""),
+                  product.content(image::kLargestImage).value_or("")};
+}
+
+}  // namespace gpushim::repair

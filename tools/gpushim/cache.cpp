@@ -1,0 +1,76 @@
+#include "cache.hpp"
+
+#include <filesystem>
+
+#include "output.hpp"
+#include "status.hpp"
+
+namespace gpushim::command {
+namespace {
+
+int show(const repair::Cache& cache, const repair::Places& places, bool json) {
+  const auto usage = cache.usage();
+  if (json) {
+    print_json({{"folder", cache.is_on() ? Json(places.cache) : Json()},
+                {"entries", usage.entries},
+                {"bytes", usage.bytes},
+                {"limit", places.cache_size},
+                {"ignored", usage.ignored}});
+  } else if (!cache.is_on()) {
+    print_line("The cache is off: GPUSHIM_CACHE says so, or there is no home folder.");
+  } else {
+    print_line(cat(places.cache, ": ", usage.entries,
+                   usage.entries == 1 ? " entry, " : " entries, ", size_words(usage.bytes), " of ",
+                   size_words(places.cache_size)));
+    for (const std::string& path : usage.ignored)
+      print_line(cat(path, " is ignored, because another user could have changed it."));
+  }
+  return usage.ignored.empty() ? kFine : kFailed;
+}
+
+int clear(const repair::Cache& cache, const repair::Places& places, bool json) {
+  const auto removed = cache.clear();
+  if (!removed) return give_up(removed.error());
+  const auto left = cache.usage();
+  if (json) {
+    print_json({{"folder", places.cache},
+                {"removed", {{"entries", removed->entries}, {"bytes", removed->bytes}}},
+                {"entries", left.entries}});
+  } else {
+    print_line(cat(places.cache, ": removed ", size_words(removed->bytes)));
+    if (left.entries > 0) print_line(cat("Entries that are not yours remain: ", left.entries));
+  }
+  return kFine;
+}
+
+}  // namespace
+
+repair::Places places_with(const std::string& folder) {
+  repair::Places places = repair::places_in(trace::settings());
+  if (!folder.empty())
+    places.cache = folder == "off" ? folder : std::filesystem::absolute(folder).string();
+  return places;
+}
+
+std::string size_words(std::uint64_t bytes) {
+  std::string words = counted(bytes, "byte");
+  auto size = static_cast<double>(bytes);
+  for (const char* unit : {"KiB", "MiB", "GiB", "TiB"}) {
+    if ((size /= 1024) < 1) break;
+    const auto tenths = std::llround(size * 10);
+    words = cat(tenths / 10, '.', tenths % 10, ' ', unit);
+  }
+  return words;
+}
+
+int cache(const CacheOptions& options) {
+  const repair::Places places = places_with(options.folder);
+  const repair::Cache cache(places.cache, places.cache_size);
+  const auto status = std::filesystem::status(places.cache);
+  if (cache.is_on() && exists(status) && !is_directory(status))
+    return give_up({cat(places.cache, " is not a folder")});
+  const bool clears = options.action == "clear" && cache.is_on();
+  return (clears ? clear : show)(cache, places, options.json);
+}
+
+}  // namespace gpushim::command

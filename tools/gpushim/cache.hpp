@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "repair/translator.hpp"
+
+namespace gpushim::command {
+
+struct CacheOptions {
+  std::string action = "show";  // or "clear"
+  std::string folder;           // empty for the one that the shim would use
+  bool json = false;
+};
+
+int cache(const CacheOptions& options);
+
+// The shim's, but with the cache in `folder` if that is not empty.
+repair::Places places_with(const std::string& folder);
+
+// "1.5 MiB".
+std::string size_words(std::uint64_t bytes);
+
+}  // namespace gpushim::command

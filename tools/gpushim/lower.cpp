@@ -1,0 +1,109 @@
+#include "lower.hpp"
+
+#include <fstream>
+#include <iostream>
+
+#include "base/files.hpp"
+#include "image/image.hpp"
+#include "output.hpp"
+#include "status.hpp"
+#include "targets.hpp"
+
+namespace gpushim::command {
+namespace {
+
+// By its name in the PTX, or as C++ writes it, with or without its parameters.
+Result<std::string> kernel_named(const ptx::Module& module, const std::string& wanted) {
+  if (module.kernel(wanted) != nullptr) return wanted;
+  std::vector<std::string> matches;
+  for (const ptx::SymbolId id : module.kernels) {
+    const std::string name(module.symbols[id].name);
+    const std::string plain = demangle(name);
+    if (plain == wanted || plain.starts_with(wanted + '(') ||
+        plain.starts_with(cat("void ", wanted, '(')))
+      matches.push_back(name);
+  }
+  if (matches.size() == 1) return matches.front();
+  if (matches.empty())
+    return Error{cat("no kernel is named ", wanted, ". Without --kernel, --json lists them all")};
+  return Error{cat("several kernels are named ", wanted, ": ", join(matches, ", "))};
+}
+
+Result<ptx::Lowered> lowered_from(Bytes text, const std::string& kernel, ptx::Target target) {
+  if (image::claimed_size(text) > 0)
+    return Error{"this is a binary, not PTX. `cuobjdump -ptx` extracts the PTX that it has"};
+  if (text.size() > image::kLargestImage) return Error{"the file is larger than 2 GB"};
+  const auto module = ptx::read_module(text.text());
+  if (!module) return module.error();
+  if (kernel.empty()) return ptx::lower_module(*module, target);
+  const auto name = kernel_named(*module, kernel);
+  if (!name) return name.error();
+  return ptx::lower_kernel(*module, *name, target);
+}
+
+bool write_text(const std::string& path, const std::string& text) {
+  if (path == "-") return static_cast<bool>(std::cout << text << std::flush);
+  return static_cast<bool>(std::ofstream(path, std::ios::binary) << text << std::flush);
+}
+
+Json json_of(const std::vector<ptx::Outcome>& outcomes) {
+  Json list = Json::array();
+  for (const ptx::Outcome& outcome : outcomes) list.push_back(command::json_of(outcome));
+  return list;
+}
+
+std::size_t count_refused(const ptx::Lowered& lowered) {
+  return std::ranges::count_if(lowered.kernels,
+                               [](const auto& kernel) { return kernel.refusal.has_value(); });
+}
+
+void print_words(const ptx::Lowered& lowered, const std::string& output) {
+  std::FILE* to = output == "-" ? stderr : stdout;
+  std::size_t stubs = 0;
+  for (const ptx::Outcome& kernel : lowered.kernels) {
+    if (kernel.refusal) {
+      print_line("refused " + refusal_words(kernel), to);
+    } else if (kernel.stub) {
+      print_line(cat("stub    ", demangle(kernel.name), ": it does no work in this PTX"), to);
+      ++stubs;
+    }
+  }
+  for (const ptx::Outcome& symbol : lowered.refused_symbols)
+    print_line("refused " + refusal_words(symbol), to);
+  const std::size_t refused = count_refused(lowered);
+  print_line(
+      cat(output == "-" ? "" : output + ": ", "PTX ", lowered.version.text(), " for ",
+          lowered.target.text(), ", ", counted(lowered.kernels.size() - refused - stubs, "kernel"),
+          " kept, ", counted(stubs, "stub"), ", ", refused, " refused"),
+      to);
+}
+
+}  // namespace
+
+int lower(const LowerOptions& options) {
+  const auto gpu = gpu_named(options.gpu);
+  if (!gpu) return give_up(gpu.error());
+  const auto driver = driver_named(options.driver);
+  if (!driver) return give_up(driver.error());
+  if (options.json && options.output == "-")
+    return give_up({"--json and -o - would both write to standard output"});
+  const auto file = map_file(options.input);
+  if (!file) return give_up(file.error());
+  const auto lowered = lowered_from(file->bytes, options.kernel, {*gpu, plan::max_ptx(*driver)});
+  if (!lowered) return give_up({cat(options.input, ": ", lowered.error().message)});
+  if (!write_text(options.output, lowered->text)) return give_up(system_error(options.output));
+
+  if (options.json) {
+    print_json({{"input", options.input},
+                {"output", options.output},
+                {"target", lowered->target.text()},
+                {"ptx_version", lowered->version.text()},
+                {"kernels", json_of(lowered->kernels)},
+                {"refused_symbols", json_of(lowered->refused_symbols)}});
+  } else {
+    print_words(*lowered, options.output);
+  }
+  return count_refused(*lowered) == 0 && lowered->refused_symbols.empty() ? kFine : kFailed;
+}
+
+}  // namespace gpushim::command
