@@ -112,6 +112,13 @@ std::vector<Scenario> wide_registers() {
            if (!thread.p[1]) thread.memory.write(40 - 8 * i, 64, thread.d[2 + i]);
          }
        })},
+      {"ldu.global.b128", "70",
+       ".reg .b128 x; add.u64 %wide, %in, 16; ldu.global.b128 x, [%wide]; mov.b128 {%d0,%d1}, x;",
+       [](Block& block) {
+         for (Thread& thread : block) {
+           for (int i = 0; i < 2; ++i) thread.d[i] = block[0].memory.read(16 + 8 * i, 64);
+         }
+       }},
       {"mov.b128 of four words", "70",
        ".reg .b128 x; mov.b128 x, {%r0,%r1,%r2,%r3}; @%p0 mov.b128 {%r3,%r2,%r1,%r0}, x;\n"
        "mov.b128 {%d0,%d1}, x;",
@@ -137,6 +144,10 @@ std::vector<Scenario> addresses() {
                    },
                    true});
   });
+  all.push_back({"ld.volatile.local and st.volatile.local", "75 9.1",
+                 ".local .b32 word; st.volatile.local.u32 [word], %r0;\n"
+                 "@%p0 ld.volatile.local.u32 %r1, [word];",
+                 each_thread([](Thread& t) { t.r[1] = t.r[t.p[0] ? 0 : 1]; })});
   // Each finds the thread's memory through the kernel's second parameter.
   const std::string through =
       "\nadd.u64 %wide, %wide, %own; sub.u64 %wide, %wide, %base;\n"

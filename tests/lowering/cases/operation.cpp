@@ -149,7 +149,7 @@ std::string statements(const Operation& operation, const Variant& variant) {
         variant.literal ? literal_text(operation.sources[variant.source], *variant.literal)
                         : cat('%', kResultNames[variant.result]);
     for (const char after : {',', ';'}) {
-      text = replaced(text, cat('%', kSourceNames[variant.source], after), substitute + after);
+      text = replaced(text, cat('%', kSourceNames[variant.source], after), cat(substitute, after));
     }
   }
   std::string guarded;
