@@ -24,7 +24,7 @@ struct EntryHeader {
 
 Digest checksum_of(Bytes entry) { return digest_of(entry.from(sizeof(Digest)).text()); }
 
-std::string seal(const Digest& key, std::string_view content) {
+std::string seal(const Digest& key, const std::string& content) {
   const int size = static_cast<int>(content.size());
   const int most = LZ4_compressBound(size);
   EntryHeader header{{}, key, content.size()};
@@ -45,7 +45,7 @@ std::optional<std::string> unseal(const Digest& key, Bytes entry) {
   const Bytes packed = entry.from(sizeof(EntryHeader));
   std::string content(header->size, '\0');
   const int size = static_cast<int>(header->size);
-  if (LZ4_decompress_safe(packed.text().data(), content.data(), static_cast<int>(packed.size()),
+  if (LZ4_decompress_safe(packed.text().begin(), content.data(), static_cast<int>(packed.size()),
                           size) != size)
     return std::nullopt;
   return content;
@@ -84,7 +84,7 @@ Turn Cache::take_turn(const Digest& key, std::chrono::milliseconds patience) con
 }
 
 // There is no fsync: what a power cut tears fails its checksum.
-std::optional<Error> Cache::store(const Digest& key, std::string_view content) const {
+std::optional<Error> Cache::store(const Digest& key, const std::string& content) const {
   const auto store = Store::own_in(folder_);
   if (!store) return store.error();
   if (content.size() > kLargestEntry) return Error{"an entry may not be larger than 2 GB"};

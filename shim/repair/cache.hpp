@@ -27,7 +27,7 @@ class Cache {
   bool has(const Digest& key) const;
   // Waits while another thread or process is making this entry.
   Turn take_turn(const Digest& key, std::chrono::milliseconds patience) const;
-  std::optional<Error> store(const Digest& key, std::string_view content) const;
+  std::optional<Error> store(const Digest& key, const std::string& content) const;
 
   // What find() can reach.
   Usage usage() const;

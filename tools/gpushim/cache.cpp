@@ -56,7 +56,8 @@ std::string size_words(std::uint64_t bytes) {
   std::string words = counted(bytes, "byte");
   auto size = static_cast<double>(bytes);
   for (const char* unit : {"KiB", "MiB", "GiB", "TiB"}) {
-    if ((size /= 1024) < 1) break;
+    size /= 1024;
+    if (size < 1) break;
     const auto tenths = std::llround(size * 10);
     words = cat(tenths / 10, '.', tenths % 10, ' ', unit);
   }

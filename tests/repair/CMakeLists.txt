@@ -1,0 +1,2 @@
+gpushim_unit_tests(repair_tests gpushim_repair)
+gpushim_program_tests()

@@ -1,0 +1,12 @@
+if(NOT BUILD_TESTING)
+  return()
+endif()
+
+add_library(corpus STATIC corpus.cpp ../gpushim/device_code.cpp)
+gpushim_source(corpus)
+target_include_directories(corpus PUBLIC ..)
+target_link_libraries(corpus PUBLIC gpushim_repair Threads::Threads)
+
+add_executable(lowering_table lowering_table.cpp)
+gpushim_source(lowering_table)
+target_link_libraries(lowering_table PRIVATE corpus nlohmann_json::nlohmann_json)
