@@ -35,7 +35,6 @@ void translate(const Job& job, repair::Translator& translator, repair::Selection
     return;
   }
   for (const ptx::Outcome& kernel : taken->translation.kernels) {
-    if (job.need->kernels.contains(kernel.name)) prepared.names.insert(kernel.name);
     if (kernel.refusal) {
       prepared.refused.push_back(kernel);
     } else {
@@ -100,6 +99,9 @@ Prepared carry_out(const Job& job, const repair::Places& places) {
   repair::Translator translator(*job.plan.image, job.target, places);
   const auto contents = translator.contents();
   if (!contents) return {.errors = {contents.error().message}};
+  for (const std::string& name : need.kernels) {
+    if ((*contents)->part_of.contains(name)) prepared.names.insert(name);
+  }
   const bool in_parts = !job.relocatable && (*contents)->part_count > 1;
   if (compiles || (rewrites && !in_parts))
     translate(job, translator, {.relocatable = job.relocatable}, compiles, prepared);

@@ -22,7 +22,7 @@ struct Prepared {
   std::size_t modules_without_repair = 0;
   std::vector<ptx::Outcome> refused;
   std::set<std::string> errors;
-  std::set<std::string> names;  // of the wanted kernels that were found
+  std::set<std::string> names;  // of the wanted kernels and variables that were found
   std::vector<repair::Digest> keys;
 
   void add(Prepared other);

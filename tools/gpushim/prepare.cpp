@@ -99,7 +99,8 @@ void add_problems(Work& work, const repair::Cache& cache) {
     if (prepared.modules_without_repair == row.jobs.size())
       prepared.errors.insert("it has no code that runs there, and no PTX that can be lowered");
     const std::size_t missing = row.need->kernels.size() - prepared.names.size();
-    if (missing > 0 && !prepared.keys.empty() && prepared.errors.empty()) {
+    const bool searched_all = prepared.modules_without_need == 0 && prepared.errors.empty();
+    if (missing > 0 && searched_all) {
       prepared.errors.insert(
           cat("it lacks ", counted(missing, "kernel"), " that the trace names. Was it rebuilt?"));
     }
