@@ -32,8 +32,6 @@ struct Frame {
   std::array<std::uint64_t, 8> floats;
   std::array<std::uint64_t, 6> registers;
   const Binding* binding;
-  std::uint64_t padding;
-  const void* saved_frame_pointer;
   const void* return_address;
 };
 
@@ -41,7 +39,7 @@ static_assert(offsetof(Binding, real) == BINDING_REAL && sizeof(Binding) == BIND
               offsetof(Binding, stack_words) == BINDING_STACK_WORDS);
 static_assert(offsetof(Frame, registers) == FRAME_REGISTERS &&
               offsetof(Frame, binding) == FRAME_BINDING &&
-              offsetof(Frame, saved_frame_pointer) == FRAME_SIZE && sizeof(Frame) == FRAME_STACK);
+              offsetof(Frame, return_address) == FRAME_SIZE && sizeof(Frame) == FRAME_STACK);
 
 extern "C" std::uint64_t gpushim_invoke(const Frame* frame);
 

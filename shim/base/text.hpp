@@ -42,6 +42,7 @@ std::string_view trim(std::string_view text);
 // The non-empty pieces between separators.
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
+std::string_view first_line(std::string_view text);
 std::string_view file_name(std::string_view path);
 // `text` with control characters and bytes that are not UTF-8 written as \xNN, for a terminal.
 std::string printable(std::string_view text);

@@ -46,7 +46,13 @@ void report(const api::Call& call, int status) {
     earlier = latest_failure_with(status);
   if (earlier) failure.first = earlier->event;
   if (own || earlier) failure.diagnosis = own ? *own : earlier->diagnosis;
-  leave_standing(failure, trace::record_failure(failure));
+  const trace::EventId id = trace::record_failure(failure);
+  if (const std::string& reason = failure.diagnosis.not_repaired;
+      !reason.empty() && !earlier && !expected) {
+    trace::record_refusal(
+        {call.function(), id, failure.subject, failure.diagnosis.cause, {}, reason});
+  }
+  leave_standing(failure, id);
 }
 
 }  // namespace
@@ -69,12 +75,14 @@ trace::Failure failure_of(const api::Call& call, int status) {
   return failure;
 }
 
-void leave_standing(const trace::Failure& failure, trace::EventId id, const std::string& note) {
+void leave_standing(const trace::Failure& failure, trace::EventId id) {
   if (!plan::is_expected(failure.function, failure.status)) remember(failure, id);
   if (failure.expected) return;
-  const auto& [cause, message, advice] = failure.diagnosis;
+  const auto& [cause, message, advice, not_repaired] = failure.diagnosis;
+  const std::string note =
+      not_repaired.empty() ? "" : cat("Not repaired: ", first_line(not_repaired));
   const std::string heading = failure.subject.launch ? cannot_run(failure.subject) : "";
-  const std::string log = failure.jit_log.substr(0, failure.jit_log.find('\n'));
+  const std::string log(first_line(failure.jit_log));
   trace::say(message,
              {heading, message, cause == plan::cause::kInvalidPtx ? log : "", note, advice});
 }

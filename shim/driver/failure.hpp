@@ -15,7 +15,7 @@ std::uint64_t missing_function(api::Call& call);
 trace::Failure failure_of(const api::Call& call, int status);
 
 // For a recorded failure that reaches the program: prints it, and lets later ones point back to it.
-void leave_standing(const trace::Failure& failure, trace::EventId id, const std::string& note = {});
+void leave_standing(const trace::Failure& failure, trace::EventId id);
 
 // "cannot run KERNEL on this GPU."
 std::string cannot_run(const trace::Subject& subject);

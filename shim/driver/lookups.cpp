@@ -144,7 +144,20 @@ int on_anchor(api::Call& call, const Access& access, int slot) {
 
 }  // namespace
 
-std::uint64_t get_kernel(api::Call& call) { return look_up(call, 1, Asks::kKernel); }
+std::uint64_t get_kernel(api::Call& call) {
+  // A kernel that was refused before a link is simply absent, which the driver could not explain.
+  if (const auto known = registry().find(call.get<const void*>(1));
+      known && !known->unit->linked.empty()) {
+    const std::string name(real::readable_string(call.get<const char*>(2), SIZE_MAX));
+    const auto linked = known->unit->linked.find(name);
+    if (linked != known->unit->linked.end() && linked->second.left_out) {
+      return refuse_kernel(call, {real::current_device(), real::driver_version(), {}, name},
+                           linked->second);
+    }
+  }
+  return look_up(call, 1, Asks::kKernel);
+}
+
 std::uint64_t get_named(api::Call& call) { return look_up(call, 1, Asks::kOther); }
 std::uint64_t get_variable(api::Call& call) { return look_up(call, 2, Asks::kOther); }
 

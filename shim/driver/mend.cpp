@@ -95,8 +95,8 @@ std::optional<trace::EventId> attempt_repair(const api::Call& call, const Source
     action.detail = reason;
     trace::record_refusal(action);
   }
-  leave_standing(failure, id,
-                 reason.empty() ? "" : "Not repaired: " + reason.substr(0, reason.find('\n')));
+  failure.diagnosis.not_repaired = reason;
+  leave_standing(failure, id);
   return std::nullopt;
 }
 
@@ -170,7 +170,7 @@ int refuse_kernel(const api::Call& call, trace::Subject subject, const Treatment
       trace::record_refusal({call.function(), failure, std::move(subject), treatment.cause,
                              plan::method::kLowerTarget, treatment.refusal});
     }
-    trace::say(heading, {heading, treatment.refusal.substr(0, treatment.refusal.find('\n')) + '.',
+    trace::say(heading, {heading, cat(first_line(treatment.refusal), '.'),
                          "Install a build that was made for this GPU and driver."});
   } catch (
       const std::exception&) {  // NOLINT(bugprone-empty-catch): the refusal stands, if unexplained.

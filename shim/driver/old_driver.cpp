@@ -53,6 +53,7 @@ void note_version_asked(const void* caller, int cuda_version) {
 // The runtimes from CUDA 12 start by looking for this function, which came with that release.
 void note_missing_export(const void* caller, api::Function function) {
   if (function.plain_name() != "cuGetProcAddress_v2") return;
+  real::driver_version();  // while the driver is still loaded
   const auto object = real::object_at(caller);
   if (object && has_static_runtime(*object)) report(function, *object, 0);
 }
@@ -61,7 +62,7 @@ std::uint64_t driver_get_version(api::Call& call) {
   const int status = call.invoke();
   const Asked asked = std::exchange(newest_asked, {});
   const int major = Version::from_cuda(asked.version).major;
-  if (status == 0 && major > Version::from_cuda(*call.get<int*>(0)).major) {
+  if (const auto version = real::driver_version(); version && major > version->major) {
     const auto object = real::object_at(call.caller());
     if (object && object->contains(asked.caller) && has_static_runtime(*object))
       report(call.function(), *object, major);

@@ -72,7 +72,7 @@ std::optional<plan::Diagnosis> identify_subject(const api::Call& call, int statu
   std::string name;
   const auto known = site ? find_known(site->kernel) : known_among_arguments(call, name);
 
-  const auto verdict =
+  auto verdict =
       known && subject.device ? judge(known->unit->source, *subject.device) : std::nullopt;
   if (verdict) subject = subject_of(known->unit->source, *verdict);
   const bool looks_up_kernel = function.plain_name() == "cuModuleGetFunction" ||
@@ -90,6 +90,7 @@ std::optional<plan::Diagnosis> identify_subject(const api::Call& call, int statu
   }
   const bool not_found = status == CUDA_ERROR_NOT_FOUND || status == kInvalidDeviceFunction;
   if (!verdict || !(not_found || plan::is_image_error(status))) return std::nullopt;
+  if (!not_found) reconsider(*verdict, status, {});
   // A wrong architecture can show as a missing name, unless a repair has dealt with it.
   if (!not_found || verdict->whole().methods.empty()) {
     if (auto diagnosis = diagnosis_of(known->unit->source, *verdict)) return diagnosis;

@@ -49,6 +49,9 @@ std::optional<Verdict> judge(const Source& source, const real::Device& device) {
 void reconsider(Verdict& verdict, int status, std::string_view jit_log) {
   if (verdict.plan.objects.empty())
     plan::reconsider(verdict.plan.whole, status, jit_log, verdict.policy);
+  const plan::Plan& plan = verdict.whole();
+  if (!plan.cause.empty() || !plan.image || verdict.policy.closed) return;
+  if (const auto content = image::unpack(*plan.image); !content) verdict.damage = content.error();
 }
 
 trace::Subject subject_of(const Source& source, const Verdict& verdict) {
@@ -60,8 +63,10 @@ std::optional<plan::Diagnosis> diagnosis_of(const Source& source, const Verdict&
   if (verdict.damage) return plan::explain_damage(source.file(), *verdict.damage);
   if (verdict.whole().cause.empty()) return std::nullopt;
   const auto images = all_images(verdict.code);
-  return plan::explain(verdict.whole(),
-                       {source.file(), images, verdict.device.name, verdict.machine});
+  auto diagnosis =
+      plan::explain(verdict.whole(), {source.file(), images, verdict.device.name, verdict.machine});
+  diagnosis.not_repaired = verdict.whole().withheld;
+  return diagnosis;
 }
 
 repair::Places places() { return repair::places_in(trace::settings()); }

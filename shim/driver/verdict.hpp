@@ -30,7 +30,7 @@ bool pretending();
 // Unset if the code's bytes are gone.
 std::optional<Verdict> judge(const Source& source, const real::Device& device);
 
-// Takes in what only the driver could tell: it rejected PTX that seemed fit, with this log.
+// Takes in what only the driver could tell: it rejected code whose headers seemed fit.
 void reconsider(Verdict& verdict, int status, std::string_view jit_log);
 
 trace::Subject subject_of(const Source& source, const Verdict& verdict);

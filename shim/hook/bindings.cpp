@@ -21,22 +21,22 @@ namespace gpushim::hook {
 namespace {
 
 constexpr std::array kStackClasses = {STACK_CLASSES};
-// A later CUDA release may add parameters under the same name, as 12 and 13 did.
-constexpr int kSpareWords = 1;
 constexpr int kLaunchCheckSize = 16;
 
 constinit std::atomic<std::size_t> used{0};
 
 api::Binding make_binding(api::Function function, const void* real) {
+  // A later runtime or cuBLAS may add a parameter under the same name, as CUDA 12 and 13 did.
+  const int spare_words = function.library() == api::Library::kDriver ? 0 : 1;
   const auto* stack_class = std::ranges::lower_bound(kStackClasses.begin(), kStackClasses.end() - 1,
-                                                     function.stack_words() + kSpareWords);
+                                                     function.stack_words() + spare_words);
   const char* wrapper = gpushim_wrappers + (stack_class - kStackClasses.begin()) * WRAPPER_SIZE;
   const Treatment treatment = treatment_of(function, real);
   const char* entry = gpushim_intercept;
   if (treatment.way == Way::kPass) entry = gpushim_pass;
   if (treatment.way == Way::kCheck) entry = wrapper + kLaunchCheckSize;
   if (treatment.way == Way::kHandleWhenWatching) entry = wrapper;
-  return {entry,   real,    static_cast<std::uint64_t>(*stack_class), treatment.handler,
+  return {entry,   real,    static_cast<std::uint64_t>(*stack_class / 2 * 2 + 2), treatment.handler,
           nullptr, function};
 }
 
@@ -69,10 +69,12 @@ const api::Binding* bind(api::Function function, const void* real) {
   }
 }
 
+bool only_forwards(const api::Binding& binding) { return binding.entry == gpushim_pass; }
+
 void* wrap(api::Function function, void* real) {
   if (real == nullptr || binding_behind(real) != nullptr) return real;
   const api::Binding* binding = bind(function, real);
-  if (binding == nullptr || binding->entry == gpushim_pass) return real;
+  if (binding == nullptr || only_forwards(*binding)) return real;
   return gpushim_thunks + (binding - gpushim_bindings.data()) * THUNK_SIZE;
 }
 

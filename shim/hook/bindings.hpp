@@ -13,6 +13,8 @@ const api::Binding* bind(api::Function function, const void* real);
 // Serves the thread's current call when bind() cannot: it goes to `real` unobserved.
 const api::Binding& unwrapped(api::Function function, const void* real);
 
+bool only_forwards(const api::Binding& binding);
+
 // What to give the program in place of `real`.
 void* wrap(api::Function function, void* real);
 

@@ -16,7 +16,7 @@
   cmp ROUTE_LIVE_SIZE(%r10), %rax
   jae 2f
   mov ROUTE_BINDING(%r10), %r11
-  jmp *BINDING_ENTRY(%r11)
+  jmp *ROUTE_ENTRY(%r10)
 2:
   mov ROUTE_NEXT(%r10), %r10
   jmp 1b

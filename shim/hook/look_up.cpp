@@ -10,6 +10,9 @@
 #include "hook/routes.hpp"
 #include "real/loader.hpp"
 
+// The name `dlsym` would lead to the first shim that is loaded.
+extern "C" [[gnu::visibility("hidden")]] char gpushim_dlsym[];
+
 namespace gpushim::hook {
 
 // Either the look-up's result, or the function to jump to for it.
@@ -79,6 +82,11 @@ extern "C" Answer gpushim_look_up(void* handle, const char* name, const char* ve
                                               : reinterpret_cast<const void*>(next.dlsym)};
   const auto function = name != nullptr ? api::find_function(name) : std::nullopt;
   const bool in_library = handle != RTLD_DEFAULT && handle != RTLD_NEXT;
+  // A shim preloaded before this one finds the next dlsym by glibc's version, which this one lacks.
+  if (version != nullptr && handle == RTLD_NEXT && real::same_name(name, "dlsym") &&
+      real::precedes_shim(caller)) {
+    return {.symbol = gpushim_dlsym};
+  }
   if (!function && !in_library) return answer;
 
   const int saved_errno = errno;

@@ -17,11 +17,13 @@ struct Route {
   std::uintptr_t start;
   std::atomic<std::size_t> live_size;
   const api::Binding* binding;
+  const void* entry;
   Route* next;
 };
 
 static_assert(offsetof(Route, live_size) == ROUTE_LIVE_SIZE &&
-              offsetof(Route, binding) == ROUTE_BINDING && offsetof(Route, next) == ROUTE_NEXT);
+              offsetof(Route, binding) == ROUTE_BINDING && offsetof(Route, entry) == ROUTE_ENTRY &&
+              offsetof(Route, next) == ROUTE_NEXT);
 
 extern "C" [[gnu::visibility("hidden")]] std::atomic<Route*> gpushim_routes[];
 
@@ -58,7 +60,8 @@ void add_route(Range range, const api::Binding& binding) {
     route->live_size = range.end - range.start;
     return;
   }
-  auto* route = new Route{range.start, range.end - range.start, &binding, head};
+  auto* route = new Route{range.start, range.end - range.start, &binding,
+                          only_forwards(binding) ? binding.real : binding.entry, head};
   while (!head.compare_exchange_weak(route->next, route)) {
   }
 }

@@ -9,15 +9,13 @@
 \name:
 .endm
 
-// Lays out an api::Frame, but for its floats.
-.macro ENTER
-  push %rbp
-  .cfi_def_cfa_offset 16
-  .cfi_offset %rbp, -16
-  mov %rsp, %rbp
-  .cfi_def_cfa_register %rbp
-  sub $FRAME_SIZE, %rsp
-  .set offset, FRAME_REGISTERS
+// Lays out an api::Frame, but for its floats, with `below` bytes free under it. Stores are most of
+// the healthy path's cost, so there is no frame pointer.
+.macro ENTER below=0
+  .set depth, FRAME_SIZE + \below
+  sub $depth, %rsp
+  .cfi_adjust_cfa_offset depth
+  .set offset, \below + FRAME_REGISTERS
   .irp register, rdi, rsi, rdx, rcx, r8, r9, r11
   mov %\register, offset(%rsp)
   .set offset, offset + 8
@@ -32,9 +30,8 @@
 
 .macro LEAVE_AND instruction:vararg
   .cfi_remember_state
-  leave
-  .cfi_def_cfa %rsp, 8
-  .cfi_restore %rbp
+  add $depth, %rsp
+  .cfi_adjust_cfa_offset -depth
   \instruction
   .cfi_restore_state
 .endm
@@ -69,18 +66,20 @@ FUNCTION gpushim_wrappers
   cmpb $0, gpushim_watching_launches(%rip)
   jne gpushim_intercept
   .balign 16
-  ENTER
-  .set offset, 8 + 8 * \words
+  .set copy_size, (\words + 1) / 2 * 16
+  ENTER copy_size
+  .set offset, 0
   .rept \words
-  push offset(%rbp)
-  .set offset, offset - 8
+  mov copy_size+FRAME_STACK+offset(%rsp), %rax
+  mov %rax, offset(%rsp)
+  .set offset, offset + 8
   .endr
   call *BINDING_REAL(%r11)
   test %eax, %eax
   jnz 1f
   LEAVE_AND ret
 1:
-  lea -FRAME_SIZE(%rbp), %rdi
+  lea copy_size(%rsp), %rdi
   mov %eax, %esi
   call gpushim_after_failure
   LEAVE_AND ret
@@ -104,7 +103,7 @@ FUNCTION gpushim_find_route
   ENTER
   SAVE_FLOATS
   mov %r11d, %edi
-  mov 8(%rbp), %rsi
+  mov FRAME_SIZE(%rsp), %rsi
   call gpushim_route
   mov %rax, %r11
   .irp n, 0, 1, 2, 3, 4, 5, 6, 7
@@ -121,6 +120,7 @@ FUNCTION gpushim_find_route
 // dlsym and dlvsym. A look-up that is not the shim's goes on by a jump, because the loader answers
 // RTLD_NEXT and RTLD_DEFAULT by the return address.
 .macro LOOK_UP name, versioned
+FUNCTION gpushim_\name
   .globl \name
   .type \name, @function
 \name:
@@ -130,7 +130,7 @@ FUNCTION gpushim_find_route
   xor %edx, %edx
   .endif
   ENTER
-  mov 8(%rbp), %rcx
+  mov FRAME_SIZE(%rsp), %rcx
   call gpushim_look_up  // a hook::Answer in %rax and %rdx
   test %rdx, %rdx
   jnz 1f

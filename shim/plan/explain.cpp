@@ -78,12 +78,13 @@ Diagnosis explain(const Plan& plan, const Scene& scene) {
                 " would take is not for the compute capability that the program was told."),
             cat("Use builds of all the program's libraries that have sm_", scene.machine.sm, '.')};
   }
-  const bool hidden = !scene.machine.allowed.cubin || !scene.machine.allowed.ptx;
-  return {
-      plan.cause,
-      cat(file, " has nothing for ", gpu, ": it has ", contents_words(scene.images), '.'),
-      cat(hidden ? "Unset CUDA_FORCE_PTX_JIT and CUDA_DISABLE_PTX_JIT, which hide images. " : "",
-          build_for(scene.machine.sm))};
+  const std::string_view hider = !scene.machine.allowed.cubin ? "CUDA_FORCE_PTX_JIT"
+                                 : !scene.machine.allowed.ptx ? "CUDA_DISABLE_PTX_JIT"
+                                                              : "";
+  return {plan.cause,
+          cat(file, " has nothing for ", gpu, hider.empty() ? "" : cat(" that ", hider, " allows"),
+              ": it has ", contents_words(scene.images), '.'),
+          cat(hider.empty() ? "" : cat("Try without ", hider, ". "), build_for(scene.machine.sm))};
 }
 
 Diagnosis explain_damage(std::string_view file, const Error& damage) {

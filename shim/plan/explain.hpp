@@ -10,8 +10,9 @@ namespace gpushim::plan {
 
 struct Diagnosis {
   Cause cause;
-  std::string message;  // what failed and why
-  std::string advice;   // what to do about it
+  std::string message;       // what failed and why
+  std::string advice;        // what to do about it
+  std::string not_repaired;  // why, if a repair exists
 };
 
 struct Scene {

@@ -1,6 +1,7 @@
 #include "real/driver.hpp"
 
 #include <array>
+#include <atomic>
 
 #include "real/objects.hpp"
 
@@ -35,9 +36,9 @@ std::optional<std::string> driver_path() {
 }
 
 std::optional<Version> driver_version() {
-  int number = 0;
-  if (driver("cuDriverGetVersion", &number) != 0 || number == 0) return std::nullopt;
-  return Version::from_cuda(number);
+  static constinit std::atomic<int> last{0};
+  if (int number = 0; driver("cuDriverGetVersion", &number) == 0) last = number;
+  return last != 0 ? std::optional(Version::from_cuda(last)) : std::nullopt;
 }
 
 std::optional<Device> device(int ordinal) {

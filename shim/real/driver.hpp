@@ -27,6 +27,7 @@ struct Device {
   std::string name;
 };
 
+// A runtime unloads a driver that is too old for it, so this remembers the last one that answered.
 std::optional<Version> driver_version();
 // Empty before the program's cuInit has succeeded.
 std::vector<Device> devices();

@@ -91,6 +91,15 @@ std::optional<Object> object_at(const void* address) {
   return found;
 }
 
+bool precedes_shim(const void* address) {
+  bool precedes = false;
+  iterate([&](const dl_phdr_info& info) {
+    if (object_of(info).is_shim()) return true;
+    return precedes = object_of(info).contains(address);
+  });
+  return precedes;
+}
+
 std::uint64_t loader_generation() {
   std::uint64_t generation = 0;
   iterate([&](const dl_phdr_info& info) {

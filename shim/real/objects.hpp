@@ -37,6 +37,9 @@ void with_objects(const std::function<void(std::span<const Object>)>& use);
 
 std::optional<Object> object_at(const void* address);
 
+// Whether the object that holds `address` was loaded before the shim.
+bool precedes_shim(const void* address);
+
 // Changes whenever an object is loaded or unloaded.
 std::uint64_t loader_generation();
 

@@ -9,11 +9,6 @@ namespace {
 constexpr Elf64_Half kVersionIndex = 0x7fff;
 constexpr Elf64_Half kNotDefault = 0x8000;
 
-bool equal(const char* left, const char* right) {
-  for (; *left != 0 && *left == *right; ++left) ++right;
-  return *left == *right;
-}
-
 template <typename To>
 const To* after(const void* start, std::size_t bytes) {
   return reinterpret_cast<const To*>(static_cast<const char*>(start) + bytes);
@@ -42,6 +37,11 @@ std::uint32_t sysv_hash(const char* name) {
 
 }  // namespace
 
+bool same_name(const char* left, const char* right) {
+  for (; *left != 0 && *left == *right; ++left) ++right;
+  return *left == *right;
+}
+
 Elf64_Xword Symbols::value(Elf64_Sxword tag) const {
   for (const Elf64_Dyn* entry = dynamic_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
     if (entry->d_tag == tag) return entry->d_un.d_val;
@@ -64,14 +64,14 @@ Symbols::Symbols(std::uintptr_t base, const Elf64_Dyn* dynamic)
 
 bool Symbols::defines(std::uint32_t index, const char* name, const char* version) const {
   const Elf64_Sym& symbol = symbols_[index];
-  if (symbol.st_shndx == SHN_UNDEF || !equal(strings_ + symbol.st_name, name)) return false;
+  if (symbol.st_shndx == SHN_UNDEF || !same_name(strings_ + symbol.st_name, name)) return false;
   const auto* versions = table<Elf64_Half>(DT_VERSYM);
   if (versions == nullptr || (versions[index] & kVersionIndex) <= VER_NDX_GLOBAL) return true;
   if (version == nullptr) return (versions[index] & kNotDefault) == 0;
   for (const auto* record = table<Elf64_Verdef>(DT_VERDEF); record != nullptr;
        record = next_record(record, record->vd_next)) {
     if (record->vd_ndx == (versions[index] & kVersionIndex)) {
-      return equal(strings_ + after<Elf64_Verdaux>(record, record->vd_aux)->vda_name, version);
+      return same_name(strings_ + after<Elf64_Verdaux>(record, record->vd_aux)->vda_name, version);
     }
   }
   return false;

@@ -8,6 +8,9 @@
 
 namespace gpushim::real {
 
+// strcmp may be a sanitizer's, and not ready yet.
+bool same_name(const char* left, const char* right);
+
 // The dynamic symbols of a loaded object, read in place. Unlike dlsym, this leaves dlerror alone.
 class Symbols {
  public:

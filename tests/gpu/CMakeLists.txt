@@ -1,1 +1,2 @@
 include(instructions.cmake)
+gpushim_program_tests()

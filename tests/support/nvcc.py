@@ -64,3 +64,10 @@ def program(sources, *flags, runtime="static", link=(), name=None):
         linking.append(f"-Xlinker=-rpath,{RUNTIME}")
     arguments = [*flags, *objects, *linking, *link]
     return _cached(name or Path(sources[0]).stem, arguments, [library])
+
+
+def compressed(mode):
+    """nvcc's flags for a fat binary packed with LZ4 ("speed"), zstd ("size") or not ("none")."""
+    if "--compress-mode" not in subprocess.check_output([NVCC, "--help"], text=True):
+        pytest.skip("nvcc has --compress-mode from CUDA 12.8")
+    return [f"--compress-mode={mode}"]

@@ -40,6 +40,7 @@ class Gatherer {
   };
 
   void add_failure(const json& event) {
+    const auto id = event.value("id", std::uint64_t{0});
     if (event.contains("device")) {
       findings_.machines.insert(cat(text_at(event, "/device/name"), " (sm_",
                                     event["device"].value("sm", 0), "), driver for CUDA ",
@@ -70,7 +71,7 @@ class Gatherer {
     if (index == problems.size()) problems.push_back(fresh);
     problems[index].time = std::min(problems[index].time, fresh.time);
     ++problems[index].count;
-    failures_[event.value("id", std::uint64_t{0})] = {index};
+    failures_[id] = {index};
   }
 
   void add_repair(const json& event) {

@@ -9,7 +9,15 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from rattler import Gateway, RepoDataRecord, VirtualPackage, install, solve
+from rattler import (
+    Gateway,
+    Override,
+    RepoDataRecord,
+    VirtualPackage,
+    VirtualPackageOverrides,
+    install,
+    solve,
+)
 
 CHANNELS = ["conda-forge"]
 
@@ -34,13 +42,16 @@ GROUPS = {
     "llama.cpp": Group(("llama.cpp ==7880 cuda129*",)),
     "libtorch-2.10": Group(("libtorch ==2.10.0 cuda129_mkl*",)),
     "libtorch-2.5": Group(("libtorch ==2.5.1 cuda126_mkl*",)),
+    "pytorch": Group(("pytorch ==2.10.0 cuda129*",), with_dependencies=True),
     "bitsandbytes": Group(("bitsandbytes ==0.49.2 cuda129*",)),
 }
 
 
 async def records_for(group: Group) -> list[RepoDataRecord]:
     if group.with_dependencies:
-        return await solve(CHANNELS, group.specs, virtual_packages=VirtualPackage.detect())
+        # CUDA builds are installed on machines with no driver too.
+        machine = VirtualPackage.detect(VirtualPackageOverrides(cuda=Override.string("12.9")))
+        return await solve(CHANNELS, group.specs, virtual_packages=machine)
     records = []
     for spec in group.specs:
         found = await Gateway().query(CHANNELS, ["linux-64", "noarch"], [spec], recursive=False)

@@ -36,9 +36,9 @@ STAND_INS = {
 }
 # A header shows different names under each of these. cublas.h excludes cublasXt.h.
 VIEWS = (
-    ("c++", "", "cublasXt.h"),
-    ("c", "#define CUDA_API_PER_THREAD_DEFAULT_STREAM", "cublas.h"),
-    ("c", "#define __CUDA_API_VERSION_INTERNAL", "cublasXt.h"),
+    ("", "cublasXt.h"),
+    ("#define CUDA_API_PER_THREAD_DEFAULT_STREAM", "cublas.h"),
+    ("#define __CUDA_API_VERSION_INTERNAL", "cublasXt.h"),
 )
 COMPILER_HEADERS = ("crt/host_runtime.h", "crt/device_functions.h")
 NAME = re.compile(r"(cu|cuda|__cuda|cublas)[A-Z]\w*")
@@ -77,11 +77,6 @@ def major_version(include: Path) -> int:
     return int(found[0]) // 1000
 
 
-def declarations(scope: Node) -> Iterator[Node]:
-    for node in scope.get("inner", ()):
-        yield from declarations(node) if node["kind"] == "LinkageSpecDecl" else (node,)
-
-
 def syntax_tree(clang: list[str], source: str) -> list[Node]:
     with tempfile.TemporaryDirectory() as scratch:
         for name, text in STAND_INS.items():
@@ -90,7 +85,8 @@ def syntax_tree(clang: list[str], source: str) -> list[Node]:
         command = [*clang, "-w", "-fsyntax-only", "-Xclang", "-ast-dump=json"]
         command += ["--sysroot=/", "--gcc-toolchain=/usr", "-I", scratch, "-"]
         dump = subprocess.run(command, input=source.encode(), stdout=subprocess.PIPE, check=True)
-    return list(declarations(json.loads(dump.stdout)))
+    nodes: list[Node] = json.loads(dump.stdout)["inner"]
+    return nodes
 
 
 def compiler_prototypes(include: Path) -> str:
@@ -98,6 +94,13 @@ def compiler_prototypes(include: Path) -> str:
     text = "".join((include / header).read_text("latin-1") for header in COMPILER_HEADERS)
     found = re.findall(r'^extern (?:"C" )?([^;{#]*?CUDARTAPI __cuda\w+\([^;{]*\));', text, re.M)
     return "".join(re.sub(r"\s*=[^,)]*", "", prototype) + ";\n" for prototype in found)
+
+
+def half_prototypes(include: Path) -> str:
+    """cuBLAS declares its half-precision functions for C++ alone. They take halves by pointer."""
+    text = (include / "cublas_api.h").read_text("latin-1")
+    found = re.findall(r"^CUBLASAPI [^;{#]*?(?:__half|__nv_bfloat16)[^;{#]*;", text, re.M)
+    return re.sub(r"__half|__nv_bfloat16", "short", "\n".join(found)) + "\n"
 
 
 def descendants(node: Node) -> Iterator[Node]:
@@ -113,7 +116,8 @@ def enum_values(declaration: Node) -> dict[int, str]:
         if constant["kind"] == "EnumConstantDecl":
             given = [n["value"] for n in descendants(constant) if n["kind"] == "ConstantExpr"]
             value = int(given[0]) if given else value + 1
-            values.setdefault(value, constant["name"])
+            if "DFALT" not in constant["name"]:  # an old spelling that stands before the usual one
+                values.setdefault(value, constant["name"])
     return values
 
 
@@ -180,13 +184,13 @@ def read_view(clang: list[str], source: str, major: int, found: Declarations) ->
 
 def read_headers(clang: Path, include: Path) -> Declarations:
     found = Declarations()
-    for language, definition, blas in VIEWS:
+    for definition, blas in VIEWS:
         present = [
             h for h in ("vdpau/vdpau.h", *HEADERS, blas) if h in STAND_INS or (include / h).exists()
         ]
         source = definition + "\n" + "".join(f"#include <{header}>\n" for header in present)
         source += "typedef struct dim3 dim3; struct textureReference; struct surfaceReference;\n"
-        source += compiler_prototypes(include) if language == "c" else ""
-        command = [str(clang), f"-x{language}", "-I", str(include)]
+        source += compiler_prototypes(include) + half_prototypes(include)
+        command = [str(clang), "-xc", "-I", str(include)]
         read_view(command, source, major_version(include), found)
     return found

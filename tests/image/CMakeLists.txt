@@ -1,0 +1,1 @@
+gpushim_unit_tests(image_tests gpushim_image)

@@ -1,0 +1,1 @@
+gpushim_unit_tests(plan_tests gpushim_plan)

@@ -1,0 +1,118 @@
+#include <gmock/gmock.h>
+
+#include "plan/capability.hpp"
+#include "plan/ladder.hpp"
+#include "plan/releases.hpp"
+
+namespace gpushim::plan {
+namespace {
+
+// "80 90a ptx90" is two cubins and PTX 8.4.
+image::Container fat(std::string_view images) {
+  image::Container container{.fat = true};
+  for (std::string_view word : split(images, ' ')) {
+    const bool ptx = word.starts_with("ptx");
+    container.images.push_back({.kind = ptx ? image::Kind::kPtx : image::Kind::kCubin,
+                                .arch = *Arch::parse(word.substr(ptx ? 3 : 0)),
+                                .ptx_version = {8, 4},
+                                .payload = Bytes(word)});
+  }
+  return container;
+}
+
+std::string chosen(std::string_view images, int gpu, image::Allowed allowed = {}) {
+  const image::Container container = fat(images);
+  const image::Image* image = image::choose(container, gpu, allowed);
+  return image != nullptr ? std::string(image->payload.text()) : "none";
+}
+
+// "CAUSE IMAGE METHOD..."
+std::string planned(std::string_view images, int gpu, Version driver = {12, 9},
+                    const Policy& policy = {}) {
+  const Plan plan = plan_for(fat(images), {gpu, driver}, policy);
+  std::string words = cat(plan.cause, ' ', plan.image ? plan.image->payload.text() : "none");
+  for (const Method method : plan.methods) words += cat(' ', method);
+  return plan.withheld.empty() ? words : words + " withheld";
+}
+
+std::optional<int> surveyed(std::initializer_list<std::string_view> modules, int gpu) {
+  CapabilitySurvey survey({gpu, {12, 9}});
+  for (const std::string_view module : modules) {
+    if (!survey.add(fat(module))) break;
+  }
+  return survey.altered();
+}
+
+TEST(Choice, FollowsNvidiasRulesOfCompatibility) {
+  EXPECT_EQ(chosen("80 86 90 ptx89", 89), "86");
+  EXPECT_EQ(chosen("86 ptx70 ptx75 ptx90", 80), "ptx75");
+  EXPECT_EQ(chosen("61 70", 60), "none");
+  EXPECT_EQ(chosen("80 86", 87), "none");  // a Tegra
+  EXPECT_EQ(chosen("90 90a", 90), "90a");
+  EXPECT_EQ(chosen("100a ptx100f", 103), "ptx100f");
+  EXPECT_EQ(chosen("ptx90a ptx100f", 120), "none");
+  EXPECT_EQ(chosen("80 ptx75", 80, {.cubin = false}), "ptx75");
+  EXPECT_EQ(chosen("ptx75", 80, {.ptx = false}), "none");
+}
+
+TEST(Ladder, TakesTheLeastChange) {
+  EXPECT_EQ(planned("80 ptx80", 86, {12, 0}), " 80");
+  EXPECT_EQ(planned("80 ptx80", 90, {12, 0}), "ptx-too-new ptx80 lower-version");
+  EXPECT_EQ(planned("86 ptx90 ptx80", 61), "ptx-target-too-high ptx80 lower-target");
+  EXPECT_EQ(planned("ptx90a ptx121", 120), "ptx-arch-locked ptx90a lower-target");
+  EXPECT_EQ(planned("61 70", 60), "no-code-for-gpu none");
+  EXPECT_EQ(planned("ptx80", 35), "ptx-target-too-high ptx80");
+}
+
+TEST(Ladder, LeavesNvidiasLibrariesAlone) {
+  EXPECT_EQ(planned("ptx80", 61, {12, 9}, {.closed = true}), "ptx-target-too-high ptx80 withheld");
+}
+
+TEST(CapabilityRule, TheTruthWithholdsLoweringButNotUnlocking) {
+  EXPECT_EQ(planned("ptx80", 61, {12, 9}, {Mode::kSafe, Told{61}}),
+            "ptx-target-too-high ptx80 withheld");
+  EXPECT_EQ(planned("ptx80", 61, {12, 9}, {Mode::kAll, Told{61}}),
+            "ptx-target-too-high ptx80 lower-target");
+  EXPECT_EQ(planned("ptx90a", 120, {12, 9}, {Mode::kSafe, Told{120}}),
+            "ptx-arch-locked ptx90a lower-target");
+}
+
+TEST(CapabilityRule, AnAlteredAnswerPicksThatGpusCodeOrNothing) {
+  const Policy told{Mode::kSafe, Told{86, true}};
+  EXPECT_EQ(planned("75 ptx80", 75, {12, 9}, told), "capability-altered ptx80 lower-target");
+  EXPECT_EQ(planned("86 ptx86 ptx80", 75, {12, 9}, told), "ptx-target-too-high ptx86 lower-target");
+  EXPECT_EQ(planned("86 ptx75", 75, {12, 9}, told), "capability-altered ptx75 withheld");
+  EXPECT_EQ(planned("ptx90", 75, {12, 9}, told), "ptx-target-too-high ptx90 withheld");
+  EXPECT_EQ(planned("ptx70", 75, {12, 9}, told), " ptx70");
+}
+
+TEST(CapabilityRule, TheAnswerIsTheLowestSharedTargetIfNothingRuns) {
+  EXPECT_EQ(surveyed({"86 ptx80 ptx90", "ptx75 ptx90 ptx80"}, 61), 80);
+  EXPECT_EQ(surveyed({"90", "ptx90"}, 61), 90);
+  EXPECT_EQ(surveyed({"ptx80", "ptx90"}, 61), std::nullopt);
+  EXPECT_EQ(surveyed({"ptx80", "60 ptx80"}, 61), std::nullopt);
+  EXPECT_EQ(surveyed({"ptx90a"}, 120), std::nullopt);
+  EXPECT_EQ(surveyed({"90"}, 61), std::nullopt);
+}
+
+TEST(Releases, DriversAreKnownByEitherNumber) {
+  EXPECT_EQ(max_ptx({12, 6}).text(), "8.5");
+  EXPECT_EQ(max_ptx({12, 9}).text(), "8.8");
+  EXPECT_EQ(max_ptx({14, 1}).text(), "10.1");
+  for (const char* words : {"12.4", " 12.4.1\r", "550", "550.54.14"}) {
+    EXPECT_EQ(parse_driver(words).value_or(Version{}).text(), "12.4") << words;
+  }
+  for (const char* words : {"", "new", "12.x", "1.0", "200"})
+    EXPECT_FALSE(parse_driver(words)) << words;
+}
+
+TEST(Releases, GpusAreKnownAsPeopleWriteThem) {
+  for (const char* words : {"sm_60", "SM_60", "sm60", "compute_60", "6.0", " 60\r"}) {
+    EXPECT_EQ(Arch::parse(words).value_or(Arch{}).sm, 60) << words;
+  }
+  for (const char* words : {"", "sm_", "6", "6.10", "-60", "gfx90a"})
+    EXPECT_FALSE(Arch::parse(words)) << words;
+}
+
+}  // namespace
+}  // namespace gpushim::plan
