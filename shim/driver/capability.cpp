@@ -60,6 +60,20 @@ int survey_loaded_files(const real::Device& device) {
   return survey.altered().value_or(device.sm);
 }
 
+// Code that was in use before there was an answer may not be what such a GPU would run.
+bool runs_other_code(Unit& unit, const real::Device& device) {
+  const std::lock_guard lock(unit.mutex);
+  const auto side = unit.sides.find(device.sm);
+  const StandIn* stand_in = side != unit.sides.end() ? side->second.stand_in.get() : nullptr;
+  const auto now =
+      stand_in != nullptr || unit.ran_as_given ? judge(unit.source, device) : std::nullopt;
+  if (!now || now->policy.mode != plan::Mode::kSafe || now->policy.closed) return false;
+  const plan::Plan before = stand_in != nullptr ? stand_in->verdict().whole()
+                                                : plan::plan_for(now->code, now->machine, {}).whole;
+  return !now->whole().withheld.empty() || now->whole().cause != before.cause ||
+         (before.image && before.image->arch != now->whole().image->arch);
+}
+
 void announce(const api::Call& call, const real::Device& device, int sm) {
   const std::string detail =
       cat("told the program that this ", device.name, " (sm_", device.sm, ") is sm_", sm,
@@ -71,13 +85,9 @@ void announce(const api::Call& call, const real::Device& device, int sm) {
                         plan::method::kLowerTarget,
                         detail});
   trace::say(detail, {detail, "GPUSHIM_REPAIR=off turns this off."});
-  // Code that was loaded before there was an answer may not be what such a GPU would run.
   for (const auto& unit : registry().units()) {
-    const auto verdict = judge(unit->source, device);
-    if (!verdict || verdict->whole().cause != plan::cause::kCapabilityAltered ||
-        !unit->ran_as_given)
-      continue;
-    unit->outlawed = true;
+    if (!runs_other_code(*unit, device)) continue;
+    unit->outlawed_on = device.sm;
     watch_launches();
   }
 }

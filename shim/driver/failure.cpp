@@ -34,15 +34,16 @@ std::optional<plan::Diagnosis> own_diagnosis(const api::Call& call, trace::Failu
   return diagnosis;
 }
 
-void report(const api::Call& call, int status) {
+void report(const api::Call& call, int status, std::string_view jit_log) {
   const bool expected =
       plan::is_expected(call.function(), status) || is_library_probe(call, status);
   if (!trace::worth_recording(call, status, expected)) return;
   trace::Failure failure = failure_of(call, status);
   failure.expected = expected;
+  failure.jit_log = jit_log;
   const auto own = own_diagnosis(call, failure);
   auto earlier = failure_beneath(call);
-  if (!earlier && !own && plan::comes_up_again(call.function(), status))
+  if (!earlier && !own && jit_log.empty() && plan::comes_up_again(call.function(), status))
     earlier = latest_failure_with(status);
   if (earlier) failure.first = earlier->event;
   if (own || earlier) failure.diagnosis = own ? *own : earlier->diagnosis;
@@ -57,9 +58,9 @@ void report(const api::Call& call, int status) {
 
 }  // namespace
 
-int checked(const api::Call& call, int status) noexcept {
+int checked(const api::Call& call, int status, std::string_view jit_log) noexcept {
   try {
-    if (status != 0 && !plan::is_an_answer(call.function(), status)) report(call, status);
+    if (status != 0 && !plan::is_an_answer(call.function(), status)) report(call, status, jit_log);
   } catch (
       const std::exception&) {  // NOLINT(bugprone-empty-catch): the program still gets its status.
   }

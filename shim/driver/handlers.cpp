@@ -50,6 +50,8 @@ constexpr auto kHandlers = std::to_array<HandlerRow>({
     {"cuDevicePrimaryCtxReset", primary_context_end},
     {"cuDevicePrimaryCtxReset_v2", primary_context_end},
 
+    {"cuLinkCreate", link_create},
+    {"cuLinkCreate_v2", link_create},
     {"cuLinkAddData", link_add_data},
     {"cuLinkAddData_v2", link_add_data},
     {"cuLinkAddFile", link_add_file},

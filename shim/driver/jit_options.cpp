@@ -1,5 +1,7 @@
 #include "driver/jit_options.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "real/memory.hpp"
 
@@ -56,21 +58,24 @@ JitOptions::Arguments JitOptions::arguments() const {
   return made;
 }
 
+char* JitOptions::programs_error_log() const {
+  const auto value_of = [&](CUjit_option name) {
+    const auto found = std::ranges::find(names_, name);
+    return found != names_.end() ? values_[found - names_.begin()] : nullptr;
+  };
+  const bool has_room = value_of(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) != nullptr;
+  return has_room ? static_cast<char*>(value_of(CU_JIT_ERROR_LOG_BUFFER)) : nullptr;
+}
+
 void JitOptions::report_success(const std::vector<void*>& results) const {
   if (programs_values_ == nullptr) return;
-  char* log = nullptr;
-  bool log_has_room = false;
   auto result = results.begin();
   for (std::size_t i = 0; i < names_.size(); ++i) {
-    void* value = is_error_log(names_[i]) ? values_[i] : *result++;
-    if (names_[i] == CU_JIT_ERROR_LOG_BUFFER) log = static_cast<char*>(value);
-    if (names_[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) {
-      log_has_room = value != nullptr;
-      value = nullptr;
-    }
+    if (names_[i] == CU_JIT_ERROR_LOG_BUFFER) continue;
+    void* value = is_error_log(names_[i]) ? nullptr : *result++;
     if (programs_values_[i] != value) programs_values_[i] = value;
   }
-  if (log != nullptr && log_has_room) *log = '\0';
+  if (char* log = programs_error_log()) *log = '\0';
 }
 
 std::string JitOptions::Arguments::error_log() const { return std::string(trim(log.data())); }

@@ -14,6 +14,8 @@ class JitOptions {
   // Reads them before the driver writes its results over them.
   JitOptions(const CUjit_option* names, void** values, unsigned count);
 
+  // Null if the program gave none.
+  char* programs_error_log() const;
   // Drops those that point into the program's memory, which is good for its own call only.
   void detach();
   // After a repair, leaves the program's outputs as a successful call would have.

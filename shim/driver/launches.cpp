@@ -40,6 +40,11 @@ std::optional<real::Device> device_of(const LaunchSite& site) {
   return real::current_device();
 }
 
+bool is_outlawed(const Unit& unit, const LaunchSite& site) {
+  const auto device = unit.outlawed_on != 0 ? device_of(site) : std::nullopt;
+  return device && device->sm == unit.outlawed_on;
+}
+
 int refuse(const api::Call& call, const Known& known) {
   const Treatment outlaw{
       .refusal = "the program has since been told of a GPU that would run other code",
@@ -91,7 +96,7 @@ std::uint64_t guard_launch(api::Call& call, const LaunchCall& kind) {
   const auto kernel = resolve(call, site->kernel, [&] { return device_of(*site); });
   if (!kernel) return kernel.error();
   const Known* known = kernel->known.get();
-  if (known != nullptr && (!known->treatment.refusal.empty() || known->unit->outlawed))
+  if (known != nullptr && (!known->treatment.refusal.empty() || is_outlawed(*known->unit, *site)))
     return refuse(call, *known);
   if (known != nullptr && known->treatment.serialised && kind.shape == Shape::kConfig) {
     return checked(call, launch_serialised(call, kernel->handle));
@@ -110,6 +115,7 @@ int on_kernel(api::Call& call, int kernel_slot, int device_slot) {
 
 // CUB picks its tuning by the PTX target, which must be the one that the device half was built for.
 std::uint64_t get_kernel_attribute(api::Call& call) {
+  if (!any_kernel_treated) return checked(call, call.invoke());
   const auto kernel =
       resolve_at(call, 2, call.function().plain_name() == "cuKernelGetAttribute" ? 3 : -1);
   if (!kernel) return kernel.error();

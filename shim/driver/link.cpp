@@ -6,15 +6,21 @@
 #include "driver/mend.hpp"
 #include "image/elf.hpp"
 #include "plan/statuses.hpp"
+#include "real/memory.hpp"
 
 namespace gpushim::driver {
 namespace {
 
 constinit std::atomic<bool> any_output{false};
 
+struct Link {
+  const char* error_log = nullptr;  // the program's buffer, which must outlive the link
+  Treatments treatments;
+};
+
 struct Links {
   std::mutex mutex;
-  std::unordered_map<const void*, Treatments> open;     // by link state
+  std::unordered_map<const void*, Link> open;           // by link state
   std::unordered_map<std::size_t, Treatments> outputs;  // by the cubin's hash: programs copy it
 };
 
@@ -75,7 +81,7 @@ Repaired add_repaired(const api::Call& call, const Verdict& verdict, const char*
   if (!taken) return StandIn::Refusal{taken.error().message};
   auto& links = shared_state<Links>();
   const std::lock_guard lock(links.mutex);
-  add_treatments(links.open[state], *taken, plan, status);
+  add_treatments(links.open[state].treatments, *taken, plan, status);
   return repair::methods_used(plan, *taken);
 }
 
@@ -111,6 +117,17 @@ int add(api::Call& call, const Source& source, const char* name, int options_slo
 
 }  // namespace
 
+std::uint64_t link_create(api::Call& call) {
+  const JitOptions options(call.get<const CUjit_option*>(1), call.get<void**>(2),
+                           call.get<unsigned>(0));
+  const int status = call.invoke();
+  if (status != 0) return checked(call, status);
+  auto& links = shared_state<Links>();
+  const std::lock_guard lock(links.mutex);
+  links.open[*call.get<void**>(3)] = {options.programs_error_log()};
+  return 0;
+}
+
 std::uint64_t link_add_data(api::Call& call) {
   const Source source =
       Source::from_bytes(call.get<const void*>(2), call.get<std::size_t>(3), call.caller());
@@ -123,15 +140,18 @@ std::uint64_t link_add_file(api::Call& call) {
 }
 
 std::uint64_t link_complete(api::Call& call) {
+  constexpr std::size_t kLongestLog = 8192;
   const int status = call.invoke();
-  if (status != 0) return checked(call, status);
   auto& links = shared_state<Links>();
-  const std::lock_guard lock(links.mutex);
+  std::unique_lock lock(links.mutex);
   const auto found = links.open.find(call.get<const void*>(0));
-  const bool treated = found != links.open.end() && !found->second.empty();
-  if (!treated && !any_capability_altered() && !pretending()) return 0;
-  const Bytes cubin(*call.get<void**>(1), image::kLargestImage);
-  links.outputs[hash_of(cubin)] = treated ? found->second : Treatments();
+  const Link link = found != links.open.end() ? found->second : Link();
+  if (status != 0) {
+    lock.unlock();
+    return checked(call, status, trim(real::readable_string(link.error_log, kLongestLog)));
+  }
+  if (link.treatments.empty() && !any_capability_altered() && !pretending()) return 0;
+  links.outputs[hash_of(Bytes(*call.get<void**>(1), image::kLargestImage))] = link.treatments;
   any_output = true;
   return 0;
 }
@@ -153,7 +173,7 @@ bool adopt_linked(Unit& unit) {
   const auto found = links.outputs.find(hash_of((*code)->main.bytes));
   if (found == links.outputs.end()) return false;
   unit.linked = found->second;
-  unit.health = Unit::Health::kFine;
+  unit.from_link = true;
   return true;
 }
 

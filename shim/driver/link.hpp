@@ -5,6 +5,7 @@
 // The handlers of the driver's linker.
 namespace gpushim::driver {
 
+std::uint64_t link_create(api::Call& call);
 std::uint64_t link_add_data(api::Call& call);
 std::uint64_t link_add_file(api::Call& call);
 std::uint64_t link_complete(api::Call& call);

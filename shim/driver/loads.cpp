@@ -74,7 +74,7 @@ int load(api::Call& call, From from, Loader loader) {
   const bool repaired_module = !unit->loader.library && unit->handle_is_anchor;
   if (!unit->loader.library && !repaired_module) {
     unit->source.shed();
-    unit->ran_as_given = true;
+    unit->ran_as_given = !unit->from_link;
   }
   registry().add(unit->handle,
                  {unit, repaired_module ? unit->sides.begin()->second.stand_in.get() : nullptr});

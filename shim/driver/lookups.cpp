@@ -63,6 +63,7 @@ void remember(const Access& access, void* handle, const std::string& name) {
   }
   if (known.roaming || known.treatment.serialised || !known.treatment.refusal.empty())
     watch_launches();
+  if (known.roaming || known.treatment.original_sm != 0) any_kernel_treated = true;
   if (!known.treatment.emulated.empty()) {
     const std::string message = cat("this GPU emulates ", known.treatment.emulated,
                                     ", which is much slower than a build made for it would be.");

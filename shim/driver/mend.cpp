@@ -60,6 +60,8 @@ std::optional<trace::EventId> attempt_repair(const api::Call& call, const Source
                                              const Verdict& verdict, const Trouble& trouble,
                                              const std::function<Repaired()>& repair) {
   const plan::Plan& plan = verdict.whole();
+  if (plan.methods.empty() && !trace::worth_recording(call, trouble.status, source.closed()))
+    return std::nullopt;
   trace::Failure failure = failure_of(call, trouble.status);
   failure.subject = subject_of(source, verdict);
   failure.diagnosis = diagnosis_of(source, verdict).value_or(failure.diagnosis);
@@ -126,15 +128,15 @@ Side& mend(const api::Call& call, Unit& unit, Verdict verdict, const Trouble& tr
 
 Unit::Health health_of_library(Unit& unit) {
   if (unit.health != Unit::Health::kUnjudged) return unit.health;
+  const bool left_alone = unit.source.closed() || unit.from_link;
   std::set<int> kinds;
   bool troubled = unit.handle_is_anchor;
-  for (const real::Device& device :
-       unit.source.closed() ? std::vector<real::Device>() : real::devices()) {
+  for (const real::Device& device : left_alone ? std::vector<real::Device>() : real::devices()) {
     if (!kinds.insert(device.sm).second) continue;
     const auto verdict = judge(unit.source, device);
     troubled = troubled || (verdict && needs_attention(*verdict));
   }
-  if (!troubled) unit.ran_as_given = true;
+  unit.ran_as_given = !troubled && !left_alone;
   return unit.health = !troubled          ? Unit::Health::kFine
                        : kinds.size() > 1 ? Unit::Health::kTroubledOnSomeGpus
                                           : Unit::Health::kTroubled;

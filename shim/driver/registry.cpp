@@ -9,6 +9,8 @@ constinit std::atomic<bool> gpushim_watching_launches{false};
 
 namespace gpushim::driver {
 
+constinit std::atomic<bool> any_kernel_treated{false};
+
 void Registry::add(const void* handle, Known known) {
   auto fresh = std::make_shared<const Known>(std::move(known));
   const std::lock_guard lock(mutex);

@@ -23,11 +23,13 @@ struct Unit {
   Loader loader;
   void* handle = nullptr;         // as the program has it
   bool handle_is_anchor = false;  // the original did not load, and `handle` is a stand-in's
+  bool from_link = false;         // a cubin whose inputs were judged as they went into the linker
   Treatments linked;              // of the kernels in a cubin that was linked from lowered PTX
 
   std::atomic<bool> ran_as_given{false};
-  // It ran as given before the program was told of another GPU, and must not run again.
-  std::atomic<bool> outlawed{false};
+  // The kind of GPU on which it must not run again, because the program has since been told of a
+  // GPU that would run another of its images.
+  std::atomic<int> outlawed_on{0};
 
   // Held while the unit is judged or repaired, so that each repair is made once.
   std::recursive_mutex mutex;
@@ -68,6 +70,9 @@ class Registry {
 };
 
 Registry& registry();
+
+// Whether any kernel that the program holds has a treatment, or roams.
+extern std::atomic<bool> any_kernel_treated;
 
 // From now on, every launch goes through its handler.
 void watch_launches();

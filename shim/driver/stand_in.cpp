@@ -107,9 +107,13 @@ std::optional<Error> StandIn::load_objects() {
     object_list_.push_back(objects_.emplace_back(std::move(taken->bytes)).data());
   }
   object_list_.push_back(nullptr);
-  // The linked machine code is of no use here, and may be in a form that the driver rejects.
+  // The driver passes over linked machine code for other GPUs, unless it cannot read it.
+  const image::Container& main = verdict_.code.main;
+  const bool readable = image::choose(main, verdict_.machine.sm) == nullptr &&
+                        !verdict_.whole().uses(plan::method::kDecompress);
   wrapper_ = {.version = image::Wrapper::kLinkedVersion,
-              .fatbin = objects_.emplace_back(image::write_fatbin({})).data(),
+              .fatbin = readable ? main.bytes.text().data()
+                                 : objects_.emplace_back(image::write_fatbin({})).data(),
               .objects = object_list_.data()};
   const auto loaded = load(&wrapper_, {});
   if (!loaded) return loaded.error();

@@ -48,6 +48,10 @@ std::uint64_t run_handler(api::Call& call) {
 
 }  // namespace
 
+bool configures_launch(api::Function function) {
+  return function.plain_name().ends_with("CallConfiguration");
+}
+
 Treatment treatment_of(api::Function function, const void* real) {
   if (real == nullptr) return {Way::kHandle, driver::missing_function};
   const bool all_calls = trace::settings().all_calls;
@@ -56,7 +60,7 @@ Treatment treatment_of(api::Function function, const void* real) {
     const bool at_once = !row->only_when_watching || all_calls;
     return {at_once ? Way::kHandle : Way::kHandleWhenWatching, row->handler};
   }
-  if (!function.returns_status()) return {Way::kPass};
+  if (!function.returns_status() || configures_launch(function)) return {Way::kPass};
   // The short path does not keep float arguments for the trace.
   if (all_calls || function.takes_floats()) return {Way::kHandle, forward_and_check};
   return {Way::kCheck};

@@ -16,6 +16,10 @@ struct Treatment {
   api::Handler handler = nullptr;
 };
 
+// The two calls by which every <<<>>> hands its geometry to its stub. They only push and pop it,
+// and wrapping them would double the shim's cost for a launch.
+bool configures_launch(api::Function function);
+
 Treatment treatment_of(api::Function function, const void* real);
 
 }  // namespace gpushim::hook

@@ -23,13 +23,11 @@ constinit std::atomic<std::uint64_t> generation_seen{0};
 unsigned doubled_libraries() {
   unsigned seen = 0;
   unsigned doubled = 0;
-  real::with_objects([&](auto objects) {
-    for (const real::Object& object : objects) {
-      const auto library = api::library_in_file(object.loader_name);
-      const unsigned bit = library ? 1U << static_cast<unsigned>(*library) : 0;
-      doubled |= seen & bit;
-      seen |= bit;
-    }
+  real::each_object([&](const real::Object& object) {
+    const auto library = api::library_in_file(object.loader_name);
+    const unsigned bit = library ? 1U << static_cast<unsigned>(*library) : 0;
+    doubled |= seen & bit;
+    seen |= bit;
   });
   return doubled;
 }
@@ -70,6 +68,20 @@ void rebind(const real::Object& object, unsigned doubled) {
 }
 
 }  // namespace
+
+void step_aside(const void* caller, api::Function function, const void* real) {
+  const auto object = real::object_at(caller);
+  void* linked = nullptr;
+  // Only a library that the caller is linked to is sure to stay loaded for as long as it does.
+  if (object)
+    real::with_objects([&](auto objects) {
+      linked = linked_definition(objects, *object, function.name(), nullptr);
+    });
+  if (linked != real) return;
+  for (const auto& import : object->symbols().imports()) {
+    if (*import.slot == exported_address(function)) store(*object, import.slot, linked);
+  }
+}
 
 void rebind_if_libraries_are_doubled() noexcept try {
   const std::uint64_t generation = real::loader_generation();

@@ -6,8 +6,10 @@
 
 #include "api/index.hpp"
 #include "hook/bindings.hpp"
+#include "hook/dispatch.hpp"
 #include "hook/layout.h"
 #include "hook/providers.hpp"
+#include "hook/rebind.hpp"
 
 namespace gpushim::hook {
 
@@ -86,6 +88,7 @@ extern "C" const api::Binding* gpushim_route(int id, const void* caller) {
     binding = bind(function, real);
     // A missing library may be loaded yet.
     if (binding != nullptr && real != nullptr) add_route(range_around(caller), *binding);
+    if (real != nullptr && configures_launch(function)) step_aside(caller, function, real);
   } catch (const std::exception&) {
     if (real == nullptr) real = global_definition(function.name(), nullptr);
   }

@@ -69,14 +69,18 @@ int Object::major_version() const {
   return 0;
 }
 
+void each_object(const std::function<void(const Object&)>& visit) {
+  iterate([&](const dl_phdr_info& info) {
+    visit(object_of(info));
+    return false;
+  });
+}
+
 void with_objects(const std::function<void(std::span<const Object>)>& use) {
   // The outer iteration holds the loader's lock, which is recursive.
   iterate([&](const dl_phdr_info&) {
     std::vector<Object> objects;
-    iterate([&](const dl_phdr_info& info) {
-      objects.push_back(object_of(info));
-      return false;
-    });
+    each_object([&](const Object& object) { objects.push_back(object); });
     use(objects);
     return true;
   });

@@ -35,6 +35,9 @@ struct Object {
 // dlopen or dlsym, which take the loader's locks in the other order.
 void with_objects(const std::function<void(std::span<const Object>)>& use);
 
+// Allocates nothing, so it may run inside an allocator's own look-ups.
+void each_object(const std::function<void(const Object&)>& visit);
+
 std::optional<Object> object_at(const void* address);
 
 // Whether the object that holds `address` was loaded before the shim.

@@ -91,3 +91,11 @@ def test_nvidias_libraries_hear_the_truth(tmp_path):
     cublas = cc.library(tmp_path / "libcublas.so.12", source)
     text = "c.CDLL(args[0]); print(capability(), c.CDLL(args[1]).ask(cuda.cuDeviceGetAttribute))"
     assert script(text, tiles_library("static", 80), cublas, sim=PASCAL).out == "80 6\n"
+
+
+def test_code_linked_from_lowered_ptx_keeps_running_once_the_answer_is_heard():
+    text = "kernel = Code(*args).kernel('architecture'); print(capability(), launch(kernel))"
+    assert (
+        script(text, "cuLinkAddData", kernels("fatbin", *nvcc.ptx_for(80)), sim=PASCAL).out
+        == "80 80\n"
+    )

@@ -202,3 +202,19 @@ def test_seeded_corruption_never_crashes(kind, tmp_path):
     done = script(LOAD_AT_EDGE, "module", *paths, sim=AMPERE)
     assert done.out == alone.out
     assert len(done.of("failure")) == sum(status != "0" for status in alone.out.split())
+
+
+def test_a_failed_link_has_the_linkers_log(tmp_path):
+    text = """
+        log, state = c.create_string_buffer(999), P()
+        options = (c.c_int * 2)(ERROR_LOG, ERROR_LOG_SIZE), (P * 2)(c.addressof(log), 999)
+        call("cuLinkCreate_v2", 2, *options, c.byref(state))
+        call("cuLinkAddFile_v2", state, 1, args[0].encode(), 0, None, None)
+        call("cuLinkComplete", state, c.byref(P()), c.byref(c.c_size_t()))
+    """
+    (tmp_path / "a.ptx").write_text(
+        ".version 7.0\n.target sm_80\n.address_size 64\n.extern .func absent();\n"
+        ".visible .entry k() { call absent; }\n"
+    )
+    (failure,) = script(text, tmp_path / "a.ptx", sim=AMPERE).of("failure")
+    assert failure["api"] == "cuLinkComplete" and "absent" in failure["jit_log"]

@@ -181,3 +181,22 @@ def test_machine_code_alone_is_explained_and_keeps_its_error():
     assert (done.out, failure["cause"]) == ("failed 209\n", "no-code-for-gpu")
     assert "machine code for sm_80 90, and no PTX" in failure["message"]
     assert "CUDA 12.8 or later" in failure["advice"]
+
+
+@pytest.mark.parametrize("how", [*BOTH, "cuLinkAddData"])
+def test_old_warp_instructions_that_the_compiler_rejects_are_raised(how, tmp_path):
+    (tmp_path / "old.ptx").write_text(""".version 6.4
+        .target sm_70
+        .address_size 64
+        .visible .entry neighbour(.param .u64 out, .param .u32 unused) {
+          .reg .b32 lane, other; .reg .b64 address; .reg .pred first;
+          ld.param.u64 address, [out];
+          mov.u32 lane, %laneid;
+          shfl.bfly.b32 other, lane, 5, 31;
+          setp.eq.u32 first, lane, 0;
+          @first st.u32 [address], other;
+        }""")
+    text = "print(launch(Code(*args).function('neighbour'), threads=32))"
+    assert script(text, how, tmp_path / "old.ptx", sim="", preload=None).out == "failed 218\n"
+    done = script(text, how, tmp_path / "old.ptx", sim="")
+    assert (done.out, done.causes) == ("5\n", {"ptx-too-old"})
