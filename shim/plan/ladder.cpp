@@ -18,7 +18,9 @@ constexpr int kLowestTarget = 50;
 
 bool too_new(const Image& image, const Machine& machine) {
   if (image.kind == Kind::kPtx) return image.ptx_version > max_ptx(machine.driver);
-  return image.elf_abi >= 8 && machine.driver < kFirstWithElfAbi8;
+  // CUDA 12 writes ABI 8 only from sm_100, so below that it marks a cubin of CUDA 13.
+  return image.elf_abi >= 8 &&
+         machine.driver < (image.arch.sm < 100 ? Version{13, 0} : kFirstWithElfAbi8);
 }
 
 bool packed_too_new(const Container& container, const Machine& machine) {

@@ -198,5 +198,5 @@ def test_old_warp_instructions_that_the_compiler_rejects_are_raised(how, tmp_pat
         }""")
     text = "print(launch(Code(*args).function('neighbour'), threads=32))"
     assert script(text, how, tmp_path / "old.ptx", sim="", preload=None).out == "failed 218\n"
-    done = script(text, how, tmp_path / "old.ptx", sim="")
+    done = script(text, how, tmp_path / "old.ptx", sim="--lazy-error get-kernel")
     assert (done.out, done.causes) == ("5\n", {"ptx-too-old"})

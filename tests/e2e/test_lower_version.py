@@ -208,3 +208,12 @@ def test_relocatable_device_code_is_repaired_object_by_object(stage):
 def test_a_host_object_given_to_the_linker_is_repaired():
     image = kernels("o", "-rdc=true", *SM_80)
     assert script(ONE_LAUNCH, "cuLinkAddFile", image, sim=OLD).out == "25\n"
+
+
+@pytest.mark.parametrize("how", ["cuModuleLoadData", "cuLibraryLoadData"])
+def test_machine_code_of_a_later_major_version_gives_way_to_its_ptx(how):
+    image, sim = kernels("fatbin", *SM_80, *nvcc.cubin_for(80)), "--gpu sm_80 --driver 12.9"
+    if script(ONE_LAUNCH, how, image, sim=sim, preload=None).out != "failed 200\n":
+        pytest.skip("this needs the cubins of CUDA 13")
+    done = script(ONE_LAUNCH, how, image, sim=sim)
+    assert (done.out, done.causes, done.methods) == ("25\n", {"driver-too-old"}, {"lower-version"})
