@@ -1,4 +1,4 @@
-"""Count the last test run case by case, where CTest counts a pytest file as one, and list the skips."""
+"""Count the last run's test cases, and list the skips. CTest counts a pytest file as one."""
 
 import argparse
 from collections import Counter

@@ -31,7 +31,7 @@ class Bytes {
     const auto bytes = slice(offset, sizeof(T));
     if (!bytes) return std::nullopt;
     T value;
-    std::memcpy(&value, bytes->text_.data(), sizeof value);
+    bytes->text_.copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

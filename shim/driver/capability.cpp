@@ -134,7 +134,8 @@ std::uint64_t device_get_attribute(api::Call& call) {
   if (status != 0 || (attribute != kMajor && attribute != kMinor)) return checked(call, status);
   int& asked = *call.get<int*>(0);
   int other = 0;
-  const auto query = reinterpret_cast<int (*)(int*, int, int)>(call.binding().real);
+  const auto query =
+      reinterpret_cast<int (*)(int*, int, int)>(const_cast<void*>(call.binding().real));
   if (query(&other, kMajor + kMinor - attribute, call.get<int>(2)) != 0) return status;
   alter(call, call.get<int>(2), attribute == kMajor ? asked : other,
         attribute == kMajor ? other : asked);

@@ -61,8 +61,7 @@ void report(const api::Call& call, int status, std::string_view jit_log) {
 int checked(const api::Call& call, int status, std::string_view jit_log) noexcept {
   try {
     if (status != 0 && !plan::is_an_answer(call.function(), status)) report(call, status, jit_log);
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): the program still gets its status.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): only the report is lost.
   }
   return status;
 }

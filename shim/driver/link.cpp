@@ -36,7 +36,8 @@ CUjitInputType type_of(Bytes bytes) {
 
 int add_bytes(void* state, Bytes bytes, const char* name, const api::Call& call, int options_slot) {
   const CUjitInputType type = type_of(bytes);
-  return real::driver("cuLinkAddData_v2", state, type, bytes.text().data(),
+  const void* data = &bytes.text().front();
+  return real::driver("cuLinkAddData_v2", state, type, data,
                       bytes.size() + (type == CU_JIT_INPUT_PTX ? 1 : 0), name,
                       call.get<unsigned>(options_slot), call.get<void*>(options_slot + 1),
                       call.get<void*>(options_slot + 2));

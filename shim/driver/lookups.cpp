@@ -22,6 +22,26 @@ struct Access {
   }
 };
 
+// The first use of a library on a GPU is the time to judge it. The real call still goes first.
+void open_library(api::Call& call, Access& access) {
+  Unit& unit = *access.known->unit;
+  const bool fine = health_of_library(unit) == Unit::Health::kFine && unit.sides.empty();
+  auto device = fine ? std::nullopt : real::current_device();
+  const bool first_use = !device || !unit.sides.contains(device->sm);
+  const Side* side = first_use ? nullptr : &unit.sides[device->sm];
+  if (first_use || (!side->stand_in && side->refused_with == 0)) access.status = call.invoke();
+  if (access.status != 0 && !device) device = real::current_device();
+  if (first_use && device) side = side_of_library(call, unit, *device, access.status);
+
+  if (side != nullptr && side->stand_in) {
+    access.stand_in = side->stand_in.get();
+  } else if (side != nullptr && side->refused_with != 0) {
+    access.status = first_use ? side->refused_with : checked(call, side->refused_with);
+  } else {
+    checked(call, access.status);
+  }
+}
+
 // Makes the real call unless a stand-in is known to serve.
 Access open(api::Call& call, int slot) {
   Access access{.handle = call.get<void*>(slot)};
@@ -30,26 +50,14 @@ Access open(api::Call& call, int slot) {
     return {.status = checked(call, call.invoke())};
   }
   Unit& unit = *access.known->unit;
+  access.lock = std::unique_lock(unit.mutex);
   access.as_module = !unit.loader.library || access.handle != unit.handle;
   access.stand_in = access.known->stand_in;
-  access.lock = std::unique_lock(unit.mutex);
-  if (access.stand_in != nullptr) return access;
-
-  std::optional<real::Device> device;
-  const bool mended_before = !access.as_module && !unit.sides.empty() &&
-                             (device = real::current_device()) && unit.sides.contains(device->sm);
-  const Side* side = mended_before ? &unit.sides[device->sm] : nullptr;
-  if (side == nullptr || (!side->stand_in && side->refused_with == 0))
-    access.status = call.invoke();
-  if (side == nullptr && !access.as_module &&
-      (health_of_library(unit) != Unit::Health::kFine || access.status != 0) &&
-      (device = real::current_device())) {
-    side = side_of_library(call, unit, *device, access.status);
+  if (!access.as_module) {
+    open_library(call, access);
+  } else if (access.stand_in == nullptr) {
+    access.status = checked(call, call.invoke());
   }
-  if (side != nullptr) access.stand_in = side->stand_in.get();
-  const bool refused = side != nullptr && side->refused_with != 0;
-  if (refused) access.status = side->refused_with;
-  if (access.stand_in == nullptr && (mended_before || !refused)) checked(call, access.status);
   return access;
 }
 

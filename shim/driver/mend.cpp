@@ -50,8 +50,10 @@ bool needs_attention(const Verdict& verdict) {
 // another.
 bool would_split_variables(const Unit& unit, const Verdict& verdict) {
   if (unit.health != Unit::Health::kTroubledOnSomeGpus || !verdict.whole().image) return false;
-  const auto text = image::unpack(*verdict.whole().image);
-  return text && text->find(".managed") != std::string::npos;
+  repair::Translator translator(*verdict.whole().image, verdict.target(), places());
+  const auto contents = translator.contents();
+  // Code that cannot be read as PTX might have one.
+  return !contents || (*contents)->has_managed_variables;
 }
 
 }  // namespace
@@ -174,8 +176,7 @@ int refuse_kernel(const api::Call& call, trace::Subject subject, const Treatment
     }
     trace::say(heading, {heading, cat(first_line(treatment.refusal), '.'),
                          "Install a build that was made for this GPU and driver."});
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): the refusal stands, if unexplained.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): only the report is lost.
   }
   return treatment.status;
 }

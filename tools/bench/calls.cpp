@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <barrier>
+#include <cmath>
 #include <cstdio>
 #include <ctime>
 #include <string>
@@ -24,10 +25,10 @@ double thread_nanoseconds() {
   return static_cast<double>(now.tv_sec) * 1e9 + static_cast<double>(now.tv_nsec);
 }
 
-// The median over all rounds of all threads.
+// The fastest round of the slowest thread: a shared machine only ever adds time.
 template <typename Launch>
 void measure(const char* way, int threads, Launch launch) {
-  std::vector<double> times(static_cast<std::size_t>(threads) * kRounds);
+  std::vector<double> times(threads, HUGE_VAL);
   std::barrier together(threads);
   std::vector<std::jthread> running;
   running.reserve(threads);
@@ -37,13 +38,12 @@ void measure(const char* way, int threads, Launch launch) {
         together.arrive_and_wait();
         const double start = thread_nanoseconds();
         for (int call = 0; call < kCalls; ++call) launch();
-        times[thread * kRounds + round] = (thread_nanoseconds() - start) / kCalls;
+        times[thread] = std::min(times[thread], (thread_nanoseconds() - start) / kCalls);
       }
     });
   }
   running.clear();
-  std::ranges::sort(times);
-  std::printf("%s\t%.2f\n", way, times[times.size() / 2]);
+  std::printf("%s\t%.2f\n", way, std::ranges::max(times));
 }
 
 void measure_pointer(const char* way, int threads, void* pointer) {

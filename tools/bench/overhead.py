@@ -7,7 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
-REPEATS = 3
+REPEATS = 5
 STARTS = 1500
 
 
@@ -33,14 +33,12 @@ def main() -> None:
     for threads in (1, 2):
         runs = [[launch_times(build, threads, one) for one in settings] for _ in range(REPEATS)]
         for way in runs[0][0]:
-            alone, shim = (statistics.median(run[i][way] for run in runs) for i in (0, 1))
+            alone, shim = (min(run[i][way] for run in runs) for i in (0, 1))
             print(f"{way:34} {threads:7} {alone:6.1f} {shim:5.1f} {shim - alone:6.1f}")
 
     starts = [[start_time(one) for one in settings] for _ in range(STARTS)]
     alone, shim = (statistics.median(pair[i] for pair in starts) for i in (0, 1))
-    print(
-        f"Starting /bin/true: {alone:.2f} ms alone, {shim:.2f} with the shim, {shim - alone:.2f} added"
-    )
+    print(f"/bin/true, in ms: alone {alone:.2f}, shim {shim:.2f}, added {shim - alone:.2f}")
 
 
 if __name__ == "__main__":

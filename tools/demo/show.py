@@ -62,9 +62,7 @@ def main() -> None:
         simulated = [str(build / "simgpu"), "--gpu", "sm_80", "--driver", "12.4", "--", *INFER]
         show(build, simulated, "python infer.py", variables)
         if has_real_gpu():
-            print(
-                "\nNow on this machine's own GPU, with PTX that is one version ahead of its driver."
-            )
+            print("\nNow on this machine's own GPU, with PTX that is newer than its driver.")
             show(build, [sys.executable, str(HERE / "too_new.py")], "python too_new.py", variables)
 
 

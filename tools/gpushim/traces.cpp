@@ -28,7 +28,7 @@ json process_of(const fs::path& path) {
   std::ifstream file(path);
   std::string line(1 << 16, '\0');
   file.getline(line.data(), static_cast<std::streamsize>(line.size()));
-  const json event = parse_line(line.c_str());
+  const json event = parse_line(Bytes(line).string_at(0));
   return event.is_object() ? event : json::object();
 }
 
