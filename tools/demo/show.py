@@ -55,9 +55,7 @@ def main() -> None:
             "LD_LIBRARY_PATH": ":".join(libraries),
             "GPUSHIM_TRACE": str(build / "demo-traces"),
         }
-        print(
-            "\nThe GPU here is SIMULATED: an A100 with a CUDA 12.4 driver, run on the CPU by simgpu."
-        )
+        print("\nThe GPU here is SIMULATED, on the CPU: an A100 with a CUDA 12.4 driver.")
         print("tinygrad compiles its kernels with NVRTC 13, whose PTX that driver does not read.")
         simulated = [str(build / "simgpu"), "--gpu", "sm_80", "--driver", "12.4", "--", *INFER]
         show(build, simulated, "python infer.py", variables)
