@@ -1,7 +1,9 @@
-# Warnings for the product's own source.
+# Warnings for the product's own source. GCC 13's -Wdangling-reference takes any reference from a
+# function that was given a temporary for a dangling one.
 function(gpushim_source target)
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>"
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-reference>"
     "$<$<BOOL:${GPUSHIM_WERROR}>:-Werror>")
 endfunction()
 

@@ -27,7 +27,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     build = parser.parse_args().build.resolve()
-    settings = ({}, {"LD_PRELOAD": str(build / "libgpushim.so")})
+    settings: list[dict[str, str]] = [{}, {"LD_PRELOAD": str(build / "libgpushim.so")}]
 
     print(f"{'A launch, in ns':34} threads  alone  shim  added")
     for threads in (1, 2):
