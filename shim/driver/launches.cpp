@@ -45,7 +45,7 @@ bool is_outlawed(const Unit& unit, const LaunchSite& site) {
   return device && device->sm == unit.outlawed_on;
 }
 
-int refuse(const api::Call& call, const Known& known) {
+int refuse(const api::Call& call, const Known& known) try {
   const Treatment outlaw{
       .refusal = "the program has since been told of a GPU that would run other code",
       .status = CUDA_ERROR_NO_BINARY_FOR_GPU,
@@ -55,6 +55,9 @@ int refuse(const api::Call& call, const Known& known) {
   identify_subject(call, treatment.status, subject);
   return refuse_kernel(call, std::move(subject), treatment,
                        known.stand_in != nullptr ? known.stand_in->failure : 0);
+} catch (const std::exception&) {
+  // Further up, a fault in the shim would let the launch go ahead.
+  return CUDA_ERROR_NO_BINARY_FOR_GPU;
 }
 
 int launch_serialised(api::Call& call, void* kernel) {

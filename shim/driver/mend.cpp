@@ -168,16 +168,13 @@ Side* side_of_library(const api::Call& call, Unit& unit, const real::Device& dev
 
 int refuse_kernel(const api::Call& call, trace::Subject subject, const Treatment& treatment,
                   trace::EventId failure) {
-  try {
-    const std::string heading = cannot_run(subject);
-    if (trace::worth_recording(call, treatment.status, false)) {
-      trace::record_refusal({call.function(), failure, std::move(subject), treatment.cause,
-                             plan::method::kLowerTarget, treatment.refusal});
-    }
-    trace::say(heading, {heading, cat(first_line(treatment.refusal), '.'),
-                         "Install a build that was made for this GPU and driver."});
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): only the report is lost.
+  const std::string heading = cannot_run(subject);
+  if (trace::worth_recording(call, treatment.status, false)) {
+    trace::record_refusal({call.function(), failure, std::move(subject), treatment.cause,
+                           plan::method::kLowerTarget, treatment.refusal});
   }
+  trace::say(heading, {heading, cat(first_line(treatment.refusal), '.'),
+                       "Install a build that was made for this GPU and driver."});
   return treatment.status;
 }
 
