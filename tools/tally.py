@@ -12,11 +12,12 @@ def main() -> None:
     build = parser.parse_args().build
     outcomes: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
-    for report in (build / "ctest.xml", *build.glob("reports/*.xml")):
+    reports = set(build.glob("reports/*.xml"))
+    for report in (build / "ctest.xml", *reports):
         for case in ElementTree.parse(report).iter("testcase"):
             skipped = case.find("skipped")
             failed = case.find("failure") is not None or case.find("error") is not None
-            if case.get("name", "").endswith(".py") and not failed:
+            if (build / "reports" / f"{case.get('name', '').replace('/', '.')}.xml") in reports:
                 continue
             outcomes["failed" if failed else "passed" if skipped is None else "skipped"] += 1
             if skipped is not None:

@@ -99,8 +99,10 @@ def compiler_prototypes(include: Path) -> str:
 def half_prototypes(include: Path) -> str:
     """cuBLAS declares its half-precision functions for C++ alone. They take halves by pointer."""
     text = (include / "cublas_api.h").read_text("latin-1")
-    found = re.findall(r"^CUBLASAPI [^;{#]*?(?:__half|__nv_bfloat16)[^;{#]*;", text, re.M)
-    return re.sub(r"__half|__nv_bfloat16", "short", "\n".join(found)) + "\n"
+    found = re.findall(r"CUBLASWINAPI\s+(cublas\w+\([^;{]*?(?:__half|__nv_bfloat16)[^;{]*;)", text)
+    return re.sub(
+        r"__half|__nv_bfloat16", "short", "".join(f"cublasStatus_t {one}\n" for one in found)
+    )
 
 
 def descendants(node: Node) -> Iterator[Node]:
