@@ -10,7 +10,7 @@
 namespace simgpu {
 
 struct FatbinEntry {
-  enum class Kind : std::uint16_t { kPtx = 1, kCubin = 2 };
+  enum class Kind : std::uint16_t { kNone = 0, kPtx = 1, kCubin = 2 };
   enum class Packing { kNone, kLz4, kZstd };
 
   Kind kind;
