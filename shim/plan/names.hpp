@@ -33,6 +33,10 @@ inline constexpr Cause kCaptureConflict = "capture-conflict";
 inline constexpr Cause kNotSupported = "not-supported";
 inline constexpr Cause kLibraryNotFound = "library-not-found";
 inline constexpr Cause kLibraryDroppedGpu = "library-dropped-gpu";
+inline constexpr Cause kCublasMixedLibraries = "cublas-mixed-libraries";
+inline constexpr Cause kCublasWrongMajor = "cublas-wrong-major";
+inline constexpr Cause kCompilerTooOld = "compiler-too-old";
+inline constexpr Cause kCompileError = "compile-error";
 inline constexpr Cause kCublasUnsupportedCall = "cublas-unsupported-call";
 inline constexpr Cause kUnknown = "unknown";
 }  // namespace cause
@@ -42,6 +46,13 @@ inline constexpr Method kDecompress = "decompress";
 inline constexpr Method kLowerVersion = "lower-version";
 inline constexpr Method kLowerTarget = "lower-target";
 inline constexpr Method kCompile = "compile";
+inline constexpr Method kRecoverPtx = "recover-ptx";
+inline constexpr Method kSibling = "sibling";
+inline constexpr Method kPack = "pack";
+inline constexpr Method kLibrary = "library";
+inline constexpr Method kCublasRetry = "cublas-retry";
+inline constexpr Method kCublasConvert = "cublas-convert";
+inline constexpr Method kCublasKernel = "cublas-kernel";
 }  // namespace method
 
 }  // namespace gpushim::plan

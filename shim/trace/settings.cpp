@@ -45,6 +45,28 @@ std::string folder(const char* name, const char* xdg, std::string_view under_hom
   return variable("HOME").empty() ? "" : cat(variable("HOME"), '/', under_home, "/gpushim");
 }
 
+std::vector<std::string> paths(const char* name) {
+  std::vector<std::string> found;
+  for (const auto path : split(variable(name), ':')) found.push_back(absolute(path));
+  return found;
+}
+
+// Semicolons part the items, as kernels' names have colons and commas in them.
+void read_skips(Settings& settings) {
+  for (const std::string_view item : split(variable("GPUSHIM_SKIP"), ';')) {
+    const std::size_t equals = item.find('=');
+    const std::string kind = lower_case(trim(item.substr(0, equals)));
+    if (equals != std::string_view::npos &&
+        (kind == "method" || kind == "kernel" || kind == "library")) {
+      settings.skips.push_back({kind, std::string(trim(item.substr(equals + 1)))});
+    } else {
+      settings.warnings.push_back(
+          cat("GPUSHIM_SKIP has '", item,
+              "', which is not method=NAME, kernel=NAME or library=NAME. Ignoring it."));
+    }
+  }
+}
+
 void read_pretence(Settings& settings) {
   const std::string_view given = variable("GPUSHIM_PRETEND");
   if (given.empty()) return;
@@ -101,8 +123,19 @@ Settings read_settings() {
                    : folder("GPUSHIM_TRACE", "XDG_STATE_HOME", ".local/state");
   read.cache = folder("GPUSHIM_CACHE", "XDG_CACHE_HOME", ".cache");
   if (read.cache.empty()) read.cache = "off";
-  for (const auto path : split(variable("GPUSHIM_LIBRARIES"), ':'))
-    read.libraries.push_back(absolute(path));
+  read.libraries = paths("GPUSHIM_LIBRARIES");
+  read.packs = paths("GPUSHIM_PACKS");
+  read.donors = paths("GPUSHIM_DONORS");
+  read.force_gemm = choice<plan::Method>(read, "GPUSHIM_FORCE_GEMM",
+                                         {{"off", {}},
+                                          {"cublas-retry", plan::method::kCublasRetry},
+                                          {"cublas-convert", plan::method::kCublasConvert},
+                                          {"cublas-kernel", plan::method::kCublasKernel}});
+  read.fatal_launches = choice<bool>(read, "GPUSHIM_FATAL", {{"off", false}, {"launch", true}});
+  if (const auto metrics = variable("GPUSHIM_METRICS");
+      !metrics.empty() && lower_case(metrics) != "off")
+    read.metrics = absolute(metrics);
+  read_skips(read);
   read_cache_size(read);
   read_pretence(read);
   read.allowed = {.cubin = !driver_switch("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"),

@@ -11,7 +11,13 @@ namespace gpushim::trace {
 
 inline constexpr std::uint64_t kDefaultCacheSize = std::uint64_t{2} << 30;
 
-// docs/settings.md describes the variables.
+// One item of GPUSHIM_SKIP.
+struct Skip {
+  std::string kind;  // "method", "kernel" or "library"
+  std::string pattern;
+};
+
+// docs/usage.md describes the variables.
 struct Settings {
   plan::Mode repair = plan::Mode::kSafe;
   std::string trace;  // an absolute folder, "stderr" or "off"
@@ -20,6 +26,12 @@ struct Settings {
   std::string cache;  // an absolute folder, or "off"
   std::uint64_t cache_size = kDefaultCacheSize;
   std::vector<std::string> libraries;
+  std::vector<std::string> packs;
+  std::vector<std::string> donors;
+  std::vector<Skip> skips;
+  plan::Method force_gemm;  // empty unless every GEMM is to take this fallback
+  bool fatal_launches = false;
+  std::string metrics;  // an absolute folder, or empty
   std::optional<int> pretend_sm;
   std::optional<Version> pretend_driver;
   image::Allowed allowed;

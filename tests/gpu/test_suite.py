@@ -11,7 +11,7 @@ HERE = SOURCE / "tests" / "gpu"
 
 
 def test_the_suite_passes_on_the_simulated_gpu_and_fails_without_the_shim(tmp_path):
-    recipes = runpy.run_path(str(HERE / "compile.py"))
+    recipes = runpy.run_path(str(HERE / "compile_repairs.py"))
     for name, (sources, flags) in recipes["PROGRAMS"].items():
         for runtime in recipes["RUNTIMES"]:
             shutil.copy(
@@ -25,6 +25,8 @@ def test_the_suite_passes_on_the_simulated_gpu_and_fails_without_the_shim(tmp_pa
     for path in (
         HERE / "run",
         HERE / "suite.py",
+        HERE / "harness.py",
+        HERE / "checks_repairs.py",
         recipes["E2E"] / "cuda_client.py",
         SOURCE / "tools/demo/too_new.py",
     ):
@@ -35,5 +37,5 @@ def test_the_suite_passes_on_the_simulated_gpu_and_fails_without_the_shim(tmp_pa
 
     assert suite("demo").out.endswith("0 passed, 1 failed, 0 skipped\n")
     shutil.copy(SHIM, tmp_path)
-    done = suite("^(?!instructions|pytorch)")
+    done = suite("^repairs (?!instructions|pytorch)")
     assert done.out.endswith("33 passed, 0 failed, 0 skipped\n"), done.out

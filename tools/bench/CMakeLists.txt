@@ -17,4 +17,7 @@ add_executable(bench_calls calls.cpp)
 gpushim_source(bench_calls)
 target_link_libraries(bench_calls PRIVATE idle_cuda idle_cudart Threads::Threads ${CMAKE_DL_LIBS})
 
-include(lowering.cmake OPTIONAL)
+file(GLOB benchmarks CONFIGURE_DEPENDS *.cmake)
+foreach(benchmark IN LISTS benchmarks)
+  include("${benchmark}")
+endforeach()

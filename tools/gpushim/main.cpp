@@ -39,6 +39,11 @@ void add_run(CLI::App& app, int& status) {
   setting("--cache", "GPUSHIM_CACHE", "Folder for repaired kernels, or off");
   setting("--pretend", "GPUSHIM_PRETEND",
           "Repair as for an older GPU and driver, such as sm_60,12.0");
+  setting("--skip", "GPUSHIM_SKIP", "Repairs to leave out, such as 'kernel=gemv*'");
+  command.add_option("--pack", options.packs, "A folder of replacement kernels")
+      ->allow_extra_args(false);
+  command.add_option("--donor", options.donors, "Another build to take kernels from")
+      ->allow_extra_args(false);
   command.add_option("command", options.command, "The program and its arguments")->required();
 }
 

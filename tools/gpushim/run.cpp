@@ -27,6 +27,18 @@ void prepend(const char* name, const std::string& value) {
   setenv(name, (rest != nullptr && *rest != 0 ? cat(value, ':', rest) : value).c_str(), 1);
 }
 
+// They come before those that the variable has, in the order given.
+std::optional<Error> add_paths(const char* name, const std::vector<std::string>& paths) {
+  for (auto path = paths.rbegin(); path != paths.rend(); ++path) {
+    if (access(path->c_str(), R_OK) != 0) return system_error(*path);
+    const std::string whole = fs::absolute(*path);
+    if (whole.find(':') != std::string::npos)
+      return Error{cat(name, " cannot hold a path with a colon: ", whole)};
+    prepend(name, whole);
+  }
+  return std::nullopt;
+}
+
 std::optional<Error> preload_shim() {
   const fs::path library = fs::path(real::program_path()).replace_filename("libgpushim.so");
   if (access(library.c_str(), R_OK) != 0) return system_error(library.string());
@@ -95,6 +107,10 @@ std::string summary(const std::string& folder, const std::string& run_name) {
 int run(const RunOptions& options) {
   for (const auto& [name, value] : options.variables) {
     if (!value.empty()) setenv(name.c_str(), value.c_str(), 1);
+  }
+  for (const auto& [name, paths] :
+       {std::pair{"GPUSHIM_PACKS", options.packs}, {"GPUSHIM_DONORS", options.donors}}) {
+    if (const auto error = add_paths(name, paths)) return give_up(*error);
   }
   const trace::Settings settings = trace::read_settings();
   // The command's children may start in other folders.

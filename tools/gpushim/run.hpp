@@ -8,6 +8,8 @@ namespace gpushim::command {
 
 struct RunOptions {
   std::map<std::string, std::string> variables;  // settings given as options; empty if not given
+  std::vector<std::string> packs;
+  std::vector<std::string> donors;
   std::vector<std::string> command;
 };
 

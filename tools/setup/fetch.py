@@ -1,10 +1,11 @@
-"""Install pinned conda-forge packages, each group in its own folder under --into.
+"""Install pinned conda-forge packages and wheels, each group in its own folder under --into.
 
 Prints each group's folder. A group that is already there is left alone.
 """
 
 import argparse
 import asyncio
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,10 +42,13 @@ GROUPS = {
     "cuda-11.8": Group(("cudatoolkit 11.8.*",)),
     "llama.cpp": Group(("llama.cpp ==7880 cuda129*",)),
     "libtorch-2.10": Group(("libtorch ==2.10.0 cuda129_mkl*",)),
+    "libtorch-2.10-cuda13": Group(("libtorch ==2.10.0 cuda130_mkl*",)),
     "libtorch-2.5": Group(("libtorch ==2.5.1 cuda126_mkl*",)),
     "pytorch": Group(("pytorch ==2.10.0 cuda129*",), with_dependencies=True),
     "bitsandbytes": Group(("bitsandbytes ==0.49.2 cuda129*",)),
 }
+# Wheels from PyPI, which are left packed.
+WHEELS = {"torch-wheel": "torch==2.10.0", "paddle-wheel": "paddlepaddle-gpu==2.6.2"}
 
 
 async def records_for(group: Group) -> list[RepoDataRecord]:
@@ -63,12 +67,18 @@ async def records_for(group: Group) -> list[RepoDataRecord]:
 
 
 async def fetch(name: str, into: Path) -> Path:
-    group, folder = GROUPS[name], into / name
-    stamp, wanted = folder / ".fetched", "\n".join(group.specs)
+    folder = into / name
+    stamp, wanted = folder / ".fetched", WHEELS.get(name) or "\n".join(GROUPS[name].specs)
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"fetching {name}", file=sys.stderr)
-        records = await records_for(group)
-        await install(records, folder, cache_dir=into / "downloads", show_progress=False)
+        if name in WHEELS:
+            download = "pip download -q --no-deps --only-binary :all: --python-version 3.11"
+            subprocess.run(
+                [sys.executable, "-m", *download.split(), "-d", folder, wanted], check=True
+            )
+        else:
+            records = await records_for(GROUPS[name])
+            await install(records, folder, cache_dir=into / "downloads", show_progress=False)
         stamp.write_text(wanted)
     return folder
 
@@ -76,7 +86,7 @@ async def fetch(name: str, into: Path) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--into", type=Path, required=True)
-    parser.add_argument("groups", nargs="+", choices=sorted(GROUPS))
+    parser.add_argument("groups", nargs="+", choices=sorted([*GROUPS, *WHEELS]))
     args = parser.parse_args()
     for name in args.groups:
         print(asyncio.run(fetch(name, args.into)))

@@ -1,4 +1,4 @@
-"""Compiles the GPU suite's programs: compile.py NVCC FOLDER."""
+"""Compiles the GPU suite's programs: compile_repairs.py NVCC FOLDER."""
 
 import subprocess
 import sys
