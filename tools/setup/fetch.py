@@ -41,6 +41,8 @@ GROUPS = {
     "cuda-10.2": Group(("cudatoolkit 10.2.*",)),
     "cuda-11.2": Group(("cudatoolkit 11.2.*",)),
     "cuda-11.8": Group(("cudatoolkit 11.8.*",)),
+    # It has a static CUDA 11.8 runtime, which no package offers alone.
+    "cupy-cuda11": Group(("cupy-core ==13.4.1 py311h7b40851_0",)),
     "llama.cpp": Group(("llama.cpp ==7880 cuda129*",)),
     "libtorch-2.10": Group(("libtorch ==2.10.0 cuda129_mkl*",)),
     "libtorch-2.10-cuda13": Group(("libtorch ==2.10.0 cuda130_mkl*",)),
