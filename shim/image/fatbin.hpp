@@ -21,16 +21,20 @@ struct Wrapper {
 bool is_fatbin(Bytes bytes);
 std::uint64_t fatbin_size(Bytes start);
 Result<Container> read_fatbin(Bytes bytes);
-// Those of a host file's .nv_fatbin section. Stops early if `visit` returns false.
+// Those of a host file's .nv_fatbin section. Stops early if `visit` returns false. Passes over a
+// damaged one, and returns the first damage.
 template <typename Visit>
-void each_fatbin(Bytes section, Visit visit) {
+std::optional<Error> each_fatbin(Bytes section, Visit visit) {
   constexpr std::size_t kAlignment = 8;
+  std::optional<Error> damage;
   while (section.size() > 0) {
     const auto container = is_fatbin(section) ? read_fatbin(section) : Error{};
-    if (container && !visit(*container)) return;
+    if (container && !visit(*container)) break;
+    if (!container && !damage && is_fatbin(section)) damage = container.error();
     const std::size_t size = container ? container->bytes.size() : kAlignment;
     section = section.from((size + kAlignment - 1) / kAlignment * kAlignment);
   }
+  return damage;
 }
 
 // What nvcc asks of the compiler of this PTX, such as "--fmad false". Empty outside a fat binary.

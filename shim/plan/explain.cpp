@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <set>
 
+#include "plan/capability.hpp"
 #include "plan/releases.hpp"
 
 namespace gpushim::plan {
 namespace {
+
+constexpr std::string_view kOtherCode =
+    " Or supply its kernels from a pack, or from another build as a donor (docs/packs.md).";
 
 std::string targets_of(std::span<const image::Image> images, image::Kind kind) {
   std::set<Arch> targets;
@@ -26,9 +30,8 @@ std::string update_or_rebuild(std::optional<Version> needed, Version driver) {
 }
 
 std::string build_for(int sm) {
-  constexpr int kFirstThatCuda13Has = 75;
   const auto release = first_release_with_gpu(sm);
-  const std::string toolkit = sm < kFirstThatCuda13Has ? ", which needs CUDA 12.9 or earlier"
+  const std::string toolkit = sm < kFirstGpuOfCuda13 ? ", which needs CUDA 12.9 or earlier"
                               : release ? cat(", which needs CUDA ", release->text(), " or later")
                                         : "";
   return cat("Install a build that has sm_", sm, toolkit,
@@ -48,23 +51,26 @@ Diagnosis explain(const Plan& plan, const Scene& scene) {
   const std::string_view file = file_name(scene.file);
   const Version driver = scene.machine.driver;
   const std::string gpu = cat("this ", scene.gpu_name, " (sm_", scene.machine.sm, ')');
+  const auto advice = [&](std::string_view otherwise) {
+    return install_advice(file, scene.package, scene.machine.sm, driver, otherwise);
+  };
   if (plan.cause == cause::kPtxTooNew) {
     return {plan.cause,
             cat(file, " loaded PTX ", plan.image->ptx_version.text(), ", but ",
                 driver_words(driver), " reads up to ", max_ptx(driver).text(), '.'),
-            update_or_rebuild(first_release_with_ptx(plan.image->ptx_version), driver)};
+            advice(update_or_rebuild(first_release_with_ptx(plan.image->ptx_version), driver))};
   }
   if (plan.cause == cause::kCompressionTooNew) {
     return {plan.cause,
             cat(file, " has device code compressed with zstd, which ", driver_words(driver),
                 " cannot unpack."),
-            cat("Install ", driver_words(kFirstWithZstd),
-                " or later, or compile with --compress-mode=speed.")};
+            advice(cat("Install ", driver_words(kFirstWithZstd),
+                       " or later, or compile with --compress-mode=speed."))};
   }
   if (plan.cause == cause::kDriverTooOld) {
     return {plan.cause,
             cat(file, " has machine code in a newer format than ", driver_words(driver), " reads."),
-            update_or_rebuild(std::nullopt, driver)};
+            advice(update_or_rebuild(std::nullopt, driver))};
   }
   if (plan.cause == cause::kPtxTooOld) {
     return {plan.cause,
@@ -78,13 +84,24 @@ Diagnosis explain(const Plan& plan, const Scene& scene) {
                 " would take is not for the compute capability that the program was told."),
             cat("Use builds of all the program's libraries that have sm_", scene.machine.sm, '.')};
   }
+  // NVIDIA's kernels are not replaced.
+  const bool replaceable =
+      !is_nvidia_library(file) &&
+      std::ranges::count(scene.images, image::Kind::kPtx, &image::Image::kind) == 0;
   const std::string_view hider = !scene.machine.allowed.cubin ? "CUDA_FORCE_PTX_JIT"
                                  : !scene.machine.allowed.ptx ? "CUDA_DISABLE_PTX_JIT"
                                                               : "";
-  return {plan.cause,
-          cat(file, " has nothing for ", gpu, hider.empty() ? "" : cat(" that ", hider, " allows"),
-              ": it has ", contents_words(scene.images), '.'),
-          cat(hider.empty() ? "" : cat("Try without ", hider, ". "), build_for(scene.machine.sm))};
+  return {
+      plan.cause,
+      cat(file, " has nothing for ", gpu, hider.empty() ? "" : cat(" that ", hider, " allows"),
+          ": it has ", contents_words(scene.images), '.'),
+      cat(hider.empty() ? "" : cat("Try without ", hider, ". "),
+          native_build_advice(file, scene.package, scene.machine), replaceable ? kOtherCode : "")};
+}
+
+std::string native_build_advice(std::string_view file, const std::optional<Package>& package,
+                                const Machine& machine) {
+  return install_advice(file, package, machine.sm, machine.driver, build_for(machine.sm));
 }
 
 Diagnosis explain_damage(std::string_view file, const Error& damage) {
@@ -131,7 +148,8 @@ Diagnosis explain_launch(const std::string& kernel, std::array<unsigned, 3> grid
       "Compare the trace's parameters with the kernel's, or use a smaller block.");
 }
 
-Diagnosis explain_old_driver(std::string_view file, int runtime, std::optional<Version> driver) {
+Diagnosis explain_old_driver(std::string_view file, int runtime, std::optional<Version> driver,
+                             const std::optional<Package>& package, int sm) {
   const std::string subject =
       cat(file_name(file), " has ", runtime > 0 ? cat("the CUDA ", runtime) : "a CUDA", " runtime");
   const std::string needed =
@@ -140,9 +158,13 @@ Diagnosis explain_old_driver(std::string_view file, int runtime, std::optional<V
     return {cause::kDriverTooOld, cat(subject, ", but no NVIDIA driver library was found."),
             cat("Install ", needed, ". In a container, start it with access to the GPU.")};
   }
+  const bool has_build = install_command(file, package, sm, *driver).has_value();
   return {cause::kDriverTooOld,
           cat(subject, ", which does not start on ", driver_words(*driver), '.'),
-          cat("Install ", needed, ", or use a build made for CUDA ", driver->major, '.')};
+          cat(install_advice(
+                  file, package, sm, *driver,
+                  cat("Install ", needed, ", or use a build made for CUDA ", driver->major, '.')),
+              has_build ? cat(" Or install ", needed, '.') : "")};
 }
 
 }  // namespace gpushim::plan

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "plan/advice.hpp"
 #include "plan/ladder.hpp"
 
 namespace gpushim::plan {
@@ -20,10 +21,15 @@ struct Scene {
   std::span<const image::Image> images;
   std::string gpu_name;
   Machine machine;
+  std::optional<Package> package;  // the one to reinstall
 };
 
 // `plan` must have a cause.
 Diagnosis explain(const Plan& plan, const Scene& scene);
+
+// How to get a build that needs no repair on this machine.
+std::string native_build_advice(std::string_view file, const std::optional<Package>& package,
+                                const Machine& machine);
 
 Diagnosis explain_damage(std::string_view file, const Error& damage);
 // The image that `plan` runs has no kernel or variable of this name.
@@ -32,7 +38,8 @@ Diagnosis explain_launch(const std::string& kernel, std::array<unsigned, 3> grid
                          std::array<unsigned, 3> block, std::uint64_t shared_bytes);
 
 // A runtime of major version `runtime` on a driver of an earlier one. 0 if that is not known.
-Diagnosis explain_old_driver(std::string_view file, int runtime, std::optional<Version> driver);
+Diagnosis explain_old_driver(std::string_view file, int runtime, std::optional<Version> driver,
+                             const std::optional<Package>& package = {}, int sm = 0);
 
 // "machine code for sm_61 70 75, and no PTX".
 std::string contents_words(std::span<const image::Image> images);

@@ -87,7 +87,11 @@ std::string driver_words(Version cuda) {
 
 std::optional<Version> parse_driver(std::string_view text) {
   constexpr int kAboveAnyMajor = 100;
-  text = trim(text);
+  const std::string lowered = lower_case(trim(text));
+  text = lowered;
+  for (const std::string_view prefix : {"cuda", "r", "v", "-"}) {
+    if (text.starts_with(prefix)) text = trim(text.substr(prefix.size()));
+  }
   const int first = parse_number<int>(text.substr(0, text.find('.'))).value_or(0);
   if (first < kReleases.front().cuda.major) return std::nullopt;
   if (first < kAboveAnyMajor) {

@@ -10,6 +10,7 @@ namespace gpushim::plan {
 
 inline constexpr Version kFirstWithZstd{12, 4};
 inline constexpr Version kFirstWithElfAbi8{12, 8};
+inline constexpr int kFirstGpuOfCuda13 = 75;
 
 // The newest PTX that this release's driver or compiler reads.
 Version max_ptx(Version cuda);
@@ -19,7 +20,7 @@ std::optional<Version> first_release_with_gpu(int sm);
 int driver_branch(Version cuda);
 // "driver 550 (CUDA 12.4)".
 std::string driver_words(Version cuda);
-// "12.4", or a driver's own number such as "550" or "550.54.14".
+// "12.4", "CUDA 12.4", or a driver's own number such as "550", "R550" or "550.54.14".
 std::optional<Version> parse_driver(std::string_view text);
 
 }  // namespace gpushim::plan

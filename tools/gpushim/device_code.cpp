@@ -1,38 +1,56 @@
 #include "device_code.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "image/elf.hpp"
 #include "image/fatbin.hpp"
 
 namespace gpushim::command {
 namespace {
 
-std::vector<image::Container> containers_in(const image::Elf& elf, std::string_view name) {
-  std::vector<image::Container> found;
-  if (const image::Section* section = elf.section(name)) {
-    image::each_fatbin(section->content, [&](const image::Container& container) {
-      found.push_back(container);
-      return true;
-    });
-  }
-  return found;
+std::optional<Error> collect(const image::Elf& elf, std::string_view name,
+                             std::vector<image::Container>& found) {
+  const image::Section* section = elf.section(name);
+  if (section == nullptr) return std::nullopt;
+  return image::each_fatbin(section->content, [&](const image::Container& container) {
+    found.push_back(container);
+    release_pages(container.bytes);
+    return true;
+  });
 }
 
 }  // namespace
 
+void release_pages(Bytes mapped) {
+  static const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  const auto start = reinterpret_cast<std::uintptr_t>(mapped.text().data());
+  madvise(reinterpret_cast<void*>(start - start % page), mapped.size() + start % page,
+          MADV_DONTNEED);
+}
+
+Result<DeviceCode> device_code_in(const MappedFile& file) {
+  if (image::is_elf(file.bytes)) {
+    const auto elf = image::read_elf(file.bytes);
+    if (!elf) return elf.error();
+    if (elf->header.e_machine != EM_CUDA) {
+      DeviceCode code{file};
+      if (const auto damage = collect(*elf, ".nv_fatbin", code.modules)) return *damage;
+      if (const auto damage = collect(*elf, "__nv_relfatbin", code.objects)) return *damage;
+      return code;
+    }
+  }
+  const auto container = image::read_container(file.bytes);
+  if (!container) return container.error();
+  return DeviceCode{file, {*container}};
+}
+
 Result<DeviceCode> read_device_code(const std::string& path) {
   const auto file = map_file(path);
   if (!file) return file.error();
-  if (image::is_elf(file->bytes)) {
-    const auto elf = image::read_elf(file->bytes);
-    if (!elf) return Error{cat(path, ": ", elf.error().message)};
-    if (elf->header.e_machine != EM_CUDA) {
-      return DeviceCode{*file, containers_in(*elf, ".nv_fatbin"),
-                        containers_in(*elf, "__nv_relfatbin")};
-    }
-  }
-  const auto container = image::read_container(file->bytes);
-  if (!container) return Error{cat(path, ": ", container.error().message)};
-  return DeviceCode{*file, {*container}};
+  auto code = device_code_in(*file);
+  if (!code) return Error{cat(path, ": ", code.error().message)};
+  return code;
 }
 
 }  // namespace gpushim::command

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstdint>
 #include <cstdio>
 #include <mutex>
 #include <string>
@@ -20,10 +21,11 @@ class Progress {
     constexpr std::size_t kWidth = 40;
     const std::lock_guard lock(mutex_);
     done_ += amount;
-    if (!shown_ || total_ == 0) return;
+    if (!shown_ || total_ == 0 || 100 * done_ / total_ == percent_) return;
+    percent_ = 100 * done_ / total_;
     std::string bar(kWidth * done_ / total_, '#');
     bar.resize(kWidth, '.');
-    std::fprintf(stderr, "\r[%s] %3zu%%", bar.c_str(), 100 * done_ / total_);
+    std::fprintf(stderr, "\r[%s] %3zu%%", bar.c_str(), percent_);
   }
 
  private:
@@ -31,6 +33,7 @@ class Progress {
   bool shown_ = isatty(STDERR_FILENO) != 0;
   std::size_t total_;
   std::size_t done_ = 0;
+  std::size_t percent_ = SIZE_MAX;  // that the bar shows
 };
 
 }  // namespace gpushim::command

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "base/arch.hpp"
+#include "base/gpus.hpp"
 #include "base/result.hpp"
 #include "plan/releases.hpp"
 
@@ -10,9 +10,9 @@
 namespace gpushim::command {
 
 inline Result<int> gpu_named(const std::string& text) {
-  const auto arch = Arch::parse(text);
-  if (!arch) return Error{cat("--gpu ", text, " is not a GPU such as sm_60 or 8.6")};
-  return arch->sm;
+  const auto sm = parse_gpu(text);
+  if (sm) return *sm;
+  return Error{cat("--gpu ", text, " is not a GPU such as sm_60, 8.6, P100 or \"RTX 5090\"")};
 }
 
 inline Result<Version> driver_named(const std::string& text) {

@@ -1,0 +1,138 @@
+#include "repair/packages.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "base/files.hpp"
+#include "base/per_process.hpp"
+
+namespace gpushim::repair {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Owner {
+  plan::Package package;
+  fs::path root;  // site-packages, or conda's prefix
+};
+
+std::vector<fs::path> entries_of(const fs::path& folder, std::string_view ending) {
+  std::vector<fs::path> found;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->path().native().ends_with(ending)) found.push_back(entry->path());
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+bool file_has(const fs::path& path, const std::string& text) {
+  const auto file = map_file(path);
+  return file && file->bytes.text().find(text) != std::string_view::npos;
+}
+
+// Each line of RECORD starts with a path, which is quoted if it has a comma.
+bool record_lists(const fs::path& dist_info, const std::string& relative) {
+  const auto file = map_file(dist_info / "RECORD");
+  if (!file) return false;
+  const std::string field =
+      relative.find(',') == std::string::npos ? relative + ',' : cat('"', relative, "\",");
+  const std::string_view lines = file->bytes.text();
+  return lines.starts_with(field) || lines.find('\n' + field) != std::string_view::npos;
+}
+
+std::optional<plan::Package> pip_owner(const fs::path& root, const std::string& relative) {
+  for (const fs::path& folder : entries_of(root, ".dist-info")) {
+    // conda's Python packages have these records too, but pip must not replace them.
+    if (record_lists(folder, relative) && !file_has(folder / "INSTALLER", "conda"))
+      return package_of_dist_info(folder.filename().native());
+  }
+  return std::nullopt;
+}
+
+// A record's name is NAME-VERSION-BUILD.json, and only NAME may have hyphens.
+std::optional<plan::Package> conda_owner(const fs::path& root, const std::string& relative) {
+  for (const fs::path& record : entries_of(root / "conda-meta", ".json")) {
+    if (!file_has(record, cat('"', relative, '"'))) continue;
+    const std::string stem = record.stem();
+    const std::string release = stem.substr(0, stem.rfind('-'));
+    const std::size_t hyphen = release.rfind('-');
+    if (hyphen != std::string::npos)
+      return plan::Package{release.substr(0, hyphen), release.substr(hyphen + 1), "conda"};
+  }
+  return std::nullopt;
+}
+
+std::optional<Owner> search_above(const fs::path& file) {
+  for (fs::path root = file.parent_path(); root.has_relative_path(); root = root.parent_path()) {
+    const std::string relative = file.lexically_relative(root);
+    auto package = pip_owner(root, relative);
+    if (!package) package = conda_owner(root, relative);
+    if (package) return Owner{*package, root};
+  }
+  return std::nullopt;
+}
+
+struct Known {
+  std::mutex mutex;
+  std::map<std::string, std::optional<Owner>> owners;
+};
+
+constinit PerProcess<Known> known;
+
+// A library has hundreds of modules that all fail alike.
+std::optional<Owner> owner_of(const std::string& path) {
+  Known& state = known.get();
+  const std::lock_guard lock(state.mutex);
+  const auto [entry, is_new] = state.owners.try_emplace(path);
+  if (!is_new) return entry->second;
+  std::error_code error;
+  const fs::path real = fs::canonical(path, error);
+  if (error) return std::nullopt;
+  // An installer may link a package's files to a store that has no records.
+  const fs::path given = fs::absolute(path, error).lexically_normal();
+  entry->second = search_above(real);
+  if (!entry->second && given != real) entry->second = search_above(given);
+  return entry->second;
+}
+
+}  // namespace
+
+std::optional<plan::Package> package_of_dist_info(std::string_view name) {
+  constexpr std::string_view kEnding = ".dist-info";
+  if (!name.ends_with(kEnding)) return std::nullopt;
+  name.remove_suffix(kEnding.size());
+  const std::size_t hyphen = name.rfind('-');
+  if (hyphen == std::string_view::npos) return std::nullopt;
+  std::string project = lower_case(name.substr(0, hyphen));
+  std::ranges::replace(project, '_', '-');
+  return plan::Package{project, std::string(name.substr(hyphen + 1)), "pip"};
+}
+
+std::optional<plan::Package> package_of(const std::string& path) {
+  const auto owner = owner_of(path);
+  return owner ? std::optional(owner->package) : std::nullopt;
+}
+
+std::optional<plan::Package> package_to_reinstall(const std::string& path) {
+  const auto owner = owner_of(path);
+  if (!owner) return std::nullopt;
+  if (owner->package.manager != "pip" || !owner->package.name.starts_with("nvidia-"))
+    return owner->package;
+  // PyTorch from 2.11 pins most of them through NVIDIA's cuda-toolkit package.
+  for (const fs::path& folder : entries_of(owner->root, ".dist-info")) {
+    const auto framework = package_of_dist_info(folder.filename().native());
+    if (!framework || (framework->name != "torch" && framework->name != "paddlepaddle-gpu"))
+      continue;
+    for (const std::string& name : {owner->package.name, std::string("cuda-toolkit")}) {
+      if (file_has(folder / "METADATA", "\nRequires-Dist: " + name)) return framework;
+    }
+  }
+  return owner->package;
+}
+
+}  // namespace gpushim::repair

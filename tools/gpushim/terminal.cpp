@@ -1,0 +1,71 @@
+#include "terminal.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/text.hpp"
+
+namespace gpushim::command {
+namespace {
+
+bool takes_colour(std::FILE* to) {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);
+    return std::string_view(value != nullptr ? value : "");
+  };
+  return isatty(fileno(to)) != 0 && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+}
+
+std::string filled(std::string_view text, std::size_t indent, std::string_view continuation) {
+  std::string lines;
+  std::string line;
+  for (const std::string_view word : split(text, ' ')) {
+    if (!line.empty() && line.size() + 1 + word.size() + continuation.size() > kColumns) {
+      lines += cat(line, continuation, '\n');
+      line.clear();
+    }
+    line += cat(std::string(line.empty() ? indent : 1, ' '), word);
+  }
+  return line.empty() ? lines : cat(lines, line, '\n');
+}
+
+}  // namespace
+
+std::string painted(std::string_view text, Colour colour, std::FILE* to) {
+  if (colour == Colour::kPlain || !takes_colour(to)) return printable(text);
+  return cat("\033[", static_cast<int>(colour), 'm', printable(text), "\033[0m");
+}
+
+std::string wrapped(std::string_view text, std::size_t indent) {
+  const std::string safe = printable(text);
+  std::string lines;
+  std::string_view rest = safe;
+  for (;;) {
+    const std::size_t open = rest.find(" `");
+    const std::size_t close = open == std::string_view::npos ? open : rest.find('`', open + 2);
+    if (close == std::string_view::npos) return lines + filled(rest, indent, "");
+    lines += filled(rest.substr(0, open), indent, "");
+    lines += filled(rest.substr(open + 2, close - open - 2), indent + 2, " \\");
+    rest.remove_prefix(close + 1);
+    if (rest.starts_with('.')) rest.remove_prefix(1);
+  }
+}
+
+void print_wrapped(std::string_view text, std::size_t indent, std::FILE* to) {
+  std::fputs(wrapped(text, indent).c_str(), to);
+}
+
+void print_labelled(std::string_view label, Colour colour, std::string_view text,
+                    std::size_t indent, std::FILE* to) {
+  std::string lines = wrapped(text, indent);
+  if (lines.empty() || label.size() >= indent) {
+    lines.insert(0, "\n");
+  } else {
+    lines.erase(0, label.size());
+  }
+  std::fputs((painted(label, colour, to) + lines).c_str(), to);
+}
+
+}  // namespace gpushim::command
