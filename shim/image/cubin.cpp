@@ -54,7 +54,7 @@ Result<Image> read_cubin(Bytes bytes) {
                .unpacked_size = whole.size()};
 }
 
-std::optional<Signature> cubin_signature(Bytes cubin, std::string_view kernel) {
+Signature signature_in_info(Bytes section) {
   struct ParameterInfo {
     std::uint32_t index;
     std::uint16_t ordinal;
@@ -64,11 +64,8 @@ std::optional<Signature> cubin_signature(Bytes cubin, std::string_view kernel) {
   constexpr std::uint8_t kParameter = 0x17;
   constexpr std::uint8_t kLargeParameter = 0x45;
 
-  const auto elf = read_elf(cubin);
-  const Section* info = elf ? elf->section(cat(".nv.info.", kernel)) : nullptr;
-  if (info == nullptr) return std::nullopt;
   Signature signature;
-  each_record(info->content, [&](Record record, Bytes payload) {
+  each_record(section, [&](Record record, Bytes payload) {
     const auto one = payload.read<ParameterInfo>(0);
     if (!one || (record.attribute != kParameter && record.attribute != kLargeParameter)) return;
     const std::uint32_t size =
@@ -77,6 +74,13 @@ std::optional<Signature> cubin_signature(Bytes cubin, std::string_view kernel) {
   });
   std::ranges::sort(signature, {}, &Parameter::offset);
   return signature;
+}
+
+std::optional<Signature> cubin_signature(Bytes cubin, std::string_view kernel) {
+  const auto elf = read_elf(cubin);
+  const Section* info = elf ? elf->section(cat(".nv.info.", kernel)) : nullptr;
+  if (info == nullptr) return std::nullopt;
+  return signature_in_info(info->content);
 }
 
 }  // namespace gpushim::image
