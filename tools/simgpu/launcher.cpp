@@ -32,8 +32,8 @@ constexpr Option kOptions[] = {
     {"--gpu", "SIMGPU_GPU", Kind::kValue, "LIST", "GPUs, such as sm_60,sm_89, or none (sm_80)"},
     {"--driver", "SIMGPU_DRIVER", Kind::kValue, "X.Y", "The driver's CUDA release (13.0)"},
     {"--fail", "SIMGPU_FAIL", Kind::kValues, "NAME=CODE[@N]",
-     "Fail a driver call, every time or only the Nth; repeatable"},
-    {"--log", "SIMGPU_LOG", Kind::kPath, "FILE", "Write a line for each driver call"},
+     "Fail a driver or cuBLAS call, every time or only the Nth; repeatable"},
+    {"--log", "SIMGPU_LOG", Kind::kPath, "FILE", "Write a line for each such call"},
     {"--lazy-error", "SIMGPU_LAZY_ERROR", Kind::kValue, "STAGE",
      "Where a lazily loaded library first fails: load, get-kernel, get-function (default), launch"},
     {"--ptxas", "SIMGPU_PTXAS", Kind::kPath, "PATH", "The compiler that judges PTX"},
@@ -42,6 +42,8 @@ constexpr Option kOptions[] = {
      "Run a cubin from the PTX that it was built from; repeatable"},
     {"--runtime", "SIMGPU_RUNTIME", Kind::kValue, "12|13",
      "Make simgpu's runtime load kernels as this major release does (13)"},
+    {"--cublas", "SIMGPU_CUBLAS", Kind::kValue, "RELEASE",
+     "Put simgpu's cuBLAS on the library path: 10, 11.2, 11, 12.8, 12 or 13"},
 };
 
 // The command may change its working directory.
@@ -66,6 +68,11 @@ int refuse(const std::string& message, int status = kUsageError) {
   return status;
 }
 
+void search_first(const fs::path& folder) {
+  const std::string others = simgpu::variable("LD_LIBRARY_PATH");
+  setenv("LD_LIBRARY_PATH", cat(folder.string(), others.empty() ? "" : ":", others).c_str(), 1);
+}
+
 int run(std::vector<std::string>& command) {
   const auto settings = simgpu::read_settings();
   if (!settings) return refuse(settings.error().message);
@@ -77,8 +84,14 @@ int run(std::vector<std::string>& command) {
   if (!fs::exists(folder / "libcuda.so.1")) {
     return refuse(cat("the simulated driver is missing from ", folder.string()));
   }
-  const std::string others = simgpu::variable("LD_LIBRARY_PATH");
-  setenv("LD_LIBRARY_PATH", cat(folder.string(), others.empty() ? "" : ":", others).c_str(), 1);
+  if (const std::string release = simgpu::variable("SIMGPU_CUBLAS"); !release.empty()) {
+    const fs::path cublas = folder / cat("cublas-", release);
+    if (!fs::exists(cublas / "libcublas.so")) {
+      return refuse(cat("--cublas: there is no simulated cuBLAS in ", cublas.string()));
+    }
+    search_first(cublas);
+  }
+  search_first(folder);
 
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);

@@ -1,12 +1,11 @@
 #include "simgpu/driver/entry.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <mutex>
+#include <utility>
 #include <vector>
 
+#include "simgpu/machine/calls.hpp"
 #include "simgpu/machine/settings.hpp"
 
 namespace simgpu {
@@ -30,36 +29,21 @@ std::vector<const Entry*>& entries() {
   return all;
 }
 
-bool names(const InjectedFailure& failure, const Entry& entry) {
-  return failure.call == entry.name || failure.call == entry.base;
-}
-
-std::vector<unsigned long> start_counting() {
+void warn_of_unknown_failures() {
   for (const InjectedFailure& failure : settings().failures) {
-    if (std::ranges::none_of(entries(), [&](auto* entry) { return names(failure, *entry); })) {
-      warn(cat("--fail: the simulated driver has no function ", failure.call, "."));
-    }
+    const auto named = [&](const Entry* entry) {
+      return failure.call == entry->name || failure.call == entry->base;
+    };
+    if (failure.call.starts_with("cublas") || std::ranges::any_of(entries(), named)) continue;
+    warn(cat("--fail: the simulated driver has no function ", failure.call, "."));
   }
-  return std::vector<unsigned long>(settings().failures.size());
 }
 
 void inject_failures(const Entry& entry) {
-  static auto& counts = *new std::vector<unsigned long>(start_counting());
-  int status = CUDA_SUCCESS;
-  for (std::size_t i = 0; i < counts.size(); ++i) {
-    const InjectedFailure& failure = settings().failures[i];
-    if (!names(failure, entry)) continue;
-    if (++counts[i] == failure.nth || failure.nth == 0) status = failure.status;
-  }
-  require(status == CUDA_SUCCESS, static_cast<CUresult>(status));
-}
-
-void log(const Call& call, CUresult status) {
-  if (settings().log.empty()) return;
-  static const int file =
-      open(settings().log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
-  const std::string line = cat(call.entry->name, ' ', static_cast<int>(status), call.notes, '\n');
-  if (write(file, line.data(), line.size()) < 0) warn(cat("cannot write ", settings().log));
+  static bool warned = false;
+  if (!std::exchange(warned, true)) warn_of_unknown_failures();
+  const auto status = static_cast<CUresult>(injected_status(entry.name));
+  require(status == CUDA_SUCCESS, status);
 }
 
 CUresult attempt(const Entry& entry, void (*body)(void*), void* closure) try {
@@ -128,7 +112,7 @@ void get_version(int* version) { at(version) = settings().driver_number(); }
 
 Entry::Entry(const char* exported_name, int first_version, void (*exported_address)())
     : name(exported_name),
-      base(name.substr(0, name.find('_'))),
+      base(base_name(name)),
       per_thread(name.ends_with("_ptsz") || name.ends_with("_ptds")),
       since(per_thread ? std::max(first_version, kFirstWithPerThreadStreams) : first_version),
       address(exported_address) {
@@ -142,7 +126,7 @@ CUresult dispatch(const Entry& entry, void (*body)(void*), void* closure) {
   current = &call;
   const CUresult status = attempt(entry, body, closure);
   current = nullptr;
-  log(call, status);
+  log_call(entry.name, status, call.notes);
   return status;
 }
 

@@ -42,11 +42,17 @@ Allocation& record(const Context& context, Object* owner, Kind kind, void* begin
   return allocation;
 }
 
+Allocation& allocate_for_program(Context& context, Kind kind, std::size_t size) {
+  Allocation& allocation = allocate(context, &context, kind, size);
+  note(gpushim::cat("bytes=", size, " held=", bytes_used(context.device)));
+  return allocation;
+}
+
 Allocation& allocate_now(const void* out, Kind kind, std::size_t size) {
   Context& context = current_context();
   require(out != nullptr && size > 0);
   refuse_unsafe_call();
-  return allocate(context, &context, kind, size);
+  return allocate_for_program(context, kind, size);
 }
 
 Allocation& starting_at(CUdeviceptr address) {
@@ -106,7 +112,7 @@ void alloc_async(CUdeviceptr* out, std::size_t size, CUstream handle) {
   Stream& stream = stream_of(handle);
   at(out) = 0;
   if (size == 0) return;
-  const Allocation& allocation = allocate(stream.context(), &stream.context(), Kind::kDevice, size);
+  const Allocation& allocation = allocate_for_program(stream.context(), Kind::kDevice, size);
   *out = allocation.begin;
   if (stream.capture != nullptr) submit(stream, GraphAllocation{allocation.handle});
 }

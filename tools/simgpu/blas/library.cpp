@@ -1,0 +1,71 @@
+#include "simgpu/blas/library.hpp"
+
+#include <mutex>
+
+#include "base/text.hpp"
+#include "simgpu/machine/calls.hpp"
+#include "simgpu/machine/status.hpp"
+
+// Major, minor, patch and build. Each release links its own.
+extern "C" const int simgpu_cublas_release[4];
+
+namespace simgpu::blas {
+namespace {
+
+using gpushim::cat;
+
+struct Refusal {
+  Status status;
+};
+
+std::mutex lock;
+std::string* notes = nullptr;
+
+Status attempt(const char* name, const std::function<void()>& body) try {
+  const auto injected = static_cast<Status>(injected_status(name));
+  demand(injected == kSuccess, injected);
+  body();
+  return kSuccess;
+} catch (const Refusal& refusal) {
+  return refusal.status;
+} catch (const std::exception& error) {
+  warn(cat(name, " failed inside the simulator: ", error.what()));
+  return kInternalError;
+}
+
+}  // namespace
+
+void demand(bool condition, Status status) {
+  if (!condition) throw Refusal{status};
+}
+
+void unsimulated(std::string_view what) {
+  warn(cat(what, " is not simulated."));
+  throw Refusal{kInternalError};
+}
+
+Status call(const char* name, const std::function<void()>& body) {
+  const std::lock_guard guard(lock);
+  std::string line;
+  notes = &line;
+  const Status status = attempt(name, body);
+  notes = nullptr;
+  log_call(name, status, line);
+  return status;
+}
+
+void note(std::string_view text) { *notes += cat(' ', text); }
+
+int version() {
+  const int* release = simgpu_cublas_release;
+  return release[0] * 10000 + release[1] * 100 + release[2];
+}
+
+int reported_version() { return major() == 10 ? 10000 + version() % 10000 : version(); }
+
+void get_property(int property, int* value) {
+  demand(property >= 0 && property <= 2);
+  given(value) = simgpu_cublas_release[property];
+}
+
+}  // namespace simgpu::blas
