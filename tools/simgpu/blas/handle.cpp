@@ -22,7 +22,7 @@ bool is_math_mode(int mode) {
 }
 
 template <typename T>
-Status get(const char* name, Handle* handle, T Handle::*field, T* out) {
+Status get(const char* name, Handle* handle, T Handle::* field, T* out) {
   return call(name, [&] {
     const T value = live(handle).*field;
     given(out) = value;
@@ -30,7 +30,7 @@ Status get(const char* name, Handle* handle, T Handle::*field, T* out) {
 }
 
 template <typename T>
-Status set(const char* name, Handle* handle, T Handle::*field, T value, bool valid = true) {
+Status set(const char* name, Handle* handle, T Handle::* field, T value, bool valid = true) {
   return call(name, [&] {
     T& stored = live(handle).*field;
     demand(valid);

@@ -42,12 +42,6 @@ Allocation& record(const Context& context, Object* owner, Kind kind, void* begin
   return allocation;
 }
 
-Allocation& allocate_for_program(Context& context, Kind kind, std::size_t size) {
-  Allocation& allocation = allocate(context, &context, kind, size);
-  note(gpushim::cat("bytes=", size, " held=", bytes_used(context.device)));
-  return allocation;
-}
-
 Allocation& allocate_now(const void* out, Kind kind, std::size_t size) {
   Context& context = current_context();
   require(out != nullptr && size > 0);
@@ -58,12 +52,6 @@ Allocation& allocate_now(const void* out, Kind kind, std::size_t size) {
 Allocation& starting_at(CUdeviceptr address) {
   Allocation& allocation = at(allocation_at(address));
   require(allocation.begin == address);
-  return allocation;
-}
-
-Allocation& freeable(CUdeviceptr address) {
-  Allocation& allocation = starting_at(address);
-  require(allocation.kind == Kind::kDevice || allocation.kind == Kind::kManaged);
   return allocation;
 }
 
@@ -106,28 +94,6 @@ void free_host(void* pointer) {
   Allocation& allocation = starting_at(address_of(pointer));
   require(allocation.kind == Kind::kPinned);
   destroy(allocation);
-}
-
-void alloc_async(CUdeviceptr* out, std::size_t size, CUstream handle) {
-  Stream& stream = stream_of(handle);
-  at(out) = 0;
-  if (size == 0) return;
-  const Allocation& allocation = allocate_for_program(stream.context(), Kind::kDevice, size);
-  *out = allocation.begin;
-  if (stream.capture != nullptr) submit(stream, GraphAllocation{allocation.handle});
-}
-
-void free_async(CUdeviceptr address, CUstream handle) {
-  Stream& stream = stream_of(handle);
-  if (address == 0) return;
-  Allocation& allocation = freeable(address);
-  if (stream.capture == nullptr) return destroy(allocation);
-  require(captured_allocation(stream, allocation.handle));
-  // Each launch of the graph uses the memory anew, so it lasts as long as any copy of this node.
-  const auto release = [](void* memory) {
-    if (auto* remaining = find<Allocation>(memory)) destroy(*remaining);
-  };
-  submit(stream, GraphFree{std::shared_ptr<void>(allocation.handle, release)});
 }
 
 void register_host(void* pointer, std::size_t size, unsigned flags) {
@@ -252,6 +218,18 @@ Allocation& allocate(const Context& context, Object* owner, Kind kind, std::size
   return record(context, owner, kind, bytes, size);
 }
 
+Allocation& allocate_for_program(Context& context, Kind kind, std::size_t size) {
+  Allocation& allocation = allocate(context, &context, kind, size);
+  note(gpushim::cat("bytes=", size, " held=", bytes_used(context.device)));
+  return allocation;
+}
+
+Allocation& freeable(CUdeviceptr address) {
+  Allocation& allocation = starting_at(address);
+  require(allocation.kind == Kind::kDevice || allocation.kind == Kind::kManaged);
+  return allocation;
+}
+
 Allocation* allocation_at(CUdeviceptr address) {
   const auto next = allocations().upper_bound(address);
   if (next == allocations().begin()) return nullptr;
@@ -287,8 +265,6 @@ SIMGPU_ENTRY(cuMemAllocHost_v2, 3020, alloc_host);
 SIMGPU_ENTRY(cuMemHostAlloc, 2020, alloc_host_with_flags);
 SIMGPU_ENTRY(cuMemFree_v2, 3020, free_device);
 SIMGPU_ENTRY(cuMemFreeHost, 2000, free_host);
-SIMGPU_ENTRIES(cuMemAllocAsync, _ptsz, 11020, alloc_async);
-SIMGPU_ENTRIES(cuMemFreeAsync, _ptsz, 11020, free_async);
 SIMGPU_ENTRY(cuMemHostRegister_v2, 6050, register_host);
 SIMGPU_ENTRY(cuMemHostUnregister, 4000, unregister_host);
 SIMGPU_ENTRY(cuMemHostGetDevicePointer_v2, 3020, get_device_pointer);

@@ -23,6 +23,10 @@ struct Allocation : Object {
 // Lasts until it is freed or `owner` is destroyed.
 Allocation& allocate(const Context& context, Object* owner, Allocation::Kind kind, std::size_t size,
                      std::size_t alignment = 512);
+// The same for an allocation that the program asks for, whose size goes in the log.
+Allocation& allocate_for_program(Context& context, Allocation::Kind kind, std::size_t size);
+// Fails unless cuMemFree may be given this address.
+Allocation& freeable(CUdeviceptr address);
 Allocation* allocation_at(CUdeviceptr address);
 
 inline CUdeviceptr address_of(const void* pointer) {

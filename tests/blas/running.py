@@ -1,0 +1,55 @@
+"""Runs many cases in one process on simgpu."""
+
+import json
+import sys
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import shimmed
+from places import SHIM
+
+MULTIPLY = Path(__file__).parent / "programs" / "multiply.py"
+
+
+@dataclass
+class Outcome:
+    cases: list
+    statuses: list  # a sentence where a result was wrong
+    run: shimmed.Run
+    log: list  # simgpu's, each line as its words
+
+    def assert_all_right(self):
+        wrong = [
+            f"{status}: {case}"
+            for case, status in zip(self.cases, self.statuses, strict=True)
+            if status != 0
+        ]
+        assert not wrong, "\n".join(
+            [f"{len(wrong)} of {len(self.cases)} failed", *wrong[:6], self.run.err[-1500:]]
+        )
+
+    def calls(self, *parts):
+        """The log's lines for the functions with any of these in their names."""
+        return [line for line in self.log if any(part in line[0] for part in parts)]
+
+    @property
+    def products(self):
+        return [
+            line for line in self.log if "gemm" in line[0].lower() or line[0] == "cublasLtMatmul"
+        ]
+
+
+def multiply(cases, gpu, cublas="12", *, options="", preload=SHIM, **variables):
+    """Other keywords are the shim's settings: repair="all" sets GPUSHIM_REPAIR."""
+    env = {f"GPUSHIM_{name.upper()}": value for name, value in variables.items()}
+    with tempfile.NamedTemporaryFile("r") as log:
+        run = shimmed.run(
+            *(sys.executable, "-B", MULTIPLY, cublas.split(".")[0]),
+            sim=f"--gpu sm_{gpu} --cublas {cublas} --log {log.name} {options}",
+            preload=preload,
+            env={"OPENBLAS_NUM_THREADS": 1, **env},
+            input=json.dumps([asdict(case) for case in cases]),
+        )
+        assert run.status == 0, run.err
+        return Outcome(cases, json.loads(run.out), run, [line.split() for line in log])

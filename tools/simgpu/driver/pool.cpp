@@ -1,0 +1,78 @@
+// Stream-ordered allocation. A pool keeps nothing: memory goes back as soon as it is freed.
+
+#include "simgpu/driver/entry.hpp"
+#include "simgpu/driver/memory.hpp"
+#include "simgpu/driver/stream.hpp"
+
+namespace simgpu {
+namespace {
+
+using Kind = Allocation::Kind;
+
+struct Pool : Object {
+  CUdevice device = 0;
+};
+
+void alloc_async(CUdeviceptr* out, std::size_t size, CUstream handle) {
+  Stream& stream = stream_of(handle);
+  at(out) = 0;
+  if (size == 0) return;
+  if (stream.legacy) refuse_implicit_join(stream.context());
+  const Allocation& allocation = allocate_for_program(stream.context(), Kind::kDevice, size);
+  *out = allocation.begin;
+  if (stream.capture != nullptr) submit(stream, GraphAllocation{allocation.handle});
+}
+
+void free_async(CUdeviceptr address, CUstream handle) {
+  Stream& stream = stream_of(handle);
+  if (address == 0) return;
+  Allocation& allocation = freeable(address);
+  if (stream.capture == nullptr) return destroy(allocation);
+  require(captured_allocation(stream, allocation.handle));
+  // Each launch of the graph uses the memory anew, so it lasts as long as any copy of this node.
+  const auto release = [](void* memory) {
+    if (auto* remaining = find<Allocation>(memory)) destroy(*remaining);
+  };
+  submit(stream, GraphFree{std::shared_ptr<void>(allocation.handle, release)});
+}
+
+void create_pool(CUmemoryPool* out, const CUmemPoolProps* properties) {
+  require(out != nullptr && at(properties).allocType == CU_MEM_ALLOCATION_TYPE_PINNED);
+  if (properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE || properties->handleTypes != 0) {
+    not_simulated("A pool that is shared, or not on a device,");
+  }
+  gpu_of(properties->location.id);
+  refuse_unsafe_call();
+  auto& pool = create<Pool>();
+  pool.device = properties->location.id;
+  pool.give(out);
+}
+
+Pool& pool_of(CUmemoryPool handle) { return get<Pool>(handle, CUDA_ERROR_INVALID_VALUE); }
+void destroy_pool(CUmemoryPool handle) { destroy(pool_of(handle)); }
+void trim_pool(CUmemoryPool handle) { pool_of(handle); }
+
+void set_pool_attribute(CUmemoryPool handle, CUmemPool_attribute attribute, const void* value) {
+  pool_of(handle);
+  require(value != nullptr && attribute >= CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES);
+  if (attribute > CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) not_simulated("A pool's statistics");
+}
+
+void alloc_from_pool(CUdeviceptr* out, std::size_t size, CUmemoryPool pool, CUstream stream) {
+  if (pool_of(pool).device != stream_of(stream).context().device) {
+    not_simulated("Allocating from another device's pool");
+  }
+  alloc_async(out, size, stream);
+}
+
+}  // namespace
+
+SIMGPU_ENTRIES(cuMemAllocAsync, _ptsz, 11020, alloc_async);
+SIMGPU_ENTRIES(cuMemFreeAsync, _ptsz, 11020, free_async);
+SIMGPU_ENTRIES(cuMemAllocFromPoolAsync, _ptsz, 11020, alloc_from_pool);
+SIMGPU_ENTRY(cuMemPoolCreate, 11020, create_pool);
+SIMGPU_ENTRY(cuMemPoolDestroy, 11020, destroy_pool);
+SIMGPU_ENTRY(cuMemPoolTrimTo, 11020, trim_pool);
+SIMGPU_ENTRY(cuMemPoolSetAttribute, 11020, set_pool_attribute);
+
+}  // namespace simgpu
