@@ -4,10 +4,16 @@
 
 // The wrappers of launch calls test this byte.
 extern "C" {
-constinit std::atomic<bool> gpushim_watching_launches{false};
+constinit std::atomic<std::uint8_t> gpushim_watching_launches{0};
 }
 
 namespace gpushim::driver {
+namespace {
+
+constexpr std::uint8_t kForGood = 1;
+constexpr std::uint8_t kForNow = 2;
+
+}  // namespace
 
 constinit std::atomic<bool> any_kernel_treated{false};
 
@@ -49,6 +55,14 @@ std::vector<std::shared_ptr<Unit>> Registry::units() {
 
 Registry& registry() { return shared_state<Registry>(); }
 
-void watch_launches() { gpushim_watching_launches = true; }
+void watch_launches() { gpushim_watching_launches |= kForGood; }
+
+void watch_launches_for_now(bool on) {
+  if (on) {
+    gpushim_watching_launches |= kForNow;
+  } else {
+    gpushim_watching_launches &= kForGood;
+  }
+}
 
 }  // namespace gpushim::driver

@@ -76,5 +76,7 @@ extern std::atomic<bool> any_kernel_treated;
 
 // From now on, every launch goes through its handler.
 void watch_launches();
+// Whether launches also go through their handler while no kernel needs it.
+void watch_launches_for_now(bool on);
 
 }  // namespace gpushim::driver
