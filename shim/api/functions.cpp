@@ -1,5 +1,6 @@
 #include "api/functions.hpp"
 
+#include <array>
 #include <utility>
 
 #include "api/index.hpp"
@@ -7,6 +8,21 @@
 
 namespace gpushim::api {
 namespace {
+
+struct LibraryRow {
+  std::string_view stem;
+  std::string_view status_type;
+};
+
+// In the order of Library.
+constexpr auto kLibraries = std::to_array<LibraryRow>({
+    {"libcuda", "CUresult"},
+    {"libcudart", "cudaError_t"},
+    {"libcublas", "cublasStatus_t"},
+    {"libcublasLt", "cublasStatus_t"},
+    {"libcudnn", "cudnnStatus_t"},
+    {"libnvrtc", "nvrtcResult"},
+});
 
 int compare(const char* left, const char* right) {
   for (; *left != 0 && *left == *right; ++left) ++right;
@@ -57,7 +73,7 @@ std::vector<Parameter> Function::parameters(int major) const {
 }
 
 std::optional<Function> find_function(const char* name) {
-  if (name[0] != 'c' && name[0] != '_') return std::nullopt;
+  if (name[0] != 'c' && name[0] != '_' && name[0] != 'n') return std::nullopt;
   const Function found{first_not_before(name)};
   if (found.id == index::kCount || compare(found.name(), name) != 0) return std::nullopt;
   return found;
@@ -86,18 +102,20 @@ std::string_view enum_name(std::string_view type, int value) {
 }
 
 std::string_view status_name(Library library, int status) {
-  if (library == Library::kDriver) return enum_name("CUresult", status);
-  return enum_name(library == Library::kRuntime ? "cudaError_t" : "cublasStatus_t", status);
+  return enum_name(kLibraries[static_cast<std::size_t>(library)].status_type, status);
+}
+
+std::string_view file_stem(Library library) {
+  return kLibraries[static_cast<std::size_t>(library)].stem;
 }
 
 std::optional<Library> library_in_file(std::string_view path) {
   const std::string_view name = file_name(path);
-  if (!name.starts_with("libcu")) return std::nullopt;
+  if (name.starts_with("libcudnn_")) return Library::kCudnn;
   const std::string_view stem = name.substr(0, name.find_first_of(".-"));
-  if (stem == "libcuda") return Library::kDriver;
-  if (stem == "libcudart") return Library::kRuntime;
-  if (stem == "libcublas") return Library::kCublas;
-  if (stem == "libcublasLt") return Library::kCublasLt;
+  for (std::size_t i = 0; i < kLibraries.size(); ++i) {
+    if (stem == kLibraries[i].stem) return static_cast<Library>(i);
+  }
   return std::nullopt;
 }
 

@@ -7,7 +7,7 @@
 
 namespace gpushim::api {
 
-enum class Library : std::uint8_t { kDriver, kRuntime, kCublas, kCublasLt };
+enum class Library : std::uint8_t { kDriver, kRuntime, kCublas, kCublasLt, kCudnn, kNvrtc };
 
 struct Parameter {
   std::string_view name;
@@ -39,7 +39,11 @@ std::vector<Function> functions_starting_with(std::string_view prefix);
 std::string_view enum_name(std::string_view type, int value);
 std::string_view status_name(Library library, int status);
 
-// Which of the wrapped libraries a file such as libcudart-9335f6a2.so.12 is, by its name.
+// Such as "libcudart".
+std::string_view file_stem(Library library);
+
+// Which of the wrapped libraries a file such as libcudart-9335f6a2.so.12 is, by its name. The
+// parts of cuDNN, such as libcudnn_ops, count as cuDNN, and libnvrtc-builtins as NVRTC.
 std::optional<Library> library_in_file(std::string_view path);
 
 }  // namespace gpushim::api

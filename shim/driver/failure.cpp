@@ -96,11 +96,8 @@ std::string cannot_run(const trace::Subject& subject) {
 }
 
 std::uint64_t missing_function(api::Call& call) {
-  constexpr int kCublasNotInitialized = 1;
   const api::Function function = call.function();
-  const bool cuda =
-      function.library() == api::Library::kDriver || function.library() == api::Library::kRuntime;
-  const int status = cuda ? CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND : kCublasNotInitialized;
+  const int status = plan::status_for_missing(function);
   if (trace::worth_recording(call, status, false)) {
     trace::Failure failure = failure_of(call, status);
     failure.diagnosis = {

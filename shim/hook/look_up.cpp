@@ -59,10 +59,7 @@ std::optional<void*> look_up(api::Function function, void* handle, const char* v
     return wrap(function,
                 search_past_shim(name, version, handle == RTLD_DEFAULT ? caller : nullptr));
   }
-  // On WSL 2 the driver looks its own functions up in a second library.
-  const auto asker = real::object_at(caller);
-  if (asker && api::library_in_file(asker->loader_name) == api::Library::kDriver)
-    return std::nullopt;
+  if (is_inner_call(caller, function)) return std::nullopt;
 
   const real::Loader& next = real::next_loader();
   void* found = version != nullptr ? next.dlvsym(handle, name, version) : next.dlsym(handle, name);

@@ -57,6 +57,13 @@ void* linked_definition(Objects objects, const real::Object& caller, const char*
   return nullptr;
 }
 
+bool is_inner_call(const void* caller, api::Function function) {
+  const auto asker = real::object_at(caller);
+  const auto library = asker ? api::library_in_file(asker->loader_name) : std::nullopt;
+  return library == api::Library::kDriver ||
+         (library == api::Library::kCudnn && function.library() == library);
+}
+
 void* definition_for(const void* caller, const char* name) {
   std::vector<void*> candidates;
   std::string version;

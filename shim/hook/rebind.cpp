@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/text.hpp"
 #include "hook/bindings.hpp"
 #include "hook/providers.hpp"
 #include "real/loader.hpp"
@@ -25,6 +26,9 @@ unsigned doubled_libraries() {
   unsigned doubled = 0;
   real::each_object([&](const real::Object& object) {
     const auto library = api::library_in_file(object.loader_name);
+    // A part of a library, such as libcudnn_ops, is no second copy of it.
+    const std::string_view name = file_name(object.loader_name);
+    if (name.starts_with("libcudnn_") || name.starts_with("libnvrtc-builtins")) return;
     const unsigned bit = library ? 1U << static_cast<unsigned>(*library) : 0;
     doubled |= seen & bit;
     seen |= bit;
@@ -57,6 +61,7 @@ void rebind(const real::Object& object, unsigned doubled) {
   for (const auto& [name, slot] : object.symbols().imports()) {
     const auto function = api::find_function(name);
     if (!function || (doubled >> static_cast<unsigned>(function->library()) & 1) == 0) continue;
+    if (function->library() == api::Library::kCudnn && is_inner_call(slot, *function)) continue;
     void* exported = exported_address(*function);
     const bool not_yet_bound = object.contains(*slot);
     if (*slot != exported &&

@@ -54,16 +54,16 @@ Range range_around(const void* caller) {
   return range;
 }
 
-void add_route(Range range, const api::Binding& binding) {
+void add_route(Range range, const api::Binding& binding, const void* entry) {
   any_route = true;
   auto& head = gpushim_routes[binding.function.id];
   for (Route* route = head; route != nullptr; route = route->next) {
-    if (route->start != range.start || route->binding != &binding) continue;
+    if (route->start != range.start || route->binding != &binding || route->entry != entry)
+      continue;
     route->live_size = range.end - range.start;
     return;
   }
-  auto* route = new Route{range.start, range.end - range.start, &binding,
-                          only_forwards(binding) ? binding.real : binding.entry, head};
+  auto* route = new Route{range.start, range.end - range.start, &binding, entry, head};
   while (!head.compare_exchange_weak(route->next, route)) {
   }
 }
@@ -87,7 +87,13 @@ extern "C" const api::Binding* gpushim_route(int id, const void* caller) {
     real = definition_for(caller, function.name());
     binding = bind(function, real);
     // A missing library may be loaded yet.
-    if (binding != nullptr && real != nullptr) add_route(range_around(caller), *binding);
+    if (binding != nullptr && real != nullptr) {
+      const bool inner =
+          function.library() == api::Library::kCudnn && is_inner_call(caller, function);
+      add_route(range_around(caller), *binding,
+                inner || only_forwards(*binding) ? real : binding->entry);
+      if (inner) binding = nullptr;
+    }
     if (real != nullptr && configures_launch(function)) step_aside(caller, function, real);
   } catch (const std::exception&) {
     if (real == nullptr) real = global_definition(function.name(), nullptr);

@@ -139,6 +139,54 @@ constexpr auto kCublas = std::to_array<Row>({
      "Try another data type, or sizes and addresses that are multiples of 16."},
 });
 
+// cuDNN 8 counts from 1. cuDNN 9 counts in thousands, each with finer reasons after it.
+constexpr auto kCudnn = std::to_array<Row>({
+    {{1, 1001},
+     cause::kNotInitialized,
+     "cuDNN could not start",
+     "Check that a GPU is visible and has free memory."},
+    {{2, 4003, 4004},
+     cause::kOutOfMemory,
+     "cuDNN could not allocate memory",
+     "Use smaller sizes, or leave more of the GPU's memory free."},
+    {{3, 5, 2000}, cause::kInvalidArgument, "cuDNN rejected an argument", kCheckArguments},
+    {{6, 3007},
+     cause::kNotSupported,
+     "this cuDNN does not support the call on this GPU",
+     "Look the GPU up in the support matrix of this cuDNN release."},
+    {{9, 3000},
+     cause::kNotSupported,
+     "cuDNN has no kernel for these types, sizes and layouts on this GPU",
+     "Set CUDNN_LOGLEVEL_DBG=2 and CUDNN_LOGDEST_DBG=stderr for cuDNN's own reason."},
+    {{11, 1008, 3008, 3009},
+     cause::kLibraryNotFound,
+     "cuDNN could not load one of its parts, or a library that it needs",
+     "Install all of cuDNN, with the cuBLAS and NVRTC of its CUDA version."},
+    {{14, 1002},
+     cause::kLibraryNotFound,
+     "the parts of cuDNN that were loaded are of different releases",
+     "Take other copies of cuDNN out of LD_LIBRARY_PATH."},
+    {{3005}, cause::kDriverTooOld, "this cuDNN needs a newer driver", "Install a newer driver."},
+});
+
+constexpr auto kNvrtc = std::to_array<Row>({
+    {{1}, cause::kOutOfMemory, "NVRTC ran out of the host's memory", "Compile a smaller program."},
+    {{3, 4, 8, 9, 10}, cause::kInvalidArgument, "NVRTC rejected an argument", kCheckArguments},
+    {{5},
+     cause::kInvalidArgument,
+     "NVRTC does not know one of the options",
+     "If it is the architecture: NVRTC 13 needs sm_75 or later, and no NVRTC knows a GPU that is "
+     "newer than itself."},
+    {{6},
+     cause::kCompileError,
+     "the source does not compile",
+     "The compiler's messages are in the log that nvrtcGetProgramLog gives."},
+    {{7},
+     cause::kLibraryNotFound,
+     "NVRTC could not load libnvrtc-builtins",
+     "Install it beside libnvrtc, from the same release."},
+});
+
 constexpr Row kOtherwise{
     {},
     cause::kUnknown,
@@ -172,6 +220,17 @@ constexpr auto kProbes = std::to_array<Probe>({
     {"cudaPointerGetAttributes", 1},
     {"cuStreamIsCapturing", 906},
     {"cudaStreamIsCapturing", 906},
+    // Frameworks try cuDNN's engines and algorithms in turn, and keep those that it takes.
+    {"cudnnBackend", 9},
+    {"cudnnBackend", 3000},
+    {"cudnnBackendFinalize", 3},
+    {"cudnnBackendFinalize", 6},
+    {"cudnnBackendFinalize", 2000},
+    {"cudnnGet", 9},
+    {"cudnnGet", 3000},
+    // The program has the compiler's log, and its own way of showing it.
+    {"nvrtcCompileProgram", 6},
+    {"nvrtcGetPCHCreateStatus", 13},
 });
 
 bool is_cuda(api::Function function) {
@@ -179,9 +238,23 @@ bool is_cuda(api::Function function) {
          function.library() == api::Library::kRuntime;
 }
 
+std::span<const Row> rows_of(api::Function function) {
+  if (function.library() == api::Library::kCudnn) return kCudnn;
+  if (function.library() == api::Library::kNvrtc) return kNvrtc;
+  return is_cuda(function) ? std::span<const Row>(kCuda) : kCublas;
+}
+
+int category_of(api::Function function, int status) {
+  constexpr int kStep = 1000;
+  const bool graded = function.library() == api::Library::kCudnn && status > kStep;
+  return graded ? status / kStep * kStep : status;
+}
+
 const Row& row_for(api::Function function, int status) {
-  for (const Row& row : is_cuda(function) ? std::span<const Row>(kCuda) : kCublas) {
-    if (std::ranges::count(row.statuses, status) > 0) return row;
+  for (const int wanted : {status, category_of(function, status)}) {
+    for (const Row& row : rows_of(function)) {
+      if (std::ranges::count(row.statuses, wanted) > 0) return row;
+    }
   }
   return kOtherwise;
 }
@@ -203,8 +276,17 @@ bool is_expected(api::Function function, int status) {
   const std::string_view name = function.name();
   return row_for(function, status).cause == cause::kShuttingDown ||
          std::ranges::any_of(kProbes, [&](const Probe& probe) {
-           return probe.status == status && name.starts_with(probe.name_start);
+           return probe.status == category_of(function, status) &&
+                  name.starts_with(probe.name_start);
          });
+}
+
+int status_for_missing(api::Function function) {
+  constexpr int kSymbolNotFound = 302;
+  constexpr int kNotInitialized = 1;
+  constexpr int kNvrtcInternalError = 11;
+  if (function.library() == api::Library::kNvrtc) return kNvrtcInternalError;
+  return is_cuda(function) ? kSymbolNotFound : kNotInitialized;
 }
 
 bool is_image_error(int status) {

@@ -12,6 +12,8 @@ Diagnosis explain_status(api::Function function, int status);
 bool is_an_answer(api::Function function, int status);
 // A failure that programs and NVIDIA's libraries provoke on purpose.
 bool is_expected(api::Function function, int status);
+// What the program gets from a function that no loaded library has.
+int status_for_missing(api::Function function);
 // The driver refused device code.
 bool is_image_error(int status);
 // Once it has happened, later calls that have nothing to do with it return it too.

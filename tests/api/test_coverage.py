@@ -8,8 +8,8 @@ import sys
 import pytest
 from places import CUDA_INCLUDE, SHIM, SOURCE, fetched
 
-# cuDNN, cuFFT and the others start with "cu" too, but not with a capital after it.
-WRAPPED = re.compile(r"(cu|cuda|__cuda|cublas)[A-Z]\w+")
+# cuFFT and the others start with "cu" too, but not with a capital after it.
+WRAPPED = re.compile(r"(cu|cuda|__cuda|cublas|cudnn|nvrtc)[A-Z]\w+")
 
 
 def symbols(path, which):

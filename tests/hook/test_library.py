@@ -24,7 +24,11 @@ def test_it_needs_only_glibc():
 
 def test_it_exports_only_cuda_loader_and_its_own_names():
     names = subprocess.check_output(["nm", "-D", "--defined-only", SHIM], text=True).split()[2::3]
-    others = {name for name in names if not re.fullmatch(r"(cu|cuda|__cuda|cublas)[A-Z]\w+", name)}
+    others = {
+        name
+        for name in names
+        if not re.fullmatch(r"(cu|cuda|__cuda|cublas|cudnn|nvrtc)[A-Z]\w+", name)
+    }
     assert others == {"dlsym", "dlvsym", "dladdr", "dlclose", "gpushim_version"}
     assert len(names) > 2000
 

@@ -8,7 +8,6 @@ from table import LIBRARIES, Parameter, Signature, read_enums, read_signatures
 INTEGER_REGISTERS = 6
 FLOAT_REGISTERS = 8
 FLOAT_WORDS = {"f32": 1, "f64": 1, "c32": 1, "c64": 2}
-LIBRARY_NAMES = dict(zip(LIBRARIES, ("kDriver", "kRuntime", "kCublas", "kCublasLt")))  # noqa: B905
 
 
 def words_of(parameter: Parameter) -> int:
@@ -54,9 +53,7 @@ def index_source(functions: dict[str, tuple[str, list[Signature]]], enums: list[
         status = all(s.result == "status" for s in signatures)
         floats = any(slot < 0 for s in signatures for slot in place(s)[0])
         flags = f"{str(status).lower()}, {str(floats).lower()}"
-        rows.append(
-            f"{{{name_at}, {text_at}, {stack}, Library::{LIBRARY_NAMES[library]}, {flags}}},\n"
-        )
+        rows.append(f"{{{name_at}, {text_at}, {stack}, Library::{LIBRARIES[library]}, {flags}}},\n")
         names.append(f"{name}\\0")
         texts.append(f"{text}\\0")
         name_at += len(name) + 1

@@ -1,5 +1,6 @@
 """Reads the functions and enumerations that one toolkit's headers declare, through clang."""
 
+import functools
 import json
 import re
 import subprocess
@@ -25,6 +26,8 @@ HEADERS = [
     "cuda_egl_interop.h",
     "cuda_vdpau_interop.h",
     "cublasLt.h",
+    "cudnn.h",
+    "nvrtc.h",
 ]
 # The graphics headers are needed for a few scalar types only.
 STAND_INS = {
@@ -41,8 +44,15 @@ VIEWS = (
     ("#define __CUDA_API_VERSION_INTERNAL", "cublasXt.h"),
 )
 COMPILER_HEADERS = ("crt/host_runtime.h", "crt/device_functions.h")
-NAME = re.compile(r"(cu|cuda|__cuda|cublas)[A-Z]\w*")
-STATUS_TYPES = ("CUresult", "cudaError_t", "cublasStatus_t")
+NAME = re.compile(r"(cu|cuda|__cuda|cublas|cudnn|nvrtc)[A-Z]\w*")
+STATUS_TYPES = ("CUresult", "cudaError_t", "cublasStatus_t", "cudnnStatus_t", "nvrtcResult")
+PREFIXES = {
+    "cublasLt": "cublaslt",
+    "cublas": "cublas",
+    "cuda": "runtime",
+    "cudnn": "cudnn",
+    "nvrtc": "nvrtc",
+}
 SCALARS = {
     "char": "i8",
     "unsigned char": "u8",
@@ -68,13 +78,17 @@ class Declarations:
 
 
 def library_of(name: str) -> str:
-    prefixes = (("cublasLt", "cublaslt"), ("cublas", "cublas"), ("cuda", "runtime"))
-    return next((lib for p, lib in prefixes if name.lstrip("_").startswith(p)), "driver")
+    return next((lib for p, lib in PREFIXES.items() if name.lstrip("_").startswith(p)), "driver")
 
 
-def major_version(include: Path) -> int:
-    found = re.findall(r"#define CUDA_VERSION (\d+)", (include / "cuda.h").read_text("latin-1"))
-    return int(found[0]) // 1000
+@functools.cache
+def major_version(include: Path, library: str) -> int:
+    """cuDNN counts its versions apart from CUDA's."""
+    header, macro, unit = ("cuda.h", "CUDA_VERSION", 1000)
+    if library == "cudnn":
+        header, macro, unit = ("cudnn_version.h", "CUDNN_MAJOR", 1)
+    found = re.findall(rf"#define {macro} (\d+)", (include / header).read_text("latin-1"))
+    return int(found[0]) // unit
 
 
 def syntax_tree(clang: list[str], source: str) -> list[Node]:
@@ -143,7 +157,8 @@ def table_type(parameter: Node, enums: dict[str, dict[int, str]]) -> str:
     """The table's name for a type; a structure stays as 'struct NAME' until it is measured."""
     written = parameter["type"]["qualType"]
     plain = parameter["type"].get("desugaredQualType", written)
-    if plain == "const char *":
+    # NVRTC's `src` is the program's source, which a trace must not hold.
+    if plain == "const char *" and parameter.get("name") != "src":
         return "str"
     if "*" in plain or bare(written).startswith("CUdeviceptr") and "long" in plain:
         return "ptr"
@@ -158,7 +173,7 @@ def sizes_of(clang: list[str], source: str, types: list[str]) -> dict[str, int]:
     return {t: next(iter(enum_values(n))) for t, n in zip(types, nodes[-len(types) :], strict=True)}
 
 
-def read_view(clang: list[str], source: str, major: int, found: Declarations) -> None:
+def read_view(clang: list[str], source: str, include: Path, found: Declarations) -> None:
     nodes = syntax_tree(clang, source)
     enums = enums_by_spelling(nodes)
     functions = {
@@ -181,6 +196,7 @@ def read_view(clang: list[str], source: str, major: int, found: Declarations) ->
         )
         returns = node["type"]["qualType"].split("(")[0].strip()
         result = "status" if returns in STATUS_TYPES else "other"
+        major = major_version(include, library_of(name))
         found.signatures.setdefault(name, Signature(name, major, result, listed))
 
 
@@ -194,5 +210,5 @@ def read_headers(clang: Path, include: Path) -> Declarations:
         source += "typedef struct dim3 dim3; struct textureReference; struct surfaceReference;\n"
         source += compiler_prototypes(include) + half_prototypes(include)
         command = [str(clang), "-xc", "-I", str(include)]
-        read_view(command, source, major_version(include), found)
+        read_view(command, source, include, found)
     return found

@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-LIBRARIES = ("driver", "runtime", "cublas", "cublaslt")
+# Each file of the table, and its name in api::Library.
+LIBRARIES = {
+    "driver": "kDriver",
+    "runtime": "kRuntime",
+    "cublas": "kCublas",
+    "cublaslt": "kCublasLt",
+    "cudnn": "kCudnn",
+    "nvrtc": "kNvrtc",
+}
 
 
 @dataclass(frozen=True)
