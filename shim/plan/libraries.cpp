@@ -1,0 +1,171 @@
+#include "plan/libraries.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace gpushim::plan {
+namespace {
+
+using api::Library;
+
+struct Drop {
+  Library kind;
+  Version since;
+  int lowest_sm;
+  std::string_view last_version;
+  std::string_view package;
+};
+
+// Oldest first, so that a GPU meets the release that dropped it.
+constexpr auto kDrops = std::to_array<Drop>({
+    {Library::kCublas, {12, 0}, 50, "11.11", "nvidia-cublas-cu11"},
+    {Library::kCublas, {13, 0}, 75, "12.9", "nvidia-cublas-cu12"},
+    {Library::kCudnn, {9, 0}, 50, "8.9", "'nvidia-cudnn-cu11<9'"},
+    {Library::kCudnn, {9, 11}, 75, "9.10.2", "'nvidia-cudnn-cu12<9.11'"},
+    {Library::kNvrtc, {12, 0}, 50, "11.8", "nvidia-cuda-nvrtc-cu11"},
+    {Library::kNvrtc, {13, 0}, 75, "12.9", "nvidia-cuda-nvrtc-cu12"},
+});
+
+struct Product {
+  std::string_view name;
+  std::string_view wheel;
+};
+
+// cuBLASLt comes with cuBLAS.
+Library family_of(Library kind) { return kind == Library::kCublasLt ? Library::kCublas : kind; }
+
+Product product_of(Library kind) {
+  if (kind == Library::kRuntime) return {"the CUDA runtime", "nvidia-cuda-runtime"};
+  if (kind == Library::kCudnn) return {"cuDNN", "nvidia-cudnn"};
+  if (kind == Library::kNvrtc) return {"NVRTC", "nvidia-cuda-nvrtc"};
+  return {"cuBLAS", "nvidia-cublas"};
+}
+
+std::string_view folder_of(std::string_view path) { return path.substr(0, path.rfind('/')); }
+
+}  // namespace
+
+LibraryRelease parse_release(std::string_view text) {
+  LibraryRelease release;
+  for (const std::string_view part : split(text, '.')) {
+    const auto number = parse_number<unsigned short>(part);
+    if (!number) break;
+    release.push_back(*number);
+  }
+  return release;
+}
+
+std::string release_text(const LibraryRelease& release) {
+  std::string text;
+  for (const int number : release) text += cat(text.empty() ? "" : ".", number);
+  return text;
+}
+
+std::optional<LibraryName> parse_library_name(std::string_view path) {
+  constexpr std::string_view kEnding = ".so";
+  const std::string_view name = file_name(path);
+  const auto kind = api::library_in_file(name);
+  const std::size_t end = name.find(kEnding);
+  if (!kind || kind == Library::kDriver || end == name.npos) return std::nullopt;
+  const std::string_view rest = name.substr(end + kEnding.size());
+  LibraryName parsed{*kind, std::string(name.substr(0, end)), parse_release(rest)};
+  if (!rest.empty() && rest != cat('.', release_text(parsed.version))) return std::nullopt;
+  return parsed;
+}
+
+std::string library_words(const LibraryFile& file) {
+  return file.release.empty() ? file.path : cat(file.path, " (", release_text(file.release), ')');
+}
+
+std::string partner_soname(const LibraryFile& cublas) {
+  for (const std::string& name : cublas.needed) {
+    if (cublas.kind == Library::kCublas && api::library_in_file(name) == Library::kCublasLt)
+      return name;
+  }
+  return {};
+}
+
+bool is_pair(const LibraryFile& cublas, const LibraryFile& lt) {
+  if (partner_soname(cublas) != lt.soname) return false;
+  if (!cublas.release.empty() && !lt.release.empty()) return cublas.release == lt.release;
+  return folder_of(cublas.path) == folder_of(lt.path) || cublas.partner_build.empty() ||
+         cublas.partner_build == lt.build;
+}
+
+std::optional<CublasPair> choose_pair(int major, std::span<const LibraryFile> cublases,
+                                      std::span<const LibraryFile> lts) {
+  for (const LibraryFile& cublas : cublases) {
+    if (cublas.major != major) continue;
+    if (partner_soname(cublas).empty()) return CublasPair{cublas, std::nullopt};
+    // A replacement needs evidence: is_pair() gives the benefit of the doubt.
+    const auto lt = std::ranges::find_if(lts, [&](const LibraryFile& file) {
+      const bool told = !cublas.release.empty() && !file.release.empty();
+      return is_pair(cublas, file) && (told || !cublas.partner_build.empty());
+    });
+    if (lt != lts.end()) return CublasPair{cublas, *lt};
+  }
+  return std::nullopt;
+}
+
+bool answers_to(const LibraryFile& file, const LibraryName& name) {
+  if (file.stem != name.stem) return false;
+  // The runtime and NVRTC of all later 11.x releases keep the sonames .11.0 and .11.2.
+  if (file.soname == cat(name.stem, ".so.", release_text(name.version))) return true;
+  const LibraryRelease known = file.release.empty() ? LibraryRelease{file.major} : file.release;
+  return std::ranges::mismatch(name.version, known).in1 == name.version.end();
+}
+
+std::string install_command(Library kind, int major) {
+  constexpr int kFirstWithWheels = 11;
+  constexpr int kFirstWithoutSuffix = 13;
+  const std::string_view wheel = product_of(kind).wheel;
+  if (kind == Library::kCudnn) {
+    return major == 0 ? cat("pip install ", wheel, "-cu12")
+                      : cat("pip install '", wheel, "-cu12==", major, ".*'");
+  }
+  if (major == 0) return cat("pip install ", wheel, "-cu12");
+  if (major < kFirstWithWheels) return cat("conda install 'cudatoolkit=", major, ".*'");
+  return major < kFirstWithoutSuffix ? cat("pip install ", wheel, "-cu", major)
+                                     : cat("pip install '", wheel, "==", major, ".*'");
+}
+
+Diagnosis explain_mix(const LibraryFile& cublas, const LibraryFile& lt) {
+  return {cause::kCublasMixedLibraries,
+          cat(library_words(cublas), " is bound to ", library_words(lt),
+              ", of another release. Such a pair refuses valid calls."),
+          "Take one of the two folders out of LD_LIBRARY_PATH, or name in GPUSHIM_LIBRARIES a "
+          "folder with the libcublas of that libcublasLt."};
+}
+
+Diagnosis explain_wrong_major(const LibraryFile& file, std::string_view caller, int wanted) {
+  return {cause::kCublasWrongMajor,
+          cat(file_name(caller), " needs cuBLAS ", wanted, ", but the name that it opens leads to ",
+              library_words(file), ", which is cuBLAS ", file.major, '.'),
+          cat("Install cuBLAS ", wanted, " (", install_command(Library::kCublas, wanted),
+              "), or name its folder in GPUSHIM_LIBRARIES.")};
+}
+
+Diagnosis explain_not_found(std::string_view name, std::string_view caller, int major) {
+  const Library kind = api::library_in_file(name).value_or(Library::kCublas);
+  return {cause::kLibraryNotFound,
+          cat(file_name(caller), " opens ", name, ", which is not in the loader's path."),
+          cat("Install ", product_of(kind).name, " (", install_command(kind, major),
+              "), or name its folder in GPUSHIM_LIBRARIES.")};
+}
+
+std::optional<Diagnosis> dropped_gpu(const LibraryFile& file, int sm, std::string_view gpu_name) {
+  const Version version{file.major, file.release.size() > 1 ? file.release[1] : 0};
+  const auto* drop = std::ranges::find_if(kDrops, [&](const Drop& row) {
+    return row.kind == family_of(file.kind) && version >= row.since && sm < row.lowest_sm;
+  });
+  if (drop == kDrops.end()) return std::nullopt;
+  const std::string_view product = product_of(file.kind).name;
+  return Diagnosis{
+      cause::kLibraryDroppedGpu,
+      cat(library_words(file), " does not run on this ", gpu_name, " (sm_", sm, "): ", product,
+          " needs sm_", drop->lowest_sm, " or later from ", drop->since.text(), " on."),
+      cat("Install ", product, ' ', drop->last_version,
+          ", the last that supports this GPU: pip install ", drop->package)};
+}
+
+}  // namespace gpushim::plan

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plan/libraries.hpp"
+
+// What a library's file tells, without loading it.
+namespace gpushim::repair {
+
+// Nothing unless `path` is an x86-64 library with the name of one of NVIDIA's. The release comes
+// from the name that the links lead to, else from the wheel that installed it, else from its
+// neighbours.
+std::optional<plan::LibraryFile> read_library(const std::string& path,
+                                              plan::Origin origin = plan::Origin::kSystem);
+
+// The major version of the nvcc that made the device code in a program or library. 0 if none tells.
+int compiled_with(const std::string& path);
+
+// With links resolved. Empty if there is no such file.
+std::string real_path(const std::string& path);
+
+// The paths under an absolute folder that a glob, which may have braces, matches. Nothing under a
+// relative one, where any file of the working folder could be taken for NVIDIA's.
+std::vector<std::string> paths_under(std::string_view folder, std::string_view pattern);
+
+}  // namespace gpushim::repair

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "repair/library_file.hpp"
+
+// NVIDIA's libraries on disk. Nothing is loaded or run. docs/libraries.md lists the places.
+namespace gpushim::repair {
+
+struct LibraryFolder {
+  std::string path;
+  plan::Origin origin;
+};
+
+// Best first: `given` (GPUSHIM_LIBRARIES), the Python or conda environment, the system. The
+// environment is that of the interpreter `python`, or of this process if that is empty.
+std::vector<LibraryFolder> library_folders(const std::vector<std::string>& given,
+                                           const std::string& python = {});
+
+// Each file with a stem such as "libcublas" or "libcudnn_ops" once, in the order of the folders.
+std::vector<plan::LibraryFile> find_libraries(std::string_view stem,
+                                              std::span<const LibraryFolder> folders);
+
+inline std::vector<plan::LibraryFile> find_libraries(api::Library kind,
+                                                     std::span<const LibraryFolder> folders) {
+  return find_libraries(api::file_stem(kind), folders);
+}
+
+// The paths in /etc/ld.so.cache whose file names start so, in the loader's order.
+std::vector<std::string> cached_libraries(std::string_view name_start);
+
+// The folders of LD_LIBRARY_PATH.
+std::vector<std::string> library_path();
+
+}  // namespace gpushim::repair
