@@ -10,6 +10,7 @@ import shimmed
 from places import SHIM
 
 MULTIPLY = Path(__file__).parent / "programs" / "multiply.py"
+RETRY, CONVERT, KERNEL = "cublas-retry", "cublas-convert", "cublas-kernel"
 
 
 @dataclass
@@ -38,6 +39,21 @@ class Outcome:
         return [
             line for line in self.log if "gemm" in line[0].lower() or line[0] == "cublasLtMatmul"
         ]
+
+    @property
+    def scratch_sizes(self):
+        allocations = self.calls("cuMemAllocAsync", "cuMemAllocFromPoolAsync")
+        return [int(line[2].removeprefix("bytes=")) for line in allocations if line[1] == "0"]
+
+
+def script(text, *arguments, sim, **options):
+    """Runs Python code that has all of blas_client's names."""
+    code = "import sys; from blas_client import *\n" + text
+    done = shimmed.run(
+        sys.executable, "-SBc", code, *arguments, sim=sim, cwd=MULTIPLY.parent, **options
+    )
+    assert done.status == 0, done.err
+    return done
 
 
 def multiply(cases, gpu, cublas="12", *, options="", preload=SHIM, **variables):

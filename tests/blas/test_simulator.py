@@ -1,18 +1,14 @@
 """simgpu's cuBLAS alone: it computes what NumPy does, and refuses what the manual says."""
 
 import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import random_cases
 from case import BIAS, LT, OUTER_VECTOR, TF32_MATH, Case
 from places import BUILD, fetched
-from running import multiply
-from simulator import simulate
+from running import multiply, script
 
-PROGRAMS = Path(__file__).parent / "programs"
 INT8 = Case(types="i8 i8 i32", compute="32I")
 BF16 = Case(types="bf16 bf16 bf16")
 FP8 = Case(LT, "e4m3 e4m3 bf16", scales="ab")
@@ -83,13 +79,8 @@ ANSWERS = {
 }
 
 
-def script(options, text, *arguments, **named):
-    prelude = "import sys; from blas_client import *\n"
-    done = simulate(
-        options, sys.executable, "-SBc", prelude + text, *arguments, cwd=PROGRAMS, **named
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
+def printed(options, text, *arguments):
+    return script(text, *arguments, sim=options, preload=None).out.strip()
 
 
 def exports(library):
@@ -126,7 +117,7 @@ def test_the_reference_notices_less_precision_than_was_asked_for():
     ],
 )
 def test_creating_a_handle_needs_a_supported_gpu_a_driver_and_memory(options, status):
-    assert script(options, "print(c.CDLL('libcublas.so').cublasCreate_v2(c.byref(P())))") == status
+    assert printed(options, "print(c.CDLL('libcublas.so').cublasCreate_v2(c.byref(P())))") == status
 
 
 @pytest.mark.parametrize(("cublas", "lt", "status"), [("11.2", "11", 15), ("12.8", "12", 7)])
@@ -171,4 +162,4 @@ for kind, arguments, numbers in (
 
 def test_descriptors_have_the_attributes_sizes_and_defaults_of_the_real_library():
     real = fetched("cuda-11.8") / "lib" / "libcublasLt.so"
-    assert script("--cublas 11", ATTRIBUTES, "libcublasLt.so") == script("", ATTRIBUTES, real)
+    assert printed("--cublas 11", ATTRIBUTES, "libcublasLt.so") == printed("", ATTRIBUTES, real)

@@ -32,6 +32,20 @@ TEST_F(Driver, MoreThanTheDevicesMemoryCannotBeAllocated) {
   EXPECT_EQ(cuMemAlloc(&values, total), CUDA_ERROR_OUT_OF_MEMORY);
 }
 
+TEST_F(Driver, MemoryFromAPoolOutlivesThePoolUntilItIsFreed) {
+  const CUmemPoolProps properties{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                  .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+  CUmemoryPool pool = nullptr;
+  CUdeviceptr memory = 0;
+  ASSERT_OK(cuMemPoolCreate(&pool, &properties));
+  ASSERT_OK(cuMemAllocFromPoolAsync(&memory, 16, pool, nullptr));
+  ASSERT_OK(cuMemPoolDestroy(pool));
+  EXPECT_EQ(cuMemAllocFromPoolAsync(&values, 16, pool, nullptr), CUDA_ERROR_INVALID_VALUE);
+  ASSERT_OK(cuMemsetD32(memory, 0, 4));
+  ASSERT_OK(cuMemFreeAsync(memory, nullptr));
+  EXPECT_EQ(cuMemsetD32(memory, 0, 4), CUDA_ERROR_INVALID_VALUE);
+}
+
 TEST_F(Driver, AKernelReachesHostMemoryOnceItIsRegistered) {
   Values host{5, 6, 7, 8};
   CUmemorytype type = CU_MEMORYTYPE_DEVICE;

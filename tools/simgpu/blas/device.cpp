@@ -19,10 +19,10 @@ void* look_up(const char* name) {
 }
 
 // A driver function by its exported name, looked up at first use.
-#define DRIVER(name)                                 \
-  [] {                                               \
-    static auto* const entry = look_up(#name);       \
-    return reinterpret_cast<decltype(&name)>(entry); \
+#define DRIVER(name)                                   \
+  [] {                                                 \
+    static auto* const entry = look_up(#name);         \
+    return reinterpret_cast<decltype(&(name))>(entry); \
   }()
 
 void or_else(Status status, CUresult result) { demand(result == CUDA_SUCCESS, status); }
