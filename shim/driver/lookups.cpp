@@ -123,7 +123,8 @@ int look_up(api::Call& call, int holder_slot, Asks asks) {
   const auto* text = call.get<const char*>(holder_slot + 1);
   if (access.stand_in != nullptr) {
     const std::string name(real::readable_string(text, SIZE_MAX));
-    const auto holder = holder_for(call, access, name, asks == Asks::kKernel && loads_eagerly());
+    const bool eager = access.known->unit->asked_for_everything || loads_eagerly();
+    const auto holder = holder_for(call, access, name, asks == Asks::kKernel && eager);
     if (!holder) return holder.error();
     if (const int status = call.invoke_with(holder_slot, *holder); status != 0)
       return checked(call, status);

@@ -25,6 +25,8 @@ struct Unit {
   bool handle_is_anchor = false;  // the original did not load, and `handle` is a stand-in's
   bool from_link = false;         // a cubin whose inputs were judged as they went into the linker
   Treatments linked;              // of the kernels in a cubin that was linked from lowered PTX
+  // A runtime before CUDA 12 looks every kernel up, whatever the driver's loading mode.
+  bool asked_for_everything = false;
 
   std::atomic<bool> ran_as_given{false};
   // The kind of GPU on which it must not run again, because the program has since been told of a
