@@ -20,6 +20,7 @@ constexpr int kAboveAnyGpu = 1000;
 // By the GPU's true capability, since GPUs of one kind get one answer. 0 until it is fixed.
 constinit std::array<std::atomic<std::int16_t>, kAboveAnyGpu> answers{};
 constinit std::array<std::atomic<bool>, kAboveAnyGpu> announced{};
+constinit std::array<std::atomic<bool>, kAboveAnyGpu> for_sibling{};
 constinit std::atomic<bool> altered_somewhere{false};
 
 int fix(int real_sm, int sm) {
@@ -45,21 +46,6 @@ bool survey_file(const std::string& path, plan::CapabilitySurvey& survey) {
   return open;
 }
 
-int survey_loaded_files(const real::Device& device) {
-  if (trace::settings().repair == plan::Mode::kOff) return device.sm;
-  std::vector<std::string> paths;
-  real::with_objects([&](auto objects) {
-    for (const real::Object& object : objects) {
-      if (!plan::is_nvidia_library(object.loader_name)) paths.push_back(object.path());
-    }
-  });
-  plan::CapabilitySurvey survey(machine_for(device));
-  for (const std::string& path : paths) {
-    if (!survey_file(path, survey)) break;
-  }
-  return survey.altered().value_or(device.sm);
-}
-
 // Code that was in use before there was an answer may not be what such a GPU would run.
 bool runs_other_code(Unit& unit, const real::Device& device) {
   const std::lock_guard lock(unit.mutex);
@@ -75,14 +61,15 @@ bool runs_other_code(Unit& unit, const real::Device& device) {
 }
 
 void announce(const api::Call& call, const real::Device& device, int sm) {
+  const bool by_sibling = for_sibling[device.sm];
   const std::string detail =
       cat("told the program that this ", device.name, " (sm_", device.sm, ") is sm_", sm,
-          ", because its device code is PTX for sm_", sm, '.');
+          ", because its device code is ", by_sibling ? "" : "PTX ", "for sm_", sm, '.');
   trace::record_repair({call.function(),
                         0,
                         {device, real::driver_version()},
-                        plan::cause::kPtxTargetTooHigh,
-                        plan::method::kLowerTarget,
+                        by_sibling ? plan::cause::kNoCodeForGpu : plan::cause::kPtxTargetTooHigh,
+                        by_sibling ? plan::method::kSibling : plan::method::kLowerTarget,
                         detail});
   trace::say(detail, {detail, "GPUSHIM_REPAIR=off turns this off."});
   for (const auto& unit : registry().units()) {
@@ -114,6 +101,22 @@ void alter(const api::Call& call, int ordinal, int& major, int& minor) {
 }
 
 }  // namespace
+
+int survey_loaded_files(const real::Device& device) {
+  if (trace::settings().repair == plan::Mode::kOff) return device.sm;
+  std::vector<std::string> paths;
+  real::with_objects([&](auto objects) {
+    for (const real::Object& object : objects) {
+      if (!plan::is_nvidia_library(object.loader_name)) paths.push_back(object.path());
+    }
+  });
+  plan::CapabilitySurvey survey(machine_for(device), trace::settings().repair);
+  for (const std::string& path : paths) {
+    if (!survey_file(path, survey)) break;
+  }
+  for_sibling.at(device.sm) = !survey.saw_ptx();
+  return survey.altered().value_or(device.sm);
+}
 
 std::optional<plan::Told> told(const real::Device& device) {
   const int sm = answers.at(device.sm);

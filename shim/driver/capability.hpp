@@ -17,6 +17,9 @@ bool any_capability_altered();
 // been told something else.
 bool fix_capability(const real::Device& device, int sm);
 
+// What the program would hear if it asked now.
+int survey_loaded_files(const real::Device& device);
+
 std::uint64_t device_get_attribute(api::Call& call);
 std::uint64_t device_compute_capability(api::Call& call);
 std::uint64_t get_device_properties(api::Call& call);

@@ -23,12 +23,22 @@ Result<Container> read_ptx(Bytes bytes) {
   return Container{.bytes = text, .images = {image}};
 }
 
+bool zstd_frame_disagrees(const Image& image) {
+  const std::string_view packed = image.payload.text();
+  if (image.compression != Compression::kZstd ||
+      ZSTD_findFrameCompressedSize(packed.data(), packed.size()) != packed.size()) {
+    return false;
+  }
+  const auto stated = ZSTD_getFrameContentSize(packed.data(), packed.size());
+  return stated != ZSTD_CONTENTSIZE_UNKNOWN && stated != image.unpacked_size;
+}
+
 Result<std::string> decompress(const Image& image) {
   const std::string_view packed = image.payload.text();
   const std::uint64_t size = image.unpacked_size;
   // What neither format can reach, so that a wrong size is refused before its memory is taken.
   const std::uint64_t most = packed.size() * (image.compression == Compression::kLz4 ? 255 : 32768);
-  if (size > std::min(kLargestImage, most)) {
+  if (size > std::min(kLargestImage, most) || zstd_frame_disagrees(image)) {
     return Error{cat("an image of ", packed.size(), " bytes claims to unpack to ", size)};
   }
   std::string out(size, '\0');
@@ -66,6 +76,7 @@ std::uint64_t claimed_size(Bytes start) {
 Result<std::string> unpack(const Image& image) {
   auto out = image.compression == Compression::kNone ? std::string(image.payload.text())
                                                      : decompress(image);
+  if (out && image.lines_end_in_nul) std::ranges::replace(*out, '\0', '\n');
   if (out && image.kind == Kind::kPtx) out->resize(std::min(out->find('\0'), out->size()));
   return out;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,7 +28,14 @@ struct Image {
   Compression compression = Compression::kNone;
   Bytes payload;
   std::uint64_t unpacked_size = 0;
-  Bytes entry_header;  // empty outside a fat binary
+  Bytes entry_header;             // empty outside a fat binary
+  bool lines_end_in_nul = false;  // as in the PTX that a cubin keeps
+};
+
+// How NVRTC made a cubin in this process.
+struct Compilation {
+  Version compiler;
+  Image ptx;
 };
 
 // What a program hands to the driver: PTX text, a cubin, or a fat binary of several images.
@@ -35,6 +43,7 @@ struct Container {
   bool fat = false;
   Bytes bytes;
   std::vector<Image> images;
+  std::optional<Compilation> compilation;
 };
 
 // `bytes` may run on past the container's end. This reads headers only.
