@@ -1,5 +1,6 @@
 #include "base/files.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "base/descriptor.hpp"
 #include "base/text.hpp"
 
 namespace gpushim {
@@ -27,11 +29,9 @@ Result<MappedFile> map_open_file(int descriptor, const std::string& path) {
 }  // namespace
 
 Result<MappedFile> map_file(const std::string& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return system_error(path);
-  auto mapped = map_open_file(descriptor, path);
-  close(descriptor);
-  return mapped;
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) return system_error(path);
+  return map_open_file(*file, path);
 }
 
 Error system_error(std::string_view what) {
@@ -47,11 +47,25 @@ bool make_private_folders(const std::string& path) {
          (mkdir(path.c_str(), S_IRWXU) == 0 || errno == EEXIST);
 }
 
-bool write_all(int descriptor, std::string_view text) {
+std::vector<std::string> names_in(int folder) {
+  const int number = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(fdopendir(number), closedir);
+  const Descriptor unlisted(listing ? -1 : number);
+  std::vector<std::string> names;
+  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr)
+    names.emplace_back(entry->d_name);
+  return names;
+}
+
+bool write_all(int descriptor, std::string_view text, std::optional<std::uint64_t> offset) {
   while (!text.empty()) {
-    const ssize_t written = write(descriptor, text.data(), text.size());
+    const ssize_t written =
+        offset ? pwrite(descriptor, text.data(), text.size(), static_cast<off_t>(*offset))
+               : write(descriptor, text.data(), text.size());
     if (written < 0 && errno != EINTR) return false;
-    if (written > 0) text.remove_prefix(static_cast<std::size_t>(written));
+    if (written < 0) continue;
+    text.remove_prefix(static_cast<std::size_t>(written));
+    if (offset) *offset += written;
   }
   return true;
 }

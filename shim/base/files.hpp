@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "base/bytes.hpp"
 #include "base/result.hpp"
@@ -22,7 +24,11 @@ Error system_error(std::string_view what);
 // Makes the folder and its missing parents, private to the user. False, with errno, on failure.
 bool make_private_folders(const std::string& path);
 
+// The names in an open folder; none if it cannot be read.
+std::vector<std::string> names_in(int folder);
+
 // False, with errno, if not all of `text` was written.
-bool write_all(int descriptor, std::string_view text);
+bool write_all(int descriptor, std::string_view text,
+               std::optional<std::uint64_t> offset = std::nullopt);
 
 }  // namespace gpushim

@@ -4,6 +4,8 @@
 
 #include <atomic>
 
+#include "base/fork.hpp"
+
 namespace gpushim {
 
 // A global that is made at its first use, made anew in a child process, and never destroyed. So a
@@ -12,7 +14,7 @@ template <typename T>
 class PerProcess {
  public:
   T& get() {
-    const pid_t pid = getpid();
+    const pid_t pid = process_id();
     Instance* current = instance_.load(std::memory_order_acquire);
     if (current != nullptr && current->pid == pid) return current->value;
     auto* fresh = new Instance{pid, current, {}};
@@ -24,7 +26,7 @@ class PerProcess {
   // Null if this process has not used it.
   T* peek() {
     Instance* current = instance_.load(std::memory_order_acquire);
-    return current != nullptr && current->pid == getpid() ? &current->value : nullptr;
+    return current != nullptr && current->pid == process_id() ? &current->value : nullptr;
   }
 
  private:

@@ -7,7 +7,7 @@
 namespace gpushim {
 
 // A global that is made at its first use and never destroyed, and that a child of fork inherits
-// whole: its `mutex` is held across the fork.
+// whole: its `mutex` is held across the fork. If it has a `forked()`, the child calls that first.
 template <typename T>
 T& shared_state() {
   static constinit std::atomic<T*> instance{nullptr};
@@ -18,8 +18,13 @@ T& shared_state() {
     delete fresh;
     return *current;
   }
-  const auto unlock = [] { instance.load()->mutex.unlock(); };
-  pthread_atfork([] { instance.load()->mutex.lock(); }, unlock, unlock);
+  const auto in_child = [] {
+    T& state = *instance.load();
+    state.mutex.unlock();
+    if constexpr (requires { state.forked(); }) state.forked();
+  };
+  pthread_atfork([] { instance.load()->mutex.lock(); }, [] { instance.load()->mutex.unlock(); },
+                 in_child);
   return *fresh;
 }
 

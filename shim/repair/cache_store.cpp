@@ -1,15 +1,14 @@
 #include "repair/cache_store.hpp"
 
-#include <dirent.h>
 #include <fcntl.h>
 
+#include <algorithm>
 #include <array>
-#include <memory>
-#include <tuple>
+#include <set>
 
 #include "base/files.hpp"
 #include "base/text.hpp"
-#include "repair/patience.hpp"
+#include "repair/cache_path.hpp"
 #include "trace/output.hpp"
 
 namespace gpushim::repair {
@@ -19,7 +18,7 @@ constexpr const char* kLedger = "ledger";
 constexpr const char* kCommonStore = "kernels";
 constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
 
-std::string personal_store() { return cat(kCommonStore, '-', geteuid()); }
+std::string store_of(uid_t user) { return cat(kCommonStore, '-', user); }
 
 // With an access control list, the group's bits are the most that any other user is granted.
 bool only_we_or_root_can_write(const Descriptor& file) {
@@ -51,40 +50,28 @@ std::optional<std::uint64_t> read_tally(const Descriptor& ledger) {
 
 }  // namespace
 
-Turn::Turn(Descriptor ledger, std::int64_t byte, std::chrono::milliseconds patience)
-    : ledger_(std::move(ledger)), byte_(byte) {
-  wait_until(patience, [&] { return set(F_WRLCK) || (errno != EAGAIN && errno != EACCES); });
-}
-
-// Closing is not enough if another thread has forked meanwhile.
-Turn::~Turn() {
-  if (ledger_) set(F_UNLCK);
-}
-
-bool Turn::set(short type) const {
-  struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte_, .l_len = 1};
-  return fcntl(*ledger_, F_OFD_SETLK, &range) == 0;
-}
-
 Store::Store(const Descriptor& cache, const std::string& cache_path, const std::string& name)
     : path_(cat(cache_path, '/', name)),
       folder_(openat(*cache, name.c_str(), kFolderFlags | O_NOFOLLOW)) {}
 
 std::vector<Store> Store::all_in(const std::string& cache) {
-  const Descriptor top(open(cache.c_str(), kFolderFlags | O_PATH));
+  const auto top = open_cache_folder(cache, false);
+  if (!top) return {};
   std::vector<Store> stores;
-  for (const std::string& name : {std::string(kCommonStore), personal_store()}) {
-    if (Store store(top, cache, name); store.folder_) stores.push_back(std::move(store));
+  // Root may have filled an image's cache in a folder that all can write to.
+  for (const std::string& name :
+       std::set<std::string>{kCommonStore, store_of(geteuid()), store_of(0)}) {
+    if (Store store(*top, cache, name); store.folder_) stores.push_back(std::move(store));
   }
   return stores;
 }
 
 Result<Store> Store::own_in(const std::string& cache) {
-  if (!make_private_folders(cache)) return system_error(cache);
-  const Descriptor top(open(cache.c_str(), kFolderFlags | O_PATH));
-  if (!top) return system_error(cache);
+  const auto opened = open_cache_folder(cache, true);
+  if (!opened) return opened.error();
+  const Descriptor& top = *opened;
   const std::string name =
-      is_ours(top) && only_we_or_root_can_write(top) ? kCommonStore : personal_store();
+      is_ours(top) && only_we_or_root_can_write(top) ? kCommonStore : store_of(geteuid());
   if (mkdirat(*top, name.c_str(), S_IRWXU) != 0 && errno != EEXIST) return system_error(cache);
   Store store(top, cache, name);
   if (!store.folder_ && (errno == ELOOP || errno == ENOTDIR))
@@ -105,15 +92,10 @@ Descriptor Store::open_entry(const std::string& name) const {
 
 std::vector<Store::File> Store::files() const {
   std::vector<File> found;
-  const int number = openat(*folder_, ".", kFolderFlags);
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(fdopendir(number), closedir);
-  const Descriptor unlisted(listing ? -1 : number);
-  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
+  for (const std::string& name : names_in(*folder_)) {
     struct stat status{};
-    if (is_entry_name(entry->d_name) &&
-        fstatat(*folder_, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
-      found.push_back({entry->d_name, static_cast<std::uint64_t>(status.st_size), status.st_mtim});
-    }
+    if (is_entry_name(name) && fstatat(*folder_, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0)
+      found.push_back({name, static_cast<std::uint64_t>(status.st_size), status.st_mtim});
   }
   return found;
 }
@@ -141,11 +123,11 @@ std::uint64_t Store::shrink_to(std::uint64_t bytes, std::uint64_t if_over) const
 void Store::make_room(std::uint64_t bytes, std::uint64_t limit) const {
   const Turn turn = take_turn(0, std::chrono::seconds(5));
   const std::uint64_t room = limit - bytes;
-  auto total = read_tally(turn.ledger());
+  auto total = read_tally(turn.file());
   // A tenth more than is needed, so that a full cache is not listed at every write.
   if (!total || *total > room) total = shrink_to(room - room / 10, room);
   const Tally tally{*total + bytes, ~(*total + bytes)};
-  trace::write_quietly(*turn.ledger(), Bytes(tally.data(), sizeof tally).text());
+  trace::write_quietly(*turn.file(), Bytes(tally.data(), sizeof tally).text());
 }
 
 void Store::remove() const {

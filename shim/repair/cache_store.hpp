@@ -6,27 +6,9 @@
 #include <vector>
 
 #include "base/result.hpp"
-#include "repair/descriptor.hpp"
+#include "base/turn.hpp"
 
 namespace gpushim::repair {
-
-// One byte of a store's ledger, locked against other threads and processes if that could be had.
-// The lock only saves work, and ends with its holder.
-class Turn {
- public:
-  Turn() = default;
-  Turn(Descriptor ledger, std::int64_t byte, std::chrono::milliseconds patience);
-  Turn(Turn&&) = default;
-  ~Turn();
-
-  const Descriptor& ledger() const { return ledger_; }
-
- private:
-  bool set(short type) const;
-
-  Descriptor ledger_;
-  std::int64_t byte_ = 0;
-};
 
 // A subfolder of the cache that holds entries. It is judged once it is open and used only through
 // that descriptor, so renaming things around it gains nothing.
@@ -54,6 +36,7 @@ class Store {
   Descriptor open_entry(const std::string& name) const;
   // Entries and drafts, by the form of their names.
   std::vector<File> files() const;
+  // A byte of the ledger. The lock only saves work.
   Turn take_turn(std::int64_t byte, std::chrono::milliseconds patience) const;
   // Counts `bytes` more, first removing the files used longest ago if they would exceed `limit`.
   void make_room(std::uint64_t bytes, std::uint64_t limit) const;

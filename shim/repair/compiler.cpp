@@ -67,7 +67,7 @@ Result<std::string> assemble(const Compiler& compiler, std::string_view ptx, Arc
   std::vector<std::string> command{compiler.path};
   command.insert(command.end(), options.begin(), options.end());
   command.insert(command.end(), {"-arch", arch.text(), "-o", kProductPath, kInputPath});
-  auto finished = run_subprocess(command, ptx, kLongestCompilation);
+  auto finished = run_subprocess(command, ptx, trace::settings().compile_patience);
   if (!finished) return finished.error();
   // The exit status may be lost, so the cubin must show by itself that it is whole.
   const Bytes cubin(finished->product);

@@ -7,10 +7,11 @@
 
 #include "image/image.hpp"
 #include "repair/cache.hpp"
+#include "trace/settings.hpp"
 
 namespace gpushim::repair {
 
-inline constexpr std::chrono::minutes kLongestCompilation(10);
+using trace::kLongestCompilation;
 
 // A ptxas on this machine.
 struct Compiler {
@@ -22,6 +23,10 @@ struct Compiler {
 // All that can be found, those in or under `folders` first. A process searches once, and `cache`
 // saves starting each to ask for its version.
 std::vector<Compiler> find_compilers(const std::vector<std::string>& folders, const Cache& cache);
+
+// A toolkit's program such as nvdisasm, in the places and the order that compilers are sought in.
+std::vector<std::string> find_programs(std::string_view name,
+                                       const std::vector<std::string>& folders);
 
 // Of those whose cubins this driver loads, that read newer PTX than it does and that know the GPU:
 // the first that reads `ptx`, or else the newest.

@@ -21,7 +21,7 @@ struct Searches {
 constinit PerProcess<Searches> searches;
 
 // Where wheels put it, under site-packages: NVIDIA's cuda_nvcc or cu13, and Triton's copy.
-constexpr std::string_view kInWheels = "{nvidia/cu*,triton/backends/nvidia}/bin/ptxas";
+constexpr std::string_view kInWheels = "{nvidia/cu*,triton/backends/nvidia}/bin/";
 
 std::string_view variable(const char* name) {
   const char* value = secure_getenv(name);
@@ -48,21 +48,22 @@ void add_matches(std::vector<std::string>& paths, std::string_view folder,
   globfree(&found);
 }
 
-std::vector<std::string> candidates(const std::vector<std::string>& folders) {
+std::vector<std::string> candidates(std::string_view program,
+                                    const std::vector<std::string>& folders) {
   std::vector<std::string> paths;
   for (const std::string& folder : folders)
-    add_matches(paths, folder, cat("{ptxas,bin/ptxas,", kInWheels, '}'));
+    add_matches(paths, folder, cat("{,bin/,", kInWheels, '}', program));
   const std::string user = variable("HOME").empty() ? "" : cat(variable("HOME"), "/.local");
   const std::string in_environment = cat("lib/python3*/{site,dist}-packages/", kInWheels);
   for (const std::string_view prefix : {prefix_of_program(), variable("VIRTUAL_ENV"),
                                         variable("CONDA_PREFIX"), std::string_view(user)}) {
-    add_matches(paths, prefix, in_environment);
+    add_matches(paths, prefix, cat(in_environment, program));
   }
   for (const char* name : {"CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"})
-    add_matches(paths, variable(name), "bin/ptxas");
+    add_matches(paths, variable(name), cat("bin/", program));
   for (const std::string_view folder : split(variable("PATH"), ':'))
-    add_matches(paths, folder, "ptxas");
-  add_matches(paths, "/usr/local", cat("{cuda*/bin/ptxas,", in_environment, '}'));
+    add_matches(paths, folder, program);
+  add_matches(paths, "/usr/local", cat("{cuda*/bin/,", in_environment, '}', program));
   return paths;
 }
 
@@ -89,7 +90,7 @@ std::string build_of(const std::string& path, const struct stat& file, const Cac
 std::vector<Compiler> search(const std::vector<std::string>& folders, const Cache& cache) {
   std::vector<Compiler> compilers;
   std::set<std::pair<dev_t, ino_t>> seen;
-  for (const std::string& path : candidates(folders)) {
+  for (const std::string& path : candidates("ptxas", folders)) {
     struct stat file{};
     if (stat(path.c_str(), &file) != 0 || !seen.emplace(file.st_dev, file.st_ino).second) continue;
     const std::string build = build_of(path, file, cache);
@@ -100,6 +101,11 @@ std::vector<Compiler> search(const std::vector<std::string>& folders, const Cach
 }
 
 }  // namespace
+
+std::vector<std::string> find_programs(std::string_view name,
+                                       const std::vector<std::string>& folders) {
+  return candidates(name, folders);
+}
 
 std::vector<Compiler> find_compilers(const std::vector<std::string>& folders, const Cache& cache) {
   Searches& done = searches.get();

@@ -2,28 +2,35 @@
 
 #include <fcntl.h>
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <csignal>
 #include <cstdlib>
 
+#include "base/descriptor.hpp"
 #include "base/files.hpp"
+#include "base/patience.hpp"
 #include "base/text.hpp"
 #include "image/image.hpp"
-#include "repair/descriptor.hpp"
-#include "repair/patience.hpp"
 #include "trace/output.hpp"
 
 namespace gpushim::repair {
 namespace {
 
 constexpr int kProduct = 3;
+constexpr std::size_t kLongestLog = 16 << 20;
 
 // Numbered above the child's four, which the program may have left free.
 Descriptor memory_file() {
-  const Descriptor file(memfd_create("gpushim", MFD_CLOEXEC));
+  constexpr long kMemfdCreate = 319;  // glibc has it, and MFD_CLOEXEC, from 2.27
+  constexpr unsigned kCloseOnExec = 1;
+  const Descriptor file(static_cast<int>(syscall(kMemfdCreate, "gpushim", kCloseOnExec)));
   return Descriptor(file ? fcntl(*file, F_DUPFD_CLOEXEC, kProduct + 1) : -1);
+}
+
+bool exceeds(const Descriptor& file, std::size_t bytes) {
+  const auto status = file.status();
+  return status && std::cmp_greater(status->st_size, bytes);
 }
 
 std::vector<char*> pointers_to(const std::vector<std::string>& words) {
@@ -84,15 +91,21 @@ Result<Finished> run_subprocess(const std::vector<std::string>& command, std::st
   // If the program ignores SIGCHLD or reaps every child, the end shows as ECHILD, with no status.
   int status = 0;
   const auto ended = [&] { return waitpid(*child, &status, WNOHANG) != 0; };
-  if (!wait_until(patience, ended)) {
+  bool floods = false;  // its files are in memory, which is the program's too
+  const auto over = [&] {
+    if (ended()) return true;
+    return floods = exceeds(log, kLongestLog) || exceeds(product, image::kLargestImage);
+  };
+  if (!wait_until(patience, over) || floods) {
     kill(*child, SIGKILL);
     wait_until(std::chrono::seconds(5), ended);
+    if (floods) return Error{cat(command[0], " was stopped for writing too much")};
     return Error{cat(command[0], " was stopped after ", patience.count() / 1000, " seconds")};
   }
   return Finished{WIFSIGNALED(status) ? cat("was killed by signal ", WTERMSIG(status))
                   : status != 0       ? cat("ended with status ", WEXITSTATUS(status))
                                       : "",
-                  log.content(image::kLargestImage).value_or(""),
+                  log.content(kLongestLog).value_or(""),
                   product.content(image::kLargestImage).value_or("")};
 }
 

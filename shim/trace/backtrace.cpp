@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "base/fork.hpp"
 #include "base/text.hpp"
 #include "real/loader.hpp"
 #include "real/objects.hpp"
@@ -20,6 +21,7 @@ struct Frames {
 
 // glibc's backtrace() would load libgcc_s into the program.
 std::vector<const void*> backtrace() {
+  const ForkDelay delay;  // the unwinder may walk the loaded objects
   Frames frames;
   _Unwind_Backtrace(
       [](_Unwind_Context* context, void* data) {

@@ -11,5 +11,7 @@ enum class Level { kQuiet, kNormal, kDebug };
 // Control characters in the lines are escaped.
 void print_once(const std::string& key, const std::vector<std::string>& lines);
 void print(const std::vector<std::string>& lines);
+// print(), up to a cap for the process.
+void print_debug(const std::string& line);
 
 }  // namespace gpushim::trace

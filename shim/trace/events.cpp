@@ -1,89 +1,17 @@
 #include "trace/events.hpp"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <ctime>
-#include <map>
-#include <mutex>
-#include <nlohmann/json.hpp>
-#include <tuple>
-
-#include "base/per_process.hpp"
-#include "base/release.hpp"
+#include "base/text.hpp"
 #include "plan/releases.hpp"
-#include "real/objects.hpp"
 #include "trace/backtrace.hpp"
-#include "trace/file.hpp"
+#include "trace/call_line.hpp"
+#include "trace/json.hpp"
+#include "trace/metrics.hpp"
+#include "trace/process.hpp"
+#include "trace/repeats.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::trace {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-constexpr int kSchema = 1;
-constexpr std::uint64_t kMostRepeats = 1000;
-constexpr std::uint64_t kMostExpectedRepeats = 10;
-
-struct Tally {
-  std::uint64_t recorded = 0;
-  std::uint64_t omitted = 0;
-  bool expected = false;
-};
-
-struct Log {
-  std::mutex mutex;
-  TraceFile file;
-  EventId last_id = 0;
-  std::map<std::tuple<int, int, const void*>, Tally> tallies;  // by function, status and caller
-};
-
-constinit PerProcess<Log> log;
-
-std::string utc_time() {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  std::tm parts{};
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%FT%T", gmtime_r(&now.tv_sec, &parts));
-  return cat(text.data(), '.', std::to_string(1000000 + now.tv_nsec / 1000).substr(1), 'Z');
-}
-
-void write_line(Log& state, std::string_view event, const Json& fields) {
-  Json line = {{"schema", kSchema},  {"event", event},  {"id", ++state.last_id},
-               {"time", utc_time()}, {"pid", getpid()}, {"thread", syscall(SYS_gettid)}};
-  line.update(fields);
-  state.file.append(line.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
-}
-
-// Not the command line, which may hold secrets.
-Json process_fields() {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  const plan::Mode mode = settings().repair;
-  Json fields = {{"program", real::program_path()},
-                 {"host", host.data()},
-                 {"parent", getppid()},
-                 {"gpushim", release()},
-                 {"repair", mode == plan::Mode::kOff   ? "off"
-                            : mode == plan::Mode::kAll ? "all"
-                                                       : "safe"}};
-  if (const char* run = secure_getenv("GPUSHIM_RUN")) fields["run"] = run;
-  if (const auto path = real::driver_path()) fields["driver_file"] = *path;
-  return fields;
-}
-
-EventId write(std::string_view event, const Json& fields) {
-  Log& state = log.get();
-  // Asked before the lock is taken, as a thread inside the loader may be waiting for that lock.
-  const Json process =
-      __atomic_load_n(&state.last_id, __ATOMIC_RELAXED) == 0 ? process_fields() : Json();
-  const std::lock_guard lock(state.mutex);
-  if (state.last_id == 0) write_line(state, "process", process);
-  write_line(state, event, fields);
-  return state.last_id;
-}
 
 Json json_of(const Value& value) {
   return std::visit([](const auto& held) { return Json(held); }, value);
@@ -96,13 +24,14 @@ Json json_of(const std::vector<Argument>& arguments) {
   return object;
 }
 
-// A status that the shim infers at a driver call may be the runtime's.
-Json status_json(api::Function function, int status) {
-  std::string_view name = api::status_name(function.library(), status);
-  if (name.empty() && function.library() == api::Library::kDriver) {
-    name = api::status_name(api::Library::kRuntime, status);
+Json json_of(const EarlierLaunch& launch) {
+  Json object = {{"api", launch.function.name()}, {"handle", hex(launch.handle)}};
+  if (!launch.kernel.empty()) {
+    object["name"] = launch.kernel;
+    object["demangled"] = demangle(launch.kernel);
   }
-  return {{"code", status}, {"name", name.empty() ? "unknown" : name}};
+  object["repaired"] = launch.repaired;
+  return object;
 }
 
 Json json_of(const image::Image& image) {
@@ -138,50 +67,52 @@ void add(Json& fields, const Subject& subject) {
     for (const image::Image& image : module->images) images.push_back(json_of(image));
     fields["module"] = {
         {"file", module->file}, {"in_memory", module->in_memory}, {"images", images}};
+    if (const std::string id = module->in_memory ? "" : build_id_of(module->file); !id.empty())
+      fields["module"]["build_id"] = id;
   }
   if (!subject.kernel.empty()) {
     fields["kernel"] = {{"name", subject.kernel}, {"demangled", demangle(subject.kernel)}};
   }
   if (subject.launch) add(fields["kernel"], *subject.launch);
+  for (const auto& [role, file, release] : subject.libraries) {
+    Json& library = fields["libraries"].emplace_back(Json{{"role", role}, {"file", file}});
+    if (!release.empty()) library["release"] = release;
+  }
+}
+
+template <typename Event>
+std::string_view api_of(const Event& event) {
+  return event.other_api.empty() ? event.function.name() : event.other_api;
 }
 
 void write_action(std::string_view event, const char* detail_name, const Action& action) {
-  Json fields = {{"api", action.function.name()}};
+  Json fields = {{"api", api_of(action)}};
   if (!action.method.empty()) fields["method"] = action.method;
   if (action.failure != 0) fields["failure"] = action.failure;
   add(fields, action.subject);
   fields["cause"] = action.cause;
   fields[detail_name] = action.detail;
-  write(event, fields);
+  tally_action(event, action.method, action.cause);
+  write_event(event, fields_of(fields));
   if (settings().log == Level::kDebug) {
-    print({cat(event, ' ', action.method, ' ', demangle(action.subject.kernel), ": ",
-               action.detail)});
+    print_debug(
+        cat(event, ' ', action.method, ' ', demangle(action.subject.kernel), ": ", action.detail));
   }
 }
 
-[[gnu::destructor]] void write_summary() try {
-  Log* state = log.peek();
-  if (state == nullptr) return;
-  const std::lock_guard lock(state->mutex);
-  Json omitted = Json::array();
-  for (const auto& [key, tally] : state->tallies) {
-    if (tally.omitted == 0) continue;
-    const api::Function function{std::get<0>(key)};
-    omitted.push_back({{"api", function.name()},
-                       {"status", status_json(function, std::get<1>(key))},
-                       {"expected", tally.expected},
-                       {"count", tally.omitted}});
-  }
-  if (!omitted.empty()) write_line(*state, "summary", {{"omitted", omitted}});
+[[gnu::destructor]] void finish_at_exit() try {
+  finish_trace();
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the program is exiting.
 }
 
 }  // namespace
 
 EventId record_failure(const Failure& failure) {
-  Json fields = {{"api", failure.function.name()},
-                 {"status", status_json(failure.function, failure.status)},
-                 {"args", json_of(failure.arguments)}};
+  Json status = Json::parse(status_text(failure.function, failure.status));
+  if (!failure.other_status.empty()) status["name"] = failure.other_status;
+  if (failure.old_code) status["code"] = *failure.old_code;
+  Json fields = {
+      {"api", api_of(failure)}, {"status", status}, {"args", json_of(failure.arguments)}};
   add(fields, failure.subject);
   fields["cause"] = failure.diagnosis.cause;
   fields["message"] = failure.diagnosis.message;
@@ -190,34 +121,36 @@ EventId record_failure(const Failure& failure) {
   if (failure.inferred) fields["inferred"] = true;
   if (!failure.jit_log.empty()) fields["jit_log"] = failure.jit_log;
   if (failure.first) fields["first"] = {{"id", failure.first->id}, {"api", failure.first->api}};
+  for (const EarlierLaunch& launch : failure.last_launches)
+    fields["last_launches"].push_back(json_of(launch));
+  // Last, so that it can be cut short.
   Json& frames = fields["backtrace"] = Json::array();
   for (const void* address : failure.backtrace) frames.push_back(frame_words(address));
   if (settings().log == Level::kDebug) {
-    print({cat(failure.function.name(),
-               fields["args"].dump(-1, ' ', false, Json::error_handler_t::replace), " = ",
-               failure.status, ", ", failure.diagnosis.cause)});
+    print_debug(cat(api_of(failure), text_of(fields["args"]), " = ", failure.status, ", ",
+                    failure.diagnosis.cause));
   }
-  return write("failure", fields);
+  if (failure.other_api.empty())
+    note_cause(failure.function, failure.status, failure.diagnosis.cause);
+  tally_failure(failure.diagnosis.cause, failure.expected);
+  const Omission omission = omission_of(api_of(failure), text_of(status), failure.expected);
+  return write_event("failure", fields_of(fields), &omission);
 }
 
 void record_repair(const Action& action) { write_action("repair", "detail", action); }
 void record_refusal(const Action& action) { write_action("refusal", "reason", action); }
 
 void record_call(const api::Call& call, int status, std::chrono::nanoseconds duration) {
-  write("call", {{"api", call.function().name()},
-                 {"status", status_json(call.function(), status)},
-                 {"args", json_of(decode_arguments(call))},
-                 {"duration_ns", duration.count()}});
+  if (write_plain_call(call, status, duration)) return;
+  write_event("call", fields_of({{"api", call.function().name()},
+                                 {"status", Json::parse(status_text(call.function(), status))},
+                                 {"args", json_of(decode_arguments(call))},
+                                 {"duration_ns", duration.count()}}));
 }
 
-bool worth_recording(const api::Call& call, int status, bool expected) {
-  Log& state = log.get();
-  const std::lock_guard lock(state.mutex);
-  Tally& tally = state.tallies[{call.function().id, status, call.caller()}];
-  tally.expected = expected;
-  const bool room = tally.recorded < (expected ? kMostExpectedRepeats : kMostRepeats);
-  ++(room ? tally.recorded : tally.omitted);
-  return room;
+void finish_trace() {
+  finish_log();
+  finish_metrics();
 }
 
 }  // namespace gpushim::trace

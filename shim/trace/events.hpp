@@ -10,13 +10,11 @@
 #include "image/image.hpp"
 #include "plan/explain.hpp"
 #include "real/driver.hpp"
+#include "trace/log.hpp"
 #include "trace/value.hpp"
 
 // The lines of a trace. docs/trace.md gives their format.
 namespace gpushim::trace {
-
-// Counts from 1 in each process.
-using EventId = std::uint64_t;
 
 struct Module {
   std::string file;
@@ -37,6 +35,13 @@ struct Launch {
   std::optional<std::vector<Parameter>> parameters;
 };
 
+// One of NVIDIA's library files.
+struct Library {
+  std::string_view role;
+  std::string file;
+  std::string release;  // empty if the file does not tell
+};
+
 // What an event is about.
 struct Subject {
   std::optional<real::Device> device;
@@ -44,11 +49,19 @@ struct Subject {
   std::optional<Module> module;
   std::string kernel;
   std::optional<Launch> launch;
+  std::vector<Library> libraries;
 };
 
 struct Earlier {
   EventId id = 0;
   std::string api;
+};
+
+struct EarlierLaunch {
+  api::Function function;
+  std::uintptr_t handle = 0;
+  std::string kernel;  // empty for a graph, or a handle that the shim does not know
+  bool repaired = false;
 };
 
 struct Failure {
@@ -63,6 +76,11 @@ struct Failure {
   std::string jit_log;
   std::optional<Earlier> first;
   std::vector<const void*> backtrace;
+  // For a call that is not in the API table, such as dlopen. `function` is then not used.
+  std::string_view other_api;
+  std::string_view other_status;
+  std::vector<EarlierLaunch> last_launches;  // of this thread, the newest last
+  std::optional<int> old_code;  // what a runtime before CUDA 10.1 returned for `status`
 };
 
 // A repair, or the refusal of one.
@@ -72,7 +90,8 @@ struct Action {
   Subject subject;
   plan::Cause cause;
   plan::Method method;
-  std::string detail;  // what was done, or why not
+  std::string detail;          // what was done, or why not
+  std::string_view other_api;  // as in Failure
 };
 
 EventId record_failure(const Failure& failure);
@@ -82,5 +101,8 @@ void record_call(const api::Call& call, int status, std::chrono::nanoseconds dur
 
 // False once a call site has failed in the same way many times. From then on it is only counted.
 bool worth_recording(const api::Call& call, int status, bool expected);
+
+// Saves what has only been counted. It runs by itself at exit, but not at abort().
+void finish_trace();
 
 }  // namespace gpushim::trace

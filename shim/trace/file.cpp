@@ -1,66 +1,136 @@
 #include "trace/file.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <sys/mman.h>
+#include <sys/vfs.h>
 
+#include <algorithm>
 #include <array>
-#include <cerrno>
-#include <ctime>
+#include <bit>
+#include <cstring>
+#include <tuple>
 
 #include "base/files.hpp"
+#include "base/text.hpp"
+#include "trace/folder.hpp"
 #include "trace/output.hpp"
-#include "trace/settings.hpp"
 
 namespace gpushim::trace {
 namespace {
 
-std::string time_for_name() {
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  std::array<char, 32> text{};
-  return {text.data(),
-          std::strftime(text.data(), text.size(), "%Y%m%d-%H%M%S", gmtime_r(&now, &parts))};
+constexpr std::uint64_t kPage = 4096;
+constexpr std::uint64_t kSmallestWindow = 16 << 10;
+constexpr std::uint64_t kLargestWindow = 512 << 10;
+constexpr int kFlags = O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+
+// On one that copies on write, or lies across a network, a store to a mapping can raise SIGBUS.
+bool on_local_file_system(const Descriptor& file) {
+  constexpr auto kKinds = std::to_array<long>(
+      {0xef53 /* ext4 */, 0x58465342 /* XFS */, 0x01021994 /* tmpfs */, 0x794c7630 /* overlay */});
+  struct statfs system{};
+  return fstatfs(*file, &system) == 0 && std::ranges::count(kKinds, system.f_type) > 0;
+}
+
+// False, so that a failing function can end with it.
+bool cut_to(const Descriptor& file, std::uint64_t length) {
+  const int error = errno;
+  std::ignore = ftruncate(*file, static_cast<off_t>(length));
+  errno = error;
+  return false;
 }
 
 }  // namespace
 
-void TraceFile::give_up(const std::string& what) {
-  broken_ = true;
-  say("trace", {cat("cannot write the trace: ", what, '.'),
-                "Set GPUSHIM_TRACE to a writable folder, or to stderr. The program runs on."});
-}
-
 // Containers that share a folder have the same process ids, so the name may be taken.
-bool TraceFile::create() {
+Result<TraceFile> TraceFile::create(const std::string& folder, bool mapped) {
   constexpr int kMostTries = 1000;
-  const std::string& folder = settings().trace;
-  if (!make_private_folders(folder)) return false;
+  if (!make_private_folders(folder)) return system_error(folder);
   for (int attempt = 0; attempt < kMostTries; ++attempt) {
-    path_ = cat(folder, '/', time_for_name(), '-', getpid(), attempt > 0 ? cat('-', attempt) : "",
-                ".jsonl");
-    const int descriptor =
-        open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    if (descriptor >= 0) return close(descriptor) == 0;
-    if (errno != EEXIST) break;
+    TraceFile made;
+    made.path_ = cat(folder, '/', trace_name(std::time(nullptr), getpid(), attempt));
+    const Descriptor file(open(made.path_.c_str(), kFlags | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR));
+    if (!file && errno == EEXIST) continue;
+    const auto status = file ? file.status() : std::nullopt;
+    if (!status) break;
+    made.inode_ = status->st_ino;
+    made.local_ = on_local_file_system(file);
+    made.mapped_ = mapped && made.local_;
+    return made;
   }
-  return false;
+  return system_error(folder);
 }
 
-void TraceFile::append(std::string_view line) {
-  const std::string& place = settings().trace;
-  if (broken_ || place == "off") return;
-  if (place == "stderr") {
-    write_quietly(STDERR_FILENO, line);
-  } else if (place.empty()) {
-    give_up("neither HOME nor XDG_STATE_HOME is set");
-  } else if (path_.empty() && !create()) {
-    give_up(system_error(place).message);
-  } else {
-    const int descriptor = open(path_.c_str(), O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
-    if (descriptor < 0 || !write_quietly(descriptor, line)) give_up(system_error(path_).message);
-    if (descriptor >= 0) close(descriptor);
+Descriptor TraceFile::reopen() const {
+  Descriptor file(open(path_.c_str(), kFlags));
+  const auto status = file ? file.status() : std::nullopt;
+  if (!status) return {};
+  if (status->st_ino == inode_ && std::cmp_greater_equal(status->st_size, length_)) return file;
+  errno = ENOENT;
+  return {};
+}
+
+bool TraceFile::write_line(std::string_view line) {
+  const Descriptor file = reopen();
+  if (!file) return false;
+  if (!write_quietly(*file, line, size_)) return cut_to(file, size_);
+  length_ = size_ += line.size();
+  return true;
+}
+
+// Writing the spaces reserves their blocks, so a full disk shows here and not as SIGBUS. fallocate
+// would leave zeros for a reader to trip over.
+bool TraceFile::map_room_for(std::size_t bytes) {
+  const Descriptor file = reopen();
+  if (!file) return false;
+  const std::uint64_t start = (size_ - 1) / kPage * kPage;
+  const std::uint64_t room = std::clamp(std::bit_floor(size_), kSmallestWindow, kLargestWindow);
+  const std::uint64_t length = (size_ + bytes + room) / room * room;
+  std::string padding(length - length_ + 1, ' ');
+  padding.back() = '\n';
+  if (!write_quietly(*file, padding, length_ - 1)) {
+    cut_to(file, length_);
+    write_quietly(*file, "\n", length_ - 1);
+    return false;
   }
+  length_ = length;
+  const std::size_t span = length - start;
+  void* area =
+      mmap(nullptr, span, PROT_READ | PROT_WRITE, MAP_SHARED, *file, static_cast<off_t>(start));
+  if (area == MAP_FAILED) return false;
+  constexpr int kPopulateForWriting = 23;  // MADV_POPULATE_WRITE, from Linux 5.14
+  madvise(area, span, kPopulateForWriting);
+  madvise(area, span, MADV_DONTFORK);
+  window_.reset(static_cast<char*>(area), [span](char* old) { munmap(old, span); });
+  window_start_ = start;
+  return true;
+}
+
+bool TraceFile::append(std::string_view line) {
+  if (mapped_ && size_ > 0 && size_ + line.size() > length_ && !map_room_for(line.size())) unmap();
+  if (!window_) return write_line(line);
+  // The line goes in after the newline that ends the one before it, and the padding ends it.
+  char* at = window_.get() + (size_ - window_start_);
+  // A kill takes effect at a page fault, which must therefore not come in mid-line.
+  *static_cast<volatile char*>(at + line.size() - 2) = ' ';
+  at[-1] = '\n';
+  std::memcpy(at, line.data(), line.size() - 1);
+  size_ += line.size();
+  return true;
+}
+
+bool TraceFile::overwrite(std::uint64_t offset, std::string_view text) {
+  const Descriptor file = reopen();
+  return file && write_quietly(*file, text, offset);
+}
+
+void TraceFile::unmap() {
+  mapped_ = false;
+  window_.reset();
+  const Descriptor file = length_ > size_ ? reopen() : Descriptor();
+  if (!file) return;
+  cut_to(file, size_);
+  write_quietly(*file, "\n", size_ - 1);
+  length_ = size_;
 }
 
 }  // namespace gpushim::trace

@@ -8,14 +8,14 @@
 
 namespace gpushim::trace {
 
-bool write_quietly(int descriptor, std::string_view text) {
+bool write_quietly(int descriptor, std::string_view text, std::optional<std::uint64_t> offset) {
   sigset_t raised;
   sigset_t before;
   sigemptyset(&raised);
   sigaddset(&raised, SIGPIPE);
   sigaddset(&raised, SIGXFSZ);
   pthread_sigmask(SIG_BLOCK, &raised, &before);
-  const bool written = write_all(descriptor, text);
+  const bool written = write_all(descriptor, text, offset);
   const int error = errno;
   if (!written && (error == EPIPE || error == EFBIG)) {
     const timespec at_once{};

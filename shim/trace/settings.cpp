@@ -1,5 +1,6 @@
 #include "trace/settings.hpp"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -83,24 +84,33 @@ void read_pretence(Settings& settings) {
 }
 
 // Bytes, or with K, M, G or T, which B or iB may follow.
-void read_cache_size(Settings& settings) {
-  const std::string given = lower_case(variable("GPUSHIM_CACHE_SIZE"));
-  if (given.empty()) return;
+std::uint64_t read_size(Settings& settings, const char* name, std::uint64_t usual) {
+  const std::string given = lower_case(variable(name));
+  if (given.empty()) return usual;
   const std::size_t digits = std::min(given.find_first_not_of("0123456789"), given.size());
   const auto number = parse_number<std::uint64_t>(given.substr(0, digits));
   const std::string_view unit = trim(std::string_view(given).substr(digits));
   int shift = 0;
   for (const std::string_view prefix : {"", "k", "m", "g", "t"}) {
     const bool named = unit == prefix || unit == cat(prefix, 'b') || unit == cat(prefix, "ib");
-    if (named && number && *number <= UINT64_MAX >> shift) {
-      settings.cache_size = *number << shift;
-      return;
-    }
+    if (named && number && *number <= UINT64_MAX >> shift) return *number << shift;
     shift += 10;
   }
-  settings.warnings.push_back(cat("GPUSHIM_CACHE_SIZE=", variable("GPUSHIM_CACHE_SIZE"),
-                                  " is not a size such as 500M or 4G. Using ",
-                                  kDefaultCacheSize >> 30, "G."));
+  settings.warnings.push_back(
+      cat(name, '=', variable(name), " is not a size such as 500M or 4G. Using ",
+          usual >> 30 > 0 ? cat(usual >> 30, "G.") : cat(usual >> 20, "M.")));
+  return usual;
+}
+
+void read_compile_patience(Settings& settings) {
+  const std::string_view given = variable("GPUSHIM_COMPILE_SECONDS");
+  if (const int seconds = parse_number<int>(given).value_or(0); seconds > 0) {
+    settings.compile_patience = std::chrono::seconds(seconds);
+  } else if (!given.empty()) {
+    settings.warnings.push_back(cat("GPUSHIM_COMPILE_SECONDS=", given,
+                                    " is not a number of seconds. Using ",
+                                    kLongestCompilation.count(), '.'));
+  }
 }
 
 bool driver_switch(const char* name, const char* older_name) {
@@ -121,6 +131,8 @@ Settings read_settings() {
   read.trace = lower_case(variable("GPUSHIM_TRACE")) == "stderr"
                    ? "stderr"
                    : folder("GPUSHIM_TRACE", "XDG_STATE_HOME", ".local/state");
+  // Whoever runs a set-uid program reads its standard error, and must not learn its addresses.
+  if (getauxval(AT_SECURE) != 0) read.trace = "off";
   read.cache = folder("GPUSHIM_CACHE", "XDG_CACHE_HOME", ".cache");
   if (read.cache.empty()) read.cache = "off";
   read.libraries = paths("GPUSHIM_LIBRARIES");
@@ -136,7 +148,9 @@ Settings read_settings() {
       !metrics.empty() && lower_case(metrics) != "off")
     read.metrics = absolute(metrics);
   read_skips(read);
-  read_cache_size(read);
+  read.cache_size = read_size(read, "GPUSHIM_CACHE_SIZE", kDefaultCacheSize);
+  read.trace_size = read_size(read, "GPUSHIM_TRACE_SIZE", read.all_calls ? 1 << 30 : 64 << 20);
+  read_compile_patience(read);
   read_pretence(read);
   read.allowed = {.cubin = !driver_switch("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"),
                   .ptx = !driver_switch("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT")};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 namespace gpushim::trace {
 
 inline constexpr std::uint64_t kDefaultCacheSize = std::uint64_t{2} << 30;
+inline constexpr std::chrono::seconds kLongestCompilation(600);
 
 // One item of GPUSHIM_SKIP.
 struct Skip {
@@ -21,11 +23,13 @@ struct Skip {
 struct Settings {
   plan::Mode repair = plan::Mode::kSafe;
   std::string trace;  // an absolute folder, "stderr" or "off"
+  std::uint64_t trace_size = 0;
   bool all_calls = false;
   Level log = Level::kNormal;
   std::string cache;  // an absolute folder, or "off"
   std::uint64_t cache_size = kDefaultCacheSize;
   std::vector<std::string> libraries;
+  std::chrono::seconds compile_patience = kLongestCompilation;
   std::vector<std::string> packs;
   std::vector<std::string> donors;
   std::vector<Skip> skips;

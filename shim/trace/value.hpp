@@ -23,6 +23,28 @@ struct Argument {
   Value value;
 };
 
+// How a type of the API table is shown.
+enum class Kind {
+  kI32,
+  kI64,
+  kU8,
+  kU16,
+  kU32,
+  kU64,
+  kF32,
+  kF64,
+  kDim3,
+  kText,
+  kPointer,
+  kBytes,
+  kEnumeration
+};
+
+Kind kind_of(std::string_view type);
+// As the library that the call reaches declares them.
+std::vector<api::Parameter> parameters_of(const api::Call& call);
+Value decode(const api::Call& call, const api::Parameter& parameter, Kind kind);
+
 std::vector<Argument> decode_arguments(const api::Call& call);
 
 }  // namespace gpushim::trace

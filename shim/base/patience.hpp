@@ -4,7 +4,7 @@
 #include <chrono>
 #include <thread>
 
-namespace gpushim::repair {
+namespace gpushim {
 
 // Asks `done` until it says yes or the time is up. A blocking call could be ended only by a signal,
 // and signals are the program's.
@@ -20,4 +20,4 @@ bool wait_until(std::chrono::milliseconds patience, Test done) {
   return true;
 }
 
-}  // namespace gpushim::repair
+}  // namespace gpushim

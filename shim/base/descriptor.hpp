@@ -8,12 +8,14 @@
 #include <string>
 #include <utility>
 
-namespace gpushim::repair {
+namespace gpushim {
 
-// Owns an open file. Closing it leaves errno alone.
+// Owns an open file. Closing it leaves errno alone. Its number is never that of a standard stream
+// which the program has closed and may still write to.
 class Descriptor {
  public:
-  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor() = default;
+  explicit Descriptor(int number);
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     std::swap(number_, other.number_);
@@ -33,7 +35,7 @@ class Descriptor {
   std::optional<std::string> content(std::size_t most) const;
 
  private:
-  int number_;
+  int number_ = -1;
 };
 
-}  // namespace gpushim::repair
+}  // namespace gpushim

@@ -1,6 +1,14 @@
-#include "repair/descriptor.hpp"
+#include "base/descriptor.hpp"
 
-namespace gpushim::repair {
+#include <fcntl.h>
+
+namespace gpushim {
+
+Descriptor::Descriptor(int number) : number_(number) {
+  if (number < 0 || number > STDERR_FILENO) return;
+  Descriptor low;
+  low.number_ = std::exchange(number_, fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+}
 
 std::optional<struct stat> Descriptor::status() const {
   struct stat status{};
@@ -21,4 +29,4 @@ std::optional<std::string> Descriptor::content(std::size_t most) const {
   return bytes;
 }
 
-}  // namespace gpushim::repair
+}  // namespace gpushim

@@ -1,0 +1,229 @@
+#include "trace/log.hpp"
+
+#include <climits>
+#include <map>
+
+#include "base/files.hpp"
+#include "base/per_process.hpp"
+#include "base/text.hpp"
+#include "trace/clock.hpp"
+#include "trace/file.hpp"
+#include "trace/folder.hpp"
+#include "trace/guard.hpp"
+#include "trace/heading.hpp"
+#include "trace/process.hpp"
+#include "trace/settings.hpp"
+#include "trace/standard_error.hpp"
+
+namespace gpushim::trace {
+namespace {
+
+// For standard error, when it only stands in for a folder.
+constexpr std::uint64_t kMostDivertedBytes = 8 << 20;
+constexpr std::size_t kMostCounts = 1024;
+constexpr std::size_t kCountWidth = 20;
+constexpr std::string_view kAfterCount = "}]}";
+constexpr PacedCount::Pace kRewritingPace{16, 1};
+constexpr PacedCount::Pace kAppendingPace{1, 60};
+
+Omission dropped(std::string_view event) {
+  return {cat(R"("omitted":[],"dropped":[{"event":")", event, R"(","count":)"), event != "call"};
+}
+
+std::string padded(std::uint64_t number) {
+  std::string text = std::to_string(number);
+  text.resize(kCountWidth, ' ');
+  return text;
+}
+
+// A pipe that several processes share keeps a line whole only up to PIPE_BUF. A failure's backtrace
+// comes last, and its outer frames say the least.
+void shorten_backtrace(std::string& line) {
+  constexpr std::string_view kEnding = "\"]}\n";
+  if (line.size() <= PIPE_BUF || !line.ends_with(kEnding)) return;
+  const std::size_t frames = line.rfind(R"("backtrace":[)");
+  const std::size_t gap = line.rfind(R"(",")", PIPE_BUF - kEnding.size());
+  if (gap != line.npos && gap > frames) line.replace(gap, line.npos, kEnding);
+}
+
+// The process id in the upper half, so that a child does not inherit the count.
+constinit std::atomic<std::uint64_t> lost_failures{0};
+constexpr int kHalf = 32;
+
+class Log {
+ public:
+  EventId write(std::string_view event, std::string_view fields, const Omission* omission) {
+    if (off_) return ++last_id_;
+    count_lost_failures();
+    const bool call = event == "call";
+    if (!(call && calls_stopped_) && emit(event, fields) != Place::kNowhere) return last_id_;
+    calls_stopped_ = calls_stopped_ || call;
+    count(omission != nullptr ? *omission : dropped(event), 1);
+    return ++last_id_;
+  }
+
+  void count(const Omission& omission, std::uint64_t more) {
+    if (off_) return;
+    const bool room = counts_.size() < kMostCounts || counts_.contains(omission.fields);
+    auto& [fields, count] =
+        *counts_.try_emplace(room ? omission.fields : dropped("failure").fields).first;
+    count.number.add(more);
+    const bool at_once = finished_ || (omission.exact && count.offset != 0 && file_->is_local());
+    if (at_once || count.number.is_due(count.offset != 0 ? kRewritingPace : kAppendingPace))
+      save(fields, count);
+  }
+
+  void finish() {
+    finished_ = true;
+    if (file_) file_->unmap();
+    count_lost_failures();
+    for (auto& [fields, count] : counts_) {
+      if (count.number.unsaved() > 0) save(fields, count);
+    }
+  }
+
+  Lock lock;
+
+ private:
+  enum class Place { kFile, kStandardError, kNowhere };
+
+  // In a file a count has one summary, whose number is rewritten, so that a process which is killed
+  // or never ends leaves it right. Elsewhere each summary has what was counted since the last.
+  struct Count {
+    PacedCount number;
+    std::uint64_t offset = 0;   // of the number in file_, if it is there
+    std::uint64_t in_file = 0;  // that number
+  };
+
+  void count_lost_failures() {
+    if (lost_failures.load(std::memory_order_relaxed) == 0) return;
+    const Omission omission = dropped("failure");
+    const std::uint64_t lost = lost_failures.exchange(0);
+    if (std::cmp_equal(lost >> kHalf, process_id())) count(omission, lost & UINT32_MAX);
+  }
+
+  void save(const std::string& fields, Count& count) {
+    const std::uint64_t more = count.number.unsaved();
+    if (count.offset != 0 && file_->overwrite(count.offset, padded(count.in_file + more))) {
+      count.in_file += more;
+    } else {
+      const Place place = emit("summary", cat(fields, padded(more), kAfterCount));
+      count.offset =
+          place == Place::kFile ? file_->size() - 1 - kAfterCount.size() - kCountWidth : 0;
+      count.in_file = more;
+      if (place == Place::kNowhere) return count.number.put_off();
+    }
+    count.number.mark_saved();
+  }
+
+  // Calls leave a sixteenth of the room to other events, and summaries always have some.
+  static bool fits(std::string_view event, std::uint64_t bytes, std::uint64_t cap) {
+    return event == "summary" || bytes <= (event == "call" ? cap - cap / 16 : cap);
+  }
+
+  std::string& line_of(std::string_view event, std::string_view fields) {
+    line_.assign(heading_.of(event, last_id_ + 1)).append(fields).push_back('\n');
+    return line_;
+  }
+
+  Place emit(std::string_view event, std::string_view fields) {
+    // The second try is for a file that has been removed.
+    for (int tries = 0; tries < 2 && !only_standard_error_ && (file_ || start_file()); ++tries) {
+      const std::string& line = line_of(event, fields);
+      if (!fits(event, file_->size() + line.size(), cap_)) return Place::kNowhere;
+      if (file_->append(line)) {
+        ++last_id_;
+        return Place::kFile;
+      }
+      if (errno != ENOENT) {
+        warn(system_error(file_->path()));
+        break;
+      }
+      file_.reset();
+      for (auto& [key, count] : counts_) count.offset = 0;
+    }
+    if (diverted_ == 0) divert("process", process_);
+    return divert(event, fields) ? Place::kStandardError : Place::kNowhere;
+  }
+
+  bool start_file() {
+    if (place_.empty()) return warn({"neither HOME nor XDG_STATE_HOME is set"});
+    if (!std::exchange(pruned_, true)) prune_traces(place_, std::time(nullptr));
+    auto made = TraceFile::create(place_, settings().all_calls && !finished_);
+    if (!made) return warn(made.error());
+    if (!made->append(line_of("process", process_))) {
+      const Error error = system_error(made->path());
+      unlink(made->path().c_str());
+      return warn(error);
+    }
+    ++last_id_;
+    file_ = *std::move(made);
+    calls_stopped_ = false;
+    return true;
+  }
+
+  bool divert(std::string_view event, std::string_view fields) {
+    std::string& line = line_of(event, fields);
+    shorten_backtrace(line);
+    const std::uint64_t cap = only_standard_error_ ? cap_ : std::min(cap_, kMostDivertedBytes);
+    if (!fits(event, diverted_ + line.size(), cap) || !write_to_standard_error(line)) return false;
+    diverted_ += line.size();
+    ++last_id_;
+    return true;
+  }
+
+  // False, so that a failing function can end with it.
+  static bool warn(const Error& error) {
+    say("trace", {cat("cannot write the trace: ", error.message, '.'),
+                  "Its events go to standard error. Set GPUSHIM_TRACE to a writable folder, or to "
+                  "off. The program runs on."});
+    return false;
+  }
+
+  const std::string& place_ = settings().trace;
+  const bool off_ = place_ == "off";
+  const bool only_standard_error_ = place_ == "stderr";
+  const std::uint64_t cap_ = settings().trace_size;
+  // Made before the lock is taken, as a thread inside the loader may be waiting for that lock.
+  const std::string process_ = process_fields();
+  Heading heading_;
+  std::string line_;
+  EventId last_id_ = 0;
+  std::optional<TraceFile> file_;
+  std::uint64_t diverted_ = 0;
+  std::map<std::string, Count> counts_;
+  bool pruned_ = false;
+  bool calls_stopped_ = false;
+  bool finished_ = false;
+};
+
+constinit PerProcess<Log> log;
+
+}  // namespace
+
+EventId write_event(std::string_view event, std::string_view fields, const Omission* omission) {
+  Log& state = log.get();
+  const Guard guard(state.lock);
+  return guard ? state.write(event, fields, omission) : 0;
+}
+
+void count_event(const Omission& omission) {
+  Log& state = log.get();
+  if (const Guard guard(state.lock); guard) state.count(omission, 1);
+}
+
+void note_lost_failure() noexcept {
+  const std::uint64_t none = static_cast<std::uint64_t>(process_id()) << kHalf;
+  std::uint64_t old = lost_failures;
+  while (
+      !lost_failures.compare_exchange_weak(old, (old >> kHalf << kHalf == none ? old : none) + 1)) {
+  }
+}
+
+void finish_log() {
+  if (log.peek() == nullptr && lost_failures == 0) return;
+  Log& state = log.get();
+  if (const Guard guard(state.lock); guard) state.finish();
+}
+
+}  // namespace gpushim::trace

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+// Where events go, and how many of them: to the trace file, else to standard error, else into a
+// count. docs/production.md has the caps.
+namespace gpushim::trace {
+
+// Counts from 1 in each process.
+using EventId = std::uint64_t;
+
+// What a summary says of events that were not written.
+struct Omission {
+  std::string fields;  // up to the number that ends its one row
+  // The count is saved each time that it grows, where that is quick. Healthy programs provoke some
+  // failures in their inner loops, and those must stay cheap.
+  bool exact = true;
+};
+
+// `fields` is the text of a JSON object, less its opening brace. An event that finds no room is
+// counted under `omission`, or by its kind if that is null.
+EventId write_event(std::string_view event, std::string_view fields,
+                    const Omission* omission = nullptr);
+void count_event(const Omission& omission);
+
+// For a failure that could be neither written nor counted, for want of memory.
+void note_lost_failure() noexcept;
+
+// The process is ending: saves the counts, and from now on each one at once.
+void finish_log();
+
+}  // namespace gpushim::trace
