@@ -33,12 +33,23 @@ class Group:
 GROUPS = {
     "ptxas-12.9": Group(("cuda-nvcc-tools ==12.9.86",)),
     "ptxas-12.0": Group(("cuda-nvcc-tools ==12.0.76",)),
+    # The last compiler for Maxwell, Pascal and Volta.
+    "nvcc-12.9": Group(
+        (
+            *(f"cuda-{part}-tools ==12.9.86" for part in ("nvcc", "nvvm", "crt")),
+            *(f"cuda-{part}-dev_linux-64 ==12.9.86" for part in ("nvcc", "nvvm", "crt")),
+            *(f"cuda-{part}-impl ==12.9.86" for part in ("nvcc", "nvvm")),
+            "cuda-cudart-dev_linux-64 ==12.9.79",
+            "cuda-cccl_linux-64 ==12.9.27",
+        )
+    ),
     "driver-575": Group(("cuda-compat-impl ==575.57.08",)),
     "driver-595": Group(("cuda-compat-impl ==595.45.04",)),
     "binutils": Group(("cuda-cuobjdump 13.0.*", "cuda-nvdisasm 13.0.*")),
     "nvdisasm-12.9": Group(("cuda-nvdisasm ==12.9.88",)),
     "clang": Group(("clang-tools ==22.1.0", "clang 22.*"), with_dependencies=True),
     "cuda-10.2": Group(("cudatoolkit 10.2.*",)),
+    "cuda-10.0": Group(("cudatoolkit 10.0.*",)),
     "cuda-11.2": Group(("cudatoolkit 11.2.*",)),
     "cuda-11.8": Group(("cudatoolkit 11.8.*",)),
     # It has a static CUDA 11.8 runtime, which no package offers alone.
