@@ -20,7 +20,7 @@ std::optional<Elf64_Shdr> section_header(Bytes bytes, const Elf64_Ehdr& header,
 std::uint64_t section_count(Bytes bytes, const Elf64_Ehdr& header) {
   if (header.e_shnum != 0 || header.e_shoff == 0) return header.e_shnum;
   const auto first = section_header(bytes, header, 0);
-  return first ? std::min<std::uint64_t>(first->sh_size, UINT32_MAX) : 1;
+  return first ? std::clamp<std::uint64_t>(first->sh_size, 1, UINT32_MAX) : 1;
 }
 
 // Besides .bss, a relocatable cubin's shared, local and zeroed variables take no room in the file.
@@ -62,7 +62,8 @@ Result<Elf> read_elf(Bytes bytes) {
   const auto header = bytes.read<Elf64_Ehdr>(0);
   if (!is_elf(bytes) || !header) return Error{"the ELF header is missing or cut short"};
   if (header->e_ident[EI_CLASS] != ELFCLASS64) return Error{"the ELF file is not a 64-bit one"};
-  if (const std::uint64_t size = elf_size(bytes); size > bytes.size()) {
+  const std::uint64_t size = elf_size(bytes);
+  if (size > bytes.size()) {
     return Error{cat("the ELF file is cut short or damaged: it claims ", size, " bytes")};
   }
   Elf elf{*header, {}};
@@ -76,9 +77,16 @@ Result<Elf> read_elf(Bytes bytes) {
     return has_content(section) ? *bytes.slice(section.sh_offset, section.sh_size) : Bytes();
   };
   const Bytes names = content(*section_header(bytes, *header, names_index));
+  // Names may share their text, so without a limit finding their ends takes quadratic time.
+  constexpr std::uint64_t kMostSharing = 8;
+  std::uint64_t named = 0;
   for (std::uint64_t index = 0; index < count; ++index) {
     const Elf64_Shdr section = *section_header(bytes, *header, index);
     elf.sections.push_back({names.string_at(section.sh_name), content(section), section.sh_addr});
+    named += elf.sections.back().name.size();
+    if (named > kMostSharing * size) {
+      return Error{cat("the ELF file's section names are over ", kMostSharing, " times its size")};
+    }
   }
   return elf;
 }

@@ -31,7 +31,9 @@ std::optional<Error> each_fatbin(Bytes section, Visit visit) {
     const auto container = is_fatbin(section) ? read_fatbin(section) : Error{};
     if (container && !visit(*container)) break;
     if (!container && !damage && is_fatbin(section)) damage = container.error();
-    const std::size_t size = container ? container->bytes.size() : kAlignment;
+    // A damaged one is passed over whole: reading again from inside it could take quadratic time.
+    const std::size_t claimed = is_fatbin(section) ? fatbin_size(section) : 0;
+    const std::size_t size = claimed > 0 && claimed <= section.size() ? claimed : kAlignment;
     section = section.from((size + kAlignment - 1) / kAlignment * kAlignment);
   }
   return damage;

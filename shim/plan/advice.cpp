@@ -63,13 +63,7 @@ constexpr auto kBuilds = std::to_array<Build>({
     {.project = "llama-cpp-python",
      .command = "CMAKE_ARGS=\"-DGGML_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES={sm}\" "
                 "pip install --force-reinstall --no-cache-dir llama-cpp-python"},
-    // Read from conda-forge's packages of the same NVIDIA builds.
-    {"nvidia-cudnn-cu12",
-     "9.10.2.21",
-     "9.10.2.21",
-     {12, 0},
-     kToBlackwell,
-     "pip install nvidia-cudnn-cu12=={version}"},
+    // Read from the packages. libraries.cpp has NVIDIA's wheels.
     {"conda libcudnn",
      "9.10.2.21",
      "9.10.2.21",
@@ -163,11 +157,19 @@ std::string command_of(const Choice& choice, int sm) {
 
 std::string Package::text() const { return cat(name, ' ', version, " (", manager, ')'); }
 
-std::optional<std::string> install_command(std::string_view file,
-                                           const std::optional<Package>& package, int sm,
-                                           Version driver) {
-  const auto choice = choose(file, package, sm, driver);
-  return choice ? std::optional(command_of(*choice, sm)) : std::nullopt;
+bool has_build(std::string_view file, const std::optional<Package>& package, int sm,
+               Version driver) {
+  return choose(file, package, sm, driver).has_value();
+}
+
+std::optional<Version> first_driver_with_build(std::string_view file,
+                                               const std::optional<Package>& package, int sm) {
+  std::optional<Version> first;
+  for (const Build& build : kBuilds) {
+    if (!build.gpus.empty() && has_build(file, package, sm, build.least_driver))
+      first = std::min(build.least_driver, first.value_or(build.least_driver));
+  }
+  return first;
 }
 
 std::string install_advice(std::string_view file, const std::optional<Package>& package, int sm,
@@ -176,10 +178,12 @@ std::string install_advice(std::string_view file, const std::optional<Package>& 
   const auto choice = choose(file, package, sm, driver);
   if (!choice) return cat(origin, otherwise);
   const int toolkit = sm < kFirstGpuOfCuda13 ? std::min(driver.major, 12) : driver.major;
+  // Before the driver has started, nothing tells which GPU it has.
+  const std::string range = sm == 0 ? cat(", for sm_", choice->build->gpus) : "";
   return cat(origin,
              choice->build->gpus.empty()
                  ? cat("Build it from source, with a CUDA ", toolkit, " toolkit")
-                 : "Install a build that fits",
+                 : "Install a build that fits" + range,
              ": `", command_of(*choice, sm), "`.");
 }
 

@@ -18,14 +18,16 @@ struct Package {
   std::string text() const;
 };
 
-// The command that installs a build for this GPU and driver, if one is known. `sm` is 0 if the GPU
-// is not known. Some projects are known by `file` alone.
-std::optional<std::string> install_command(std::string_view file,
-                                           const std::optional<Package>& package, int sm,
-                                           Version driver);
+// Whether a build for this GPU and driver is known. `sm` is 0 if the GPU is not known. Some
+// projects are known by `file` alone.
+bool has_build(std::string_view file, const std::optional<Package>& package, int sm,
+               Version driver);
+// The oldest driver that any known build for this GPU runs on.
+std::optional<Version> first_driver_with_build(std::string_view file,
+                                               const std::optional<Package>& package, int sm);
 
-// Names the package and that command, which stands between backticks. Without a command,
-// `otherwise` says what to do.
+// Names the package and the command that installs that build, which stands between backticks.
+// Without a command, `otherwise` says what to do.
 std::string install_advice(std::string_view file, const std::optional<Package>& package, int sm,
                            Version driver, std::string_view otherwise);
 

@@ -101,7 +101,14 @@ Diagnosis explain(const Plan& plan, const Scene& scene) {
 
 std::string native_build_advice(std::string_view file, const std::optional<Package>& package,
                                 const Machine& machine) {
-  return install_advice(file, package, machine.sm, machine.driver, build_for(machine.sm));
+  const Version driver =
+      has_build(file, package, machine.sm, machine.driver)
+          ? machine.driver
+          : std::max(machine.driver,
+                     first_driver_with_build(file, package, machine.sm).value_or(Version{}));
+  return cat(
+      install_advice(file, package, machine.sm, driver, build_for(machine.sm)),
+      driver > machine.driver ? cat(" That build needs ", driver_words(driver), " or later.") : "");
 }
 
 Diagnosis explain_damage(std::string_view file, const Error& damage) {
@@ -158,13 +165,13 @@ Diagnosis explain_old_driver(std::string_view file, int runtime, std::optional<V
     return {cause::kDriverTooOld, cat(subject, ", but no NVIDIA driver library was found."),
             cat("Install ", needed, ". In a container, start it with access to the GPU.")};
   }
-  const bool has_build = install_command(file, package, sm, *driver).has_value();
+  const bool other_way = has_build(file, package, sm, *driver);
   return {cause::kDriverTooOld,
           cat(subject, ", which does not start on ", driver_words(*driver), '.'),
           cat(install_advice(
                   file, package, sm, *driver,
                   cat("Install ", needed, ", or use a build made for CUDA ", driver->major, '.')),
-              has_build ? cat(" Or install ", needed, '.') : "")};
+              other_way ? cat(" Or install ", needed, '.') : "")};
 }
 
 }  // namespace gpushim::plan

@@ -74,6 +74,12 @@ std::optional<Version> first_release_with_gpu(int sm) {
       [&](const Release& release) { return std::ranges::count(release.new_gpus, sm) > 0; });
 }
 
+Version newest_driver_for(int sm) {
+  constexpr int kFirstMaxwell = 50;
+  if (sm < kFirstMaxwell) return {11, 4};
+  return sm < kFirstGpuOfCuda13 ? Version{13, 0} : kReleases.back().cuda;
+}
+
 int driver_branch(Version cuda) {
   const auto* found = std::ranges::find(kReleases, cuda, &Release::cuda);
   return found != kReleases.end() ? found->branch : 0;

@@ -16,6 +16,8 @@ inline constexpr int kFirstGpuOfCuda13 = 75;
 Version max_ptx(Version cuda);
 std::optional<Version> first_release_with_ptx(Version ptx);
 std::optional<Version> first_release_with_gpu(int sm);
+// The newest known driver that has not dropped this GPU.
+Version newest_driver_for(int sm);
 // Such as 550; 0 if it is not known.
 int driver_branch(Version cuda);
 // "driver 550 (CUDA 12.4)".
