@@ -3,6 +3,7 @@
 
 #include "base/release.hpp"
 #include "cache.hpp"
+#include "inspect.hpp"
 #include "lower.hpp"
 #include "prepare.hpp"
 #include "report.hpp"
@@ -18,6 +19,11 @@ Options& on_chosen(CLI::App& subcommand, int (*work)(const Options&), int& statu
   const auto options = std::make_shared<Options>();
   subcommand.callback([options, work, &status] { status = work(*options); });
   return *options;
+}
+
+void add_list(CLI::App& command, const char* flag, std::vector<std::string>& values,
+              const char* help) {
+  command.add_option(flag, values, help)->delimiter(',')->allow_extra_args(false);
 }
 
 void add_run(CLI::App& app, int& status) {
@@ -55,6 +61,26 @@ void add_report(CLI::App& app, int& status) {
   command.add_flag("--json", options.json, "Print JSON");
 }
 
+void add_inspect(CLI::App& app, int& status) {
+  CLI::App& command =
+      *app.add_subcommand("inspect", "Show what files carry, and whether they would run");
+  command.footer(
+      "The exit status is 0 if all would run or be repaired, 1 if not, and 2 if a file\n"
+      "cannot be read.\n\n"
+      "Examples:\n  gpushim inspect ./app\n"
+      "  gpushim inspect .venv --gpu P100,\"RTX 5090\" --driver 570\n"
+      "  gpushim inspect dist/*.whl --gpu sm_75,sm_90 --driver 12.4 --repair off");
+  InspectOptions& options = on_chosen(command, inspect, status);
+  command.add_option("paths", options.paths, "Binaries, wheels, archives, PTX or folders")
+      ->required();
+  add_list(command, "--gpu", options.gpus, "GPUs, such as sm_60,A100");
+  add_list(command, "--driver", options.drivers, "Drivers, such as 12.4,535");
+  command.add_option("--repair", options.repair, "Which repairs to count on")
+      ->check(CLI::IsMember({"off", "safe", "all"}, CLI::ignore_case));
+  command.add_flag("--deep", options.deep, "Try every kernel that needs a repair");
+  command.add_flag("--json", options.json, "Print JSON");
+}
+
 void add_lower(CLI::App& app, int& status) {
   CLI::App& command = *app.add_subcommand("lower", "Rewrite PTX for another GPU and driver");
   command.footer(
@@ -77,15 +103,12 @@ void add_prepare(CLI::App& app, int& status) {
       "Examples:\n  gpushim prepare ~/.local/state/gpushim\n"
       "  gpushim prepare libggml-cuda.so --gpu sm_60,sm_70 --driver 12.4");
   PrepareOptions& options = on_chosen(command, prepare, status);
-  const auto list = [&](const char* flag, std::vector<std::string>& values, const char* help) {
-    command.add_option(flag, values, help)->delimiter(',')->allow_extra_args(false);
-  };
   command
       .add_option("paths", options.paths,
                   "Traces, folders of traces, programs, libraries, fat binaries or PTX")
       ->required();
-  list("--gpu", options.gpus, "GPUs, such as sm_60,sm_70");
-  list("--driver", options.drivers, "Drivers, such as 12.4,535");
+  add_list(command, "--gpu", options.gpus, "GPUs, such as sm_60,sm_70");
+  add_list(command, "--driver", options.drivers, "Drivers, such as 12.4,535");
   command.add_option("--cache", options.cache, "The cache's folder, in place of GPUSHIM_CACHE");
   command.add_option("-j,--jobs", options.jobs, "Threads; by default one for each processor");
   command.add_flag("--json", options.json, "Print JSON");
@@ -112,6 +135,7 @@ int main(int argc, char** argv) {
   int status = kFine;
   add_run(app, status);
   add_report(app, status);
+  add_inspect(app, status);
   add_lower(app, status);
   add_prepare(app, status);
   add_cache(app, status);
