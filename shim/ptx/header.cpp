@@ -5,11 +5,14 @@
 namespace gpushim::ptx {
 namespace {
 
+using namespace std::string_view_literals;
+
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 void drop_through(std::string_view& text, std::string_view end, std::size_t from) {
   const std::size_t at = text.find(end, from);
-  text.remove_prefix(at == std::string_view::npos ? text.size() : at + end.size());
+  const bool ends = at == std::string_view::npos || text.substr(0, at).find('\0') != text.npos;
+  text.remove_prefix(ends ? text.size() : at + end.size());
 }
 
 std::string_view next_word(std::string_view& text) {
@@ -25,7 +28,7 @@ std::string_view next_word(std::string_view& text) {
   }
   constexpr std::size_t kLongestWord = 64;
   const std::string_view start = text.substr(0, kLongestWord);
-  const std::string_view word = start.substr(0, start.find_first_of(" \t\r\n\f,/;"));
+  const std::string_view word = start.substr(0, start.find_first_of(" \t\r\n\f,/;\0"sv));
   text.remove_prefix(word.size());
   return word;
 }

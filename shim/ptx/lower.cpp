@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/text.hpp"
+#include "ptx/limits.hpp"
 #include "ptx/lower/dialect.hpp"
 #include "ptx/lower/matrix/survey.hpp"
 #include "ptx/lower/rewriter.hpp"
@@ -30,8 +31,11 @@ class Lowering {
         symbols_(slice(module, roots_)),
         lowered_{.target = dialect.arch, .version = dialect.version} {}
 
-  Lowered run() && {
+  Result<Lowered> run() && {
     rewrite_pieces();
+    if (rewriter_.grew_too_much()) {
+      return Error{cat("lowering it would add more than ", kMostGrowth / kMebibyte, " MiB of PTX")};
+    }
     refused_ = leading_to([](const Notes& notes) { return notes.refusal.has_value(); });
     std::erase_if(roots_, [&](SymbolId id) { return refused_.contains(id); });
     assemble(slice(module_, roots_));
@@ -110,12 +114,17 @@ class Lowering {
         slow[id].push_back(kind);
       }
     }
+    std::vector<SymbolId> kernels;
+    std::ranges::copy_if(symbols_, std::back_inserter(kernels), [&](SymbolId id) {
+      return std::ranges::binary_search(module_.kernels, id);
+    });
+    const std::vector<SymbolId> stubs = stubs_among(module_, kernels);
     for (const SymbolId id : symbols_) {
       const Symbol& symbol = module_.symbols[id];
       Outcome outcome{.name = std::string(symbol.name)};
       if (refused_.contains(id)) outcome.refusal = notes_[refused_[id]].refusal;
       if (symbol.kind == Symbol::Kind::kKernel && symbol.defined) {
-        outcome.stub = is_stub(module_, id);
+        outcome.stub = std::ranges::binary_search(stubs, id);
         outcome.griddepcontrol_removed = unordered.contains(id);
         outcome.slow = std::move(slow[id]);
         lowered_.kernels.push_back(std::move(outcome));

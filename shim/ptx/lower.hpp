@@ -43,7 +43,8 @@ struct Lowered {
   std::vector<Outcome> refused_symbols;
 };
 
-// These fail only for a target out of range or a kernel that the module does not define.
+// These fail only for a target out of range, a kernel that the module does not define, or a result
+// that grows past its limit.
 Result<Lowered> lower_part(const Module& module, const Part& part, const Target& target);
 // The kernel gets its own instance of each variable that it uses.
 Result<Lowered> lower_kernel(const Module& module, std::string_view name, const Target& target);

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "ptx/declaration.hpp"
 #include "ptx/flow.hpp"
+#include "ptx/limits.hpp"
 #include "ptx/scanner.hpp"
 #include "ptx/words.hpp"
 
@@ -121,8 +122,11 @@ class Reader {
     return {};
   }
 
-  SymbolId declare(std::string_view name, Symbol::Kind kind, const Qualifiers& qualifiers) {
+  Result<SymbolId> declare(std::string_view name, Symbol::Kind kind, const Qualifiers& qualifiers) {
     const auto [entry, is_new] = module_.ids.try_emplace(name, module_.symbols.size());
+    if (module_.ids.size() > kMostSymbols) {
+      return Error{cat("the module declares more than ", kMostSymbols, " names")};
+    }
     if (is_new) module_.symbols.push_back({.name = name, .kind = kind});
     module_.symbols[entry->second].exported |= one_of(qualifiers.linkage, "visible|weak|common");
     percent_names_ |= name.starts_with('%');
@@ -147,7 +151,9 @@ class Reader {
     do {
       const auto declarator = read_declarator(scanner_);
       if (!declarator) return declarator.error();
-      const SymbolId id = declare(declarator->name, Symbol::Kind::kVariable, qualifiers);
+      const auto declared = declare(declarator->name, Symbol::Kind::kVariable, qualifiers);
+      if (!declared) return declared.error();
+      const SymbolId id = *declared;
       Symbol& symbol = module_.symbols[id];
       symbol.space = qualifiers.space;
       symbol.managed |= qualifiers.managed;
@@ -177,6 +183,9 @@ class Reader {
     std::uint64_t end = 0;
     do {
       blamed_ = scanner_.peek().data();
+      if (parameters.size() == kMostParameters) {
+        return Error{cat("a function has more than ", kMostParameters, " parameters")};
+      }
       const auto qualifiers = read_qualifiers(scanner_);
       if (!qualifiers) return qualifiers.error();
       const auto declarator = read_declarator(scanner_);
@@ -200,9 +209,10 @@ class Reader {
     auto parameters = read_parameters();
     if (!parameters) return parameters.error();
     blamed_ = start;
-    const SymbolId id = declare(
+    const auto id = declare(
         declarator->name, is_kernel ? Symbol::Kind::kKernel : Symbol::Kind::kFunction, qualifiers);
-    Symbol& symbol = module_.symbols[id];
+    if (!id) return id.error();
+    Symbol& symbol = module_.symbols[*id];
     if (is_kernel) symbol.parameters = *std::move(parameters);
     while (scanner_.peek_char() != '{') {
       const std::string_view token = scanner_.next();
@@ -215,7 +225,7 @@ class Reader {
     }
     if (symbol.defined) return Error{cat(symbol.name, " is defined twice")};
     const std::string_view head = since(start);
-    if (Fault fault = read_body(id)) return fault;
+    if (Fault fault = read_body(*id)) return fault;
     symbol.defined = true;
     symbol.items.push_back({head, since(head.data() + head.size())});
     return {};
@@ -289,7 +299,10 @@ const Symbol* Module::kernel(std::string_view name) const {
 }
 
 Result<Module> read_module(std::string_view text) {
-  text = text.substr(0, text.find('\0'));
+  text = text.substr(0, text.substr(0, kLargestModule + 1).find('\0'));
+  if (text.size() > kLargestModule) {
+    return Error{cat("the PTX is longer than ", kLargestModule / kMebibyte, " MiB")};
+  }
   const auto header = read_header(text);
   if (!header) return header.error();
   return Reader(text, *header).read();

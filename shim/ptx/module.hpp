@@ -11,9 +11,6 @@
 
 namespace gpushim::ptx {
 
-// Scopes in a function may nest this deep.
-inline constexpr int kDeepestNesting = 256;
-
 using SymbolId = std::uint32_t;
 
 struct Parameter {

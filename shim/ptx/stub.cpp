@@ -52,24 +52,41 @@ bool prints_on_every_path(const std::vector<Step>& steps, const Names& printers)
   return printed;
 }
 
+std::vector<SymbolId> that_store_nothing(const Module& module, std::span<const SymbolId> kernels) {
+  const auto stores = [&](SymbolId id) { return may_store(module.symbols[id]); };
+  std::vector<SymbolId> found;
+  std::ranges::remove_copy_if(kernels, std::back_inserter(found), stores);
+  const std::vector<SymbolId> used = slice(module, found);
+  std::vector<SymbolId> storing;
+  std::ranges::copy_if(used, std::back_inserter(storing), stores);
+  const auto working = dependents(module, used, std::move(storing));
+  std::erase_if(found, [&](SymbolId id) { return working.contains(id); });
+  return found;
+}
+
 }  // namespace
 
 bool is_stub(const Module& module, SymbolId kernel) {
-  const Symbol& entry = module.symbols[kernel];
-  if (entry.parameters.empty() || may_store(entry)) return false;
-  const std::vector<SymbolId> used = slice(module, {&kernel, 1});
-  if (std::ranges::any_of(used, [&](SymbolId id) { return may_store(module.symbols[id]); })) {
-    return false;
-  }
+  return !stubs_among(module, {&kernel, 1}).empty();
+}
+
+std::vector<SymbolId> stubs_among(const Module& module, std::span<const SymbolId> kernels) {
+  std::vector<SymbolId> stubs = that_store_nothing(module, kernels);
+  const std::vector<SymbolId> used = slice(module, stubs);
   // Callees are mostly declared before their callers; one that is not counts as silent.
   Names printers;
-  bool any_branch = false;
+  std::vector<SymbolId> with_branch;
   for (const SymbolId id : used) {
     const std::vector<Step> steps = control_flow(module.symbols[id].body());
-    any_branch |= std::ranges::any_of(steps, branches);
+    if (std::ranges::any_of(steps, branches)) with_branch.push_back(id);
     if (prints_on_every_path(steps, printers)) printers.insert(module.symbols[id].name);
   }
-  return !any_branch || printers.contains(entry.name);
+  const auto branching = dependents(module, used, std::move(with_branch));
+  std::erase_if(stubs, [&](SymbolId id) {
+    const Symbol& kernel = module.symbols[id];
+    return kernel.parameters.empty() || (branching.contains(id) && !printers.contains(kernel.name));
+  });
+  return stubs;
 }
 
 }  // namespace gpushim::ptx

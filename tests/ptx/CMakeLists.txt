@@ -1,5 +1,11 @@
-gpushim_unit_tests(ptx_tests gpushim_ptx)
-target_sources(ptx_tests PRIVATE support.cpp)
+add_library(ptx_test_support STATIC support.cpp)
+target_include_directories(ptx_test_support PUBLIC "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(ptx_test_support PUBLIC gpushim_ptx)
+target_compile_options(ptx_test_support PRIVATE -O0)
+target_compile_definitions(ptx_test_support PRIVATE
+  GPUSHIM_DEPS="${GPUSHIM_DEPS}" GPUSHIM_SOURCE="${PROJECT_SOURCE_DIR}")
+
+gpushim_unit_tests(ptx_tests ptx_test_support)
 
 # Apart, and without the rewriter or the interpreter, so that they can run on a GPU too.
 add_library(matrix_cases STATIC

@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "base/text.hpp"
 #include "support.hpp"
@@ -11,30 +10,10 @@
 namespace gpushim::ptx {
 namespace {
 
-constexpr std::string_view kSourceHeader = ".version 8.8\n.target sm_100a\n.address_size 64\n";
-
-struct Form {
-  std::string text;
-  int lowest_sm;
-};
-
-std::vector<Form> read_forms() {
-  std::vector<Form> forms;
-  std::ifstream file(GPUSHIM_SOURCE "/tests/ptx/forms.txt");
-  for (std::string line; std::getline(file, line);) {
-    if (line.empty() || line[0] == '#') continue;
-    const auto lowest = parse_number<int>(line.substr(0, 2));
-    for (const std::string& text : expand(line.substr(lowest ? 3 : 0))) {
-      forms.push_back({text, lowest.value_or(50)});
-    }
-  }
-  return forms;
-}
-
 // Several forms to a kernel and all kernels in one module, which is what ptxas is fastest at.
 std::string module_of(const std::vector<Form>& forms) {
   constexpr std::size_t kPerKernel = 40;
-  std::string text = cat(kSourceHeader, ".shared .align 16 .b8 tile[256];\n");
+  std::string text(kFormsPreamble);
   for (std::size_t first = 0; first < forms.size(); first += kPerKernel) {
     std::string body;
     for (std::size_t i = first; i < std::min(first + kPerKernel, forms.size()); ++i) {

@@ -78,6 +78,18 @@ TEST(PtxLower, OrderIsKeptWithFencesOnTheRightSide) {
   EXPECT_EQ(opcodes_for(80, "ld.acquire.cluster.u32 %r0, [%d0];"), "ld.acquire.gpu.u32");
 }
 
+// The interpreter runs these the same with and without their replacement.
+TEST(PtxLower, WhatOnlyTimingOrANewerDriverWouldShow) {
+  EXPECT_EQ(opcodes_for(60, "nanosleep.u32 8;"), "membar.cta");
+  EXPECT_EQ(opcodes_for(90, "ld.volatile.local.u32 %r0, [%d0];"), "ld.local.u32");
+  EXPECT_EQ(opcodes_for(60, "fence.proxy.alias;"), "membar.proxy.alias");
+  EXPECT_EQ(opcodes_for(75, "prefetch.global.L2::evict_last [%d0];"), "prefetch.global.L2");
+  EXPECT_EQ(opcodes_for(75, "createpolicy.fractional.L2::evict_last.b64 %d0;"), "mov.b64");
+  EXPECT_EQ(opcodes_for(75, "cp.async.mbarrier.arrive.b64 [%d0];"), "membar.cta");
+  EXPECT_THAT(text_for(89, "stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r0], {%r1};"),
+              HasSubstr("bar.warp.sync -1;\n}"));
+}
+
 TEST(PtxLower, AGuardCoversTheWholeReplacement) {
   EXPECT_THAT(text_for(60, "@!%p1 fence.sc.cta;"), HasSubstr("@!%p1 membar.cta;"));
   EXPECT_THAT(

@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <fstream>
 #include <random>
 
 #include "base/text.hpp"
@@ -31,6 +30,39 @@ TEST(PtxRefusal, NamesTheInstruction) {
   EXPECT_EQ(refused_for(89, "mov.u32 %r0, %cluster_ctaid.x;"), "%cluster_ctaid.x");
   EXPECT_EQ(refused_for(90, "mov.u32 %r0, %cluster_ctaid.x;"), "");
   EXPECT_EQ(refused_for(50, "atom.acquire.sys.add.u32 %r0, [%d0], 1;"), "atom.acquire.sys.add.u32");
+}
+
+// The first target of each is the manual's.
+TEST(PtxRefusal, StopsAtTheFirstGpuAndDriverThatHaveTheInstruction) {
+  const struct {
+    std::string_view instruction;
+    Target refused, first;
+  } rows[] = {
+      {"clusterlaunchcontrol.try_cancel.async.b128", {90, {8, 8}}, {100, {8, 6}}},
+      {"tensormap.replace.tile.rank.b1024.b32", {90, {8, 8}}, {100, {8, 6}}},
+      {"tensormap.cp_fenceproxy.global.shared::cta", {90, {8, 2}}, {90, {8, 3}}},
+      {"cp.async.bulk.tensor.2d.shared::cluster.global.tile::gather4", {90, {8, 8}}, {100, {8, 6}}},
+      {"cp.async.bulk.global.shared::cta.bulk_group.cp_mask", {90, {8, 8}}, {100, {8, 6}}},
+      {"cp.async.bulk.shared::cta.global", {90, {8, 5}}, {90, {8, 6}}},
+      {"st.async.release.gpu.global.u32", {90, {8, 8}}, {100, {8, 7}}},
+      {"red.async.relaxed.cluster.add.u32", {90, {8, 0}}, {90, {8, 1}}},
+      {"mov.u32 %r0, %reserved_smem_offset_begin", {75, {8, 8}}, {80, {7, 6}}},
+      {"mov.u32 %r0, %aggr_smem_size", {89, {8, 8}}, {90, {8, 1}}},
+      {"mov.u64 %d0, %current_graph_exec", {80, {7, 8}}, {50, {8, 0}}},
+      {"ld.acquire.gpu.b128 {%d0,%d1}, [%d2]", {61, {8, 8}}, {70, {8, 3}}},
+      {"alloca.u64 %d0, 16", {50, {8, 8}}, {52, {7, 3}}},
+      {"isspacep.param %p0, %d0", {61, {8, 8}}, {70, {7, 7}}},
+      {"fence.proxy.alias", {53, {8, 8}}, {60, {7, 5}}},
+      {"mbarrier.test_wait.parity.b64 %p0, [%d0], 1", {80, {7, 0}}, {80, {7, 1}}},
+      {"cvt.rn.satfinite.s2f6x2.f32 %h0, %f0, %f1", {100, {9, 0}}, {100, {9, 1}}},
+      {"cvt.rn.scaled::n2::ue8m0.bf16x2.e4m3x2 %r0, %h0, %h1", {100, {9, 1}}, {100, {9, 2}}},
+  };
+  for (const auto& [instruction, refused, first] : rows) {
+    const std::string text =
+        cat(".version 9.2 .target sm_100a\n", kernel("k", cat(instruction, ';')));
+    EXPECT_TRUE(lowered(text, refused.sm, refused.max_ptx).kernels[0].refusal) << instruction;
+    EXPECT_FALSE(lowered(text, first.sm, first.max_ptx).kernels[0].refusal) << instruction;
+  }
 }
 
 TEST(PtxRefusal, WarpgroupProductsStayOnTheirOwnGpuAlone) {
@@ -118,15 +150,12 @@ TEST(PtxRefusal, MissingOperandsAreAReasonAndNoCrash) {
 
 TEST(PtxRefusal, DamagedInstructionsNeverCrashARule) {
   std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): repeatable on purpose.
-  std::ifstream file(GPUSHIM_SOURCE "/tests/ptx/forms.txt");
   int refused = 0;
-  for (std::string line; std::getline(file, line);) {
-    if (line.empty() || line[0] == '#') continue;
-    const std::vector<std::string> forms = expand(line.substr(line.find_first_not_of("067 ")));
-    for (int trial = 0; trial < 40; ++trial) {
-      std::string form = forms[random() % forms.size()];
+  for (const Form& listed : read_forms()) {
+    for (const char* stops : {";", ".,;"}) {
+      std::string form = listed.text;
       const std::size_t from = random() % form.size();
-      form.erase(from, form.find_first_of(trial % 2 == 0 ? ";" : ".,;", from + 1) - from);
+      form.erase(from, form.find_first_of(stops, from + 1) - from);
       const std::string text = cat(kHeader, kernel("k", form + ";"));
       const auto module = read_module(text);
       if (module) refused += lower_module(*module, {50, {6, 3}})->kernels.at(0).refusal.has_value();

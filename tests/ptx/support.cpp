@@ -56,6 +56,22 @@ std::vector<std::string> expand(std::string_view form) {
   return all;
 }
 
+std::vector<Form> read_forms() {
+  std::vector<Form> forms;
+  std::ifstream file(GPUSHIM_SOURCE "/tests/ptx/forms.txt");
+  int number = 0;
+  for (std::string line, section; std::getline(file, line);) {
+    ++number;
+    if (line.starts_with("# ")) section = line.substr(2);
+    if (line.empty() || line[0] == '#') continue;
+    const auto lowest = parse_number<int>(line.substr(0, 2));
+    for (const std::string& text : expand(line.substr(lowest ? 3 : 0))) {
+      forms.push_back({text, lowest.value_or(50), section, number});
+    }
+  }
+  return forms;
+}
+
 bool have_ptxas() {
   return access(ptxas_path("12.9").c_str(), X_OK) == 0 &&
          access(ptxas_path("12.0").c_str(), X_OK) == 0;

@@ -15,8 +15,8 @@ using Kind = Statement::Kind;
 
 // Far more than any chain of rules; reached only by a form that a rule hands back unchanged.
 constexpr int kDeepestReplacement = 24;
-// The longest real instruction, a wgmma, is under 4 kB.
-constexpr std::size_t kLongestInstruction = 16384;
+// Of an opcode in a refusal, which every kernel that reaches it gets a copy of.
+constexpr std::size_t kLongestQuote = 256;
 // Past this, new shapes are lowered each time that they occur.
 constexpr std::size_t kMostShapeBytes = 1 << 20;
 
@@ -78,17 +78,21 @@ void Rewriter::rewrite(const Symbol& symbol, const Item& item, Notes& notes, std
     return;
   }
   if (!notes.refusal) notes.refusal = rewrite_head(symbol, item.head, dialect_, out);
-  if (notes.refusal || item.body.empty()) return;
+  if (notes.refusal || item.body.empty() || grew_too_much()) return;
   const std::size_t body_start = out.size();
   rewrite_function(item.head, item.body, {notes, out});
   if (notes.parameters_copied && !notes.refusal) {
     if (const auto copy = parameter_copy(symbol)) {
       out.insert(out.find('{', body_start) + 1, *copy);
+      growth_ += copy->size();
     } else {
       notes.refusal = {"cvta.param", copy.error().message};
     }
   }
-  if (!notes.refusal) notes.refusal = find_deadlock(symbol, dialect_);
+  if (!notes.refusal) notes.refusal = find_deadlock(symbol, dialect_, lock_search_);
+  if (notes.refusal) {
+    notes.refusal->instruction = notes.refusal->instruction.substr(0, kLongestQuote);
+  }
 }
 
 void Rewriter::rewrite_module_directive(std::string_view directive, std::string& out) const {
@@ -122,11 +126,13 @@ void Rewriter::rewrite_statements(std::string_view text, const Sink& sink) {
   for (Statement statement; (statement = next_statement(scanner)).kind != Kind::kEnd;) {
     if (statement.kind == Kind::kOpen) registers_.open_scope();
     if (statement.kind == Kind::kClose) registers_.close_scope();
-    if (sink.notes.refusal) continue;
+    if (sink.notes.refusal || grew_too_much()) continue;
     if (statement.kind == Kind::kInstruction) {
       if (const Rule* rule = rulebook_.find(statement)) {
         cut_out(statement);
+        const std::size_t before = sink.out.size() + statement.text.size();
         if (!replace_by_shape(statement, *rule, sink)) replace(statement, *rule, sink);
+        if (sink.depth == 0) growth_ += std::max(sink.out.size(), before) - before;
       }
     } else if (statement.kind == Kind::kDirective) {
       if (statement.name() == ".reg") {
@@ -166,11 +172,12 @@ void Rewriter::replace(const Statement& statement, const Rule& rule, const Sink&
   const bool too_long = statement.text.size() > kLongestInstruction;
   Instruction in = Instruction::parse(too_long ? Statement{.opcode = statement.name()} : statement);
   Emitter emitter(dialect_, registers_, in);
+  replacements_ = sink.depth == 0 ? 1 : replacements_ + 1;
   if (too_long) {
     emitter.refuse(cat("the instruction is longer than ", kLongestInstruction, " bytes"));
   } else if (rule.rewrite == nullptr) {
     emitter.refuse(rule.refusal);
-  } else if (sink.depth == kDeepestReplacement) {
+  } else if (sink.depth == kDeepestReplacement || replacements_ > kMostReplacements) {
     emitter.refuse("this form of it has no replacement");
   } else {
     copy_aliased_sources(in, emitter);
@@ -221,6 +228,11 @@ void Rewriter::place(const Statement& statement, std::string_view replacement, c
 void Rewriter::require(const Replacement::Function& wanted, const Sink& sink) {
   auto found = std::ranges::find(helpers_, wanted.name, &Helper::name);
   if (found == helpers_.end()) {
+    if (helpers_.size() == kMostHelpers) {
+      sink.notes.refusal = {.reason = cat("the module has more than ", kMostHelpers,
+                                          " forms of instruction that become functions")};
+      return;
+    }
     Helper helper{wanted.name, wanted.head, {.helpers = {wanted.name}}};
     if (wanted.body.empty()) {
       helper.text += ";\n";
@@ -230,6 +242,7 @@ void Rewriter::require(const Replacement::Function& wanted, const Sink& sink) {
       rewrite_function(wanted.head, named.text, {helper.notes, helper.text, sink.depth});
       helper.text += "}\n";
     }
+    growth_ += helper.text.size();
     found = helpers_.insert(helpers_.end(), std::move(helper));
   }
   merge(found->notes, sink.notes);

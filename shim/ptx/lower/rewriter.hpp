@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "ptx/limits.hpp"
 #include "ptx/lower.hpp"
 #include "ptx/lower/emitter.hpp"
 #include "ptx/lower/registers.hpp"
@@ -42,6 +43,8 @@ class Rewriter {
 
   // Those that rules asked for, each after the ones that it calls.
   const std::vector<Helper>& helpers() const { return helpers_; }
+  // If so, it has stopped replacing instructions, and nothing that it wrote may be used.
+  bool grew_too_much() const { return growth_ > kMostGrowth; }
 
  private:
   // Where text goes. `depth` counts the replacements that it lies within.
@@ -70,6 +73,9 @@ class Rewriter {
   Shape shape_;  // kept for its memory
   std::unordered_map<std::string, LoweredShape> shapes_;
   std::size_t shape_bytes_ = 0;
+  std::size_t growth_ = 0;
+  int replacements_ = 0;  // for the instruction at hand
+  std::int64_t lock_search_ = kLockSearch;
 };
 
 }  // namespace gpushim::ptx

@@ -37,12 +37,16 @@ bool operands_match(std::string_view term, std::string_view operands) {
 
 }  // namespace
 
-Rulebook::Rulebook(const Dialect& dialect) {
+std::vector<const Rule*> all_rules() {
+  std::vector<const Rule*> rules;
   for (const auto family : kFamilies) {
-    for (const Rule& rule : family()) {
-      if (!dialect.has(rule.needs)) active_.push_back(&rule);
-    }
+    for (const Rule& rule : family()) rules.push_back(&rule);
   }
+  return rules;
+}
+
+Rulebook::Rulebook(const Dialect& dialect) : active_(all_rules()) {
+  std::erase_if(active_, [&](const Rule* rule) { return dialect.has(rule->needs); });
 }
 
 std::vector<Rulebook::Candidate> Rulebook::match(const Statement& statement) const {

@@ -11,6 +11,9 @@
 
 namespace gpushim::ptx {
 
+// In the order in which they are tried.
+std::vector<const Rule*> all_rules();
+
 // Finds the rule for an instruction. A module has few distinct opcodes, so each is matched once.
 class Rulebook {
  public:

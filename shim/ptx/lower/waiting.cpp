@@ -97,15 +97,34 @@ bool is_lock(const Instruction& atom, const std::vector<Effect>& loop) {
   return retries && !counts && !varies(atom.operands[1]) && !varies(atom.operands[2]);
 }
 
+// Finding the loops counts as one byte for each step within reach.
+std::int64_t cost_of(const std::vector<Step>& steps,
+                     const std::vector<std::vector<std::size_t>>& loops) {
+  std::int64_t bytes = std::min(steps.size(), kReach);
+  for (const auto& loop : loops) {
+    for (const std::size_t step : loop) bytes += std::ssize(steps[step].text);
+  }
+  return bytes;
+}
+
 }  // namespace
 
-std::optional<Refusal> find_deadlock(const Symbol& function, const Dialect& dialect) {
+std::optional<Refusal> find_deadlock(const Symbol& function, const Dialect& dialect,
+                                     std::int64_t& allowance) {
   if (!function.may_wait || dialect.arch.sm >= kIndependentThreads) return std::nullopt;
   const std::vector<Step> steps = control_flow(function.body());
+  allowance += std::ssize(function.body());
   for (std::size_t i = 0; i < steps.size(); ++i) {
     if (!steps[i].may_wait) continue;
     const Instruction in = Instruction::parse(steps[i].statement());
     const auto loops = loops_through(steps, i, kReach);
+    const std::int64_t cost = cost_of(steps, loops);
+    if (cost > allowance) {
+      return Refusal{in.opcode,
+                     "the module has too many atomics and barriers to check that none waits for "
+                     "its own warp, which hangs before sm_70"};
+    }
+    allowance -= cost;
     if (in.name() == "mbarrier") {
       // A device function's caller may be what loops.
       if (loops.empty() && in.has("test_wait") && function.kind == Symbol::Kind::kKernel) continue;

@@ -32,7 +32,7 @@ struct Findings {
 // Returns about how many mma the body comes to.
 int survey_body(std::string_view body, const Dialect& dialect, Findings& found) {
   // Most bodies have none, and this is many times faster than reading their statements.
-  if (memmem(body.data(), body.size(), "mma", 3) == nullptr) return 0;
+  if (body.empty() || memmem(body.data(), body.size(), "mma", 3) == nullptr) return 0;
   int products = 0;
   Scanner scanner(body);
   for (Statement s; (s = next_statement(scanner)).kind != Statement::Kind::kEnd;) {
