@@ -7,6 +7,15 @@ target_compile_options(lowering_cases PRIVATE -O0)
 # These see every value of the exhaustive cases.
 set_source_files_properties(cases/numbers.cpp cases/operation.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
-gpushim_unit_tests(lowering_tests lowering_cases gpushim_ptx interp_test_device cuda_headers)
-target_sources(lowering_tests PRIVATE simulation.cpp ../ptx/support.cpp)
+add_library(lowering_simulation STATIC simulation.cpp
+  mixed/compare.cpp mixed/frame.cpp mixed/generator.cpp mixed/products.cpp mixed/statements.cpp)
+target_link_libraries(lowering_simulation PUBLIC
+  lowering_cases matrix_cases ptx_test_support interp_test_device)
+target_compile_options(lowering_simulation PRIVATE -O0)
+
+add_executable(mixed_kernels mixed/main.cpp)
+target_link_libraries(mixed_kernels PRIVATE lowering_simulation)
+target_compile_options(mixed_kernels PRIVATE -O0)
+
+gpushim_unit_tests(lowering_tests lowering_simulation cuda_headers)
 gpushim_program_tests()

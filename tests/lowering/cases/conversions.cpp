@@ -104,6 +104,7 @@ std::vector<Operation> conversion_operations() {
           {"100a", "cvt.rn.bf16x2.ue8m0x2"},
           {"100f 9.1", "cvt.rn.satfinite<|.relu>.<e4m3x2|e5m2x2>.bf16x2"},
           {"100f 9.1", "cvt.rn.satfinite<|.relu>.<e2m3x2|e3m2x2|e2m1x2>.<f16x2|bf16x2>"},
+          {"100f 9.2", "cvt.rn<|.relu>.bf16x2.<e4m3x2|e5m2x2|e2m1x2>"},
       },
       [&](auto target, const Opcode& opcode) { operations.push_back(conversion(target, opcode)); });
   return operations;
