@@ -1,0 +1,13 @@
+add_library(fuzz_targets STATIC entry.cpp images.cpp ptx.cpp)
+target_link_libraries(fuzz_targets PUBLIC gpushim_image)
+target_compile_options(fuzz_targets PRIVATE -O0)
+
+# In the build that tools/fuzz/run configures. libFuzzer brings main().
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  add_executable(fuzz entry.cpp)
+  target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
+endif()
+
+add_executable(seed_writer seed_writer.cpp)
+target_link_libraries(seed_writer PRIVATE ptx_test_support matrix_cases)
+target_compile_options(seed_writer PRIVATE -O0)

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "base/bytes.hpp"
+
+// Each target takes any bytes through a parser and through all that uses what it read. It throws
+// std::logic_error if the results contradict each other.
+namespace gpushim::fuzz {
+
+void fatbin(Bytes input);
+void cubin(Bytes input);
+void elf(Bytes input);
+void ptx(Bytes input);
+
+void require(bool holds, std::string_view what);
+
+}  // namespace gpushim::fuzz
