@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp *.S)
 add_library(gpushim_preload SHARED ${sources})
 gpushim_source(gpushim_preload)
-target_link_libraries(gpushim_preload PRIVATE gpushim_driver)
+target_link_libraries(gpushim_preload PRIVATE gpushim_blas)
 set_target_properties(gpushim_preload PROPERTIES OUTPUT_NAME gpushim CXX_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

@@ -21,7 +21,6 @@ namespace gpushim::hook {
 namespace {
 
 constexpr std::array kStackClasses = {STACK_CLASSES};
-constexpr int kLaunchCheckSize = 16;
 
 constinit std::atomic<std::size_t> used{0};
 
@@ -34,8 +33,10 @@ api::Binding make_binding(api::Function function, const void* real) {
   const Treatment treatment = treatment_of(function, real);
   const char* entry = gpushim_intercept;
   if (treatment.way == Way::kPass) entry = gpushim_pass;
-  if (treatment.way == Way::kCheck) entry = wrapper + kLaunchCheckSize;
-  if (treatment.way == Way::kHandleWhenWatching) entry = wrapper;
+  if (treatment.way == Way::kCheck) entry = wrapper + WRAPPER_CHECK;
+  if (treatment.way == Way::kHandleWhenWatching) entry = wrapper + WRAPPER_LAUNCH;
+  if (treatment.way == Way::kHandleRefusedSizes) entry = wrapper + WRAPPER_GEMM;
+  if (treatment.way == Way::kHandleAfterRefusal) entry = wrapper + WRAPPER_MATMUL;
   return {entry,   real,    static_cast<std::uint64_t>(*stack_class / 2 * 2 + 2), treatment.handler,
           nullptr, function};
 }

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <exception>
 
+#include "blas/handlers.hpp"
 #include "driver/failure.hpp"
 #include "driver/handlers.hpp"
 #include "hook/proc_address.hpp"
@@ -29,7 +30,12 @@ class DriverCallScope {
   bool entered_;
 };
 
-std::uint64_t forward_and_check(api::Call& call) { return driver::checked(call, call.invoke()); }
+std::uint64_t forward_and_check(api::Call& call) { return blas::checked(call, call.invoke()); }
+
+Way way_for(blas::Trigger trigger) {
+  if (trigger == blas::Trigger::kScreenedSizes) return Way::kHandleRefusedSizes;
+  return trigger == blas::Trigger::kWatchingMatmuls ? Way::kHandleAfterRefusal : Way::kHandle;
+}
 
 std::uint64_t run_handler(api::Call& call) {
   const bool driver_call = call.function().library() == api::Library::kDriver;
@@ -60,6 +66,8 @@ Treatment treatment_of(api::Function function, const void* real) {
     const bool at_once = !row->only_when_watching || all_calls;
     return {at_once ? Way::kHandle : Way::kHandleWhenWatching, row->handler};
   }
+  if (const auto gemm = blas::find_handler(function))
+    return {all_calls ? Way::kHandle : way_for(gemm->trigger), gemm->handler};
   if (!function.returns_status() || configures_launch(function)) return {Way::kPass};
   // The short path does not keep float arguments for the trace.
   if (all_calls || function.takes_floats()) return {Way::kHandle, forward_and_check};
@@ -84,7 +92,7 @@ extern "C" std::uint64_t gpushim_handle(api::Frame* frame) {
 extern "C" int gpushim_after_failure(api::Frame* frame, int status) {
   const int real_errno = errno;
   const api::Call call(*frame);
-  if (!handling_driver_call) driver::checked(call, status);
+  if (!handling_driver_call) status = blas::checked(call, status);
   errno = real_errno;
   return status;
 }

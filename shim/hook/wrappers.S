@@ -1,5 +1,6 @@
 // The code between a program and a real function. A call comes to a thunk, which puts its Binding
 // in %r11 and jumps to the binding's entry. No CUDA function takes anything in %rax, %r10 or %r11.
+#include "blas/layout.h"
 #include "hook/layout.h"
 
 .macro FUNCTION name
@@ -55,17 +56,34 @@ FUNCTION gpushim_pass
   jmp *BINDING_REAL(%r11)
   .cfi_endproc
 
-// The healthy path, once for each class of stack size: forward, and look at the status. Launches
-// enter 16 bytes earlier than other calls, and turn off to their handler if any kernel needs it.
+// The healthy path, once for each class of stack size: forward, and look at the status. GEMMs
+// and launches enter earlier than other calls, and turn off to their handler if they may need it.
   .balign 64
 FUNCTION gpushim_wrappers
   .set index, 0
   .irp words, STACK_CLASSES
-  .org gpushim_wrappers + index * WRAPPER_SIZE
+  .set start, gpushim_wrappers + index * WRAPPER_SIZE
+  .org start + WRAPPER_GEMM
   .cfi_startproc
+  imul $(SCREEN_MULTIPLIER), %ecx, %eax  // blas::screen_slot(m, n, k)
+  .irp size, r8d, r9d
+  add %\size, %eax
+  imul $(SCREEN_MULTIPLIER), %eax, %eax
+  .endr
+  shr $(32 - SCREEN_BITS), %eax
+  lea gpushim_gemm_screen(%rip), %r10
+  cmpb $0, (%r10,%rax)
+  je 2f
+  jmp gpushim_intercept
+  .org start + WRAPPER_MATMUL
+  cmpb $0, gpushim_watching_matmuls(%rip)
+  je 2f
+  jmp gpushim_intercept
+  .org start + WRAPPER_LAUNCH
   cmpb $0, gpushim_watching_launches(%rip)
   jne gpushim_intercept
   .balign 16
+2:
   .set copy_size, (\words + 1) / 2 * 16
   ENTER copy_size
   .set offset, 0

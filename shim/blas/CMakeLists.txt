@@ -1,0 +1,1 @@
+gpushim_layer(blas gpushim_driver)

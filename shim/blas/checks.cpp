@@ -1,0 +1,72 @@
+#include "blas/checks.hpp"
+
+#include <cmath>
+
+#include "real/memory.hpp"
+
+namespace gpushim::blas {
+namespace {
+
+double half_value(std::uint16_t bits) {
+  const int exponent = bits >> 10 & 31;
+  const int mantissa = bits & 1023;
+  double size =
+      exponent == 0 ? std::ldexp(mantissa, -24) : std::ldexp(1024 + mantissa, exponent - 25);
+  if (exponent == 31) size = mantissa == 0 ? INFINITY : NAN;
+  return bits >> 15 != 0 ? -size : size;
+}
+
+std::optional<double> host_value(const void* address, Type type) {
+  if (type == Type::kF64) return real::peek<double>(address);
+  if (type == Type::kF32) return real::peek<float>(address);
+  if (type == Type::kI32) return real::peek<std::int32_t>(address);
+  const auto bits = real::peek<std::uint16_t>(address);
+  return bits ? std::optional(half_value(*bits)) : std::nullopt;
+}
+
+bool is_zero(const Matrix& scalar) { return scalar.address == 0 && scalar.constant == 0; }
+
+}  // namespace
+
+Check check_type(std::string_view name, Type type) {
+  if (size_of(type) != 0) return std::nullopt;
+  if (is_complex_or_packed(type)) return not_implemented(name_of(type), ", the type in ", name);
+  return invalid(name, " is ", name_of(type), ", which no GEMM takes");
+}
+
+Check check_operation(std::string_view name, std::int64_t operation) {
+  if (operation >= 0 && operation <= 2) return std::nullopt;
+  return invalid(name, " is ", operation, ", not CUBLAS_OP_N, CUBLAS_OP_T or CUBLAS_OP_C");
+}
+
+Check check_pointer(std::string_view name, const Matrix& matrix) {
+  if (matrix.address == 0) return invalid(name, " is null");
+  const int size = matrix.indirect != 0 ? static_cast<int>(sizeof(void*)) : size_of(matrix.type);
+  if (matrix.address % size == 0) return std::nullopt;
+  return invalid(name, " is not aligned to its elements of ", size, " bytes");
+}
+
+Result<Matrix, Obstacle> read_scalar(std::string_view name, std::uint64_t address, Type type,
+                                     bool on_device) {
+  Matrix scalar{.address = address, .type = type};
+  if (on_device || address == 0) {
+    if (const Check fault = check_pointer(name, scalar)) return *fault;
+    return scalar;
+  }
+  const auto value = host_value(reinterpret_cast<const void*>(address), type);
+  if (!value) return invalid(name, " is not in host memory, as the pointer mode says it is");
+  return Matrix{.constant = *value == 0 ? 0 : constant(*value, arithmetic_for(type)).constant,
+                .type = type};
+}
+
+Check settle_matrices(Gemm& gemm, const MatrixNames& names) {
+  if (is_zero(gemm.alpha)) gemm.k = 0;
+  if (gemm.empty()) return std::nullopt;
+  Check fault;
+  if (gemm.k > 0) fault = check_pointer(names.a, gemm.a);
+  if (!fault && gemm.k > 0) fault = check_pointer(names.b, gemm.b);
+  if (!fault && !is_zero(gemm.beta)) fault = check_pointer(names.c, gemm.c);
+  return fault ? fault : check_pointer(names.d, gemm.d);
+}
+
+}  // namespace gpushim::blas

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/text.hpp"
+#include "blas/request.hpp"
+
+// What cuBLAS's and cuBLASLt's calls must both satisfy. `name` is always the argument's.
+namespace gpushim::blas {
+
+using Check = std::optional<Obstacle>;
+
+Obstacle invalid(const auto&... words) { return {Obstacle::Kind::kInvalid, cat(words...)}; }
+
+Obstacle not_implemented(const auto&... words) {
+  return {Obstacle::Kind::kNotImplemented, cat("no fallback implements ", words...)};
+}
+
+Check check_type(std::string_view name, Type type);
+Check check_operation(std::string_view name, std::int64_t operation);
+Check check_pointer(std::string_view name, const Matrix& matrix);
+
+// alpha or beta. One in host memory is read now, as cuBLAS would.
+Result<Matrix, Obstacle> read_scalar(std::string_view name, std::uint64_t address, Type type,
+                                     bool on_device);
+
+struct MatrixNames {
+  std::string_view a, b, c, d;
+};
+
+// Drops the product if alpha is known to be zero, and checks the matrices that are still needed.
+Check settle_matrices(Gemm& gemm, const MatrixNames& names);
+
+}  // namespace gpushim::blas

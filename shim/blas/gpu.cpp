@@ -1,0 +1,194 @@
+#include "blas/gpu.hpp"
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "api/functions.hpp"
+#include "base/per_process.hpp"
+#include "base/text.hpp"
+#include "real/driver.hpp"
+
+namespace gpushim::blas {
+namespace {
+
+constexpr std::int64_t kLargestGrid = 65535;
+
+// Like real::driver, but it searches the loaded objects only once: these run at every fallback.
+class DriverFunction {
+ public:
+  constexpr explicit DriverFunction(const char* name) : name_(name) {}
+
+  template <typename... Arguments>
+  int operator()(Arguments... arguments) {
+    if (!sought_) {
+      address_ = real::driver_symbol(name_);
+      sought_ = address_ != nullptr || real::driver_path().has_value();
+    }
+    const auto function = reinterpret_cast<int (*)(Arguments...)>(address_.load());
+    return function != nullptr ? function(arguments...) : CUDA_ERROR_NOT_SUPPORTED;
+  }
+
+ private:
+  const char* name_;
+  std::atomic<void*> address_{nullptr};
+  std::atomic<bool> sought_{false};
+};
+
+constinit DriverFunction get_context{"cuCtxGetCurrent"}, get_context_id{"cuCtxGetId"},
+    get_device{"cuCtxGetDevice"}, get_device_attribute{"cuDeviceGetAttribute"},
+    get_pointer_attribute{"cuPointerGetAttribute"}, launch_kernel{"cuLaunchKernel"},
+    allocate{"cuMemAllocAsync"}, allocate_from_pool{"cuMemAllocFromPoolAsync"},
+    release{"cuMemFreeAsync"};
+
+// A context can be destroyed, and its address given to another. Its id is never used again. Drivers
+// before 12.0 have no such id, but an allocation has one, and dies with its context.
+struct Identity {
+  unsigned long long id = 0;
+  CUdeviceptr witness = 0;
+
+  static std::optional<Identity> of(CUcontext context) {
+    Identity identity;
+    if (get_context_id(context, &identity.id) == 0) return identity;
+    if (real::driver("cuMemAlloc_v2", &identity.witness, std::size_t{1}) != 0) return std::nullopt;
+    const auto id = identity.present_id(context);
+    return id ? std::optional(Identity{*id, identity.witness}) : std::nullopt;
+  }
+
+  std::optional<unsigned long long> present_id(CUcontext context) const {
+    unsigned long long now = 0;
+    const int status = witness == 0
+                           ? get_context_id(context, &now)
+                           : get_pointer_attribute(&now, CU_POINTER_ATTRIBUTE_BUFFER_ID, witness);
+    return status == 0 ? std::optional(now) : std::nullopt;
+  }
+};
+
+struct Loaded {
+  std::optional<Identity> identity;
+  std::map<Kernel, CUfunction> kernels;
+};
+
+struct State {
+  std::mutex mutex;
+  std::map<CUcontext, Loaded> contexts;
+  std::map<CUdevice, CUmemoryPool> pools;  // null where the default pool must do
+};
+
+constinit PerProcess<State> state;
+
+Result<CUfunction> load(const Kernel& kernel) {
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  int status = real::driver("cuModuleLoadData", &module, kernel.ptx().c_str());
+  if (status == 0) status = real::driver("cuModuleGetFunction", &function, module, kernel.name());
+  if (status != 0) return driver_error(cat("loading ", kernel.name()), status);
+  return function;
+}
+
+// The lock is not held while the driver compiles, so two threads may each load a kernel once.
+Result<CUfunction> function_for(const Kernel& kernel) {
+  CUcontext context = working_context();
+  State& known = state.get();
+  std::unique_lock lock(known.mutex);
+  Loaded& loaded = known.contexts[context];
+  if (loaded.identity && loaded.identity->present_id(context) != loaded.identity->id) loaded = {};
+  if (const auto found = loaded.kernels.find(kernel); found != loaded.kernels.end())
+    return found->second;
+  std::optional<Identity> identity = loaded.identity;
+  lock.unlock();
+
+  const real::LoadingScope scope;
+  auto function = load(kernel);
+  if (function && !identity) identity = Identity::of(context);
+  if (!function || !identity) return function;
+  lock.lock();
+  if (!loaded.identity) loaded.identity = identity;
+  loaded.kernels.emplace(kernel, *function);
+  return function;
+}
+
+// The default pool gives its memory back at each synchronisation, and mapping it again can take
+// longer than the GEMM. Its threshold is the program's to set, so the shim has a pool of its own.
+CUmemoryPool make_pool(CUdevice device) {
+  const real::LoadingScope scope;
+  CUmemPoolProps properties{};
+  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  properties.location.id = device;
+  CUmemoryPool pool = nullptr;
+  if (real::driver("cuMemPoolCreate", &pool, &properties) != 0) return nullptr;
+  cuuint64_t kept = kMostScratch;
+  real::driver("cuMemPoolSetAttribute", pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept);
+  return pool;
+}
+
+CUmemoryPool current_pool() {
+  CUdevice device = 0;
+  if (get_device(&device) != 0) return nullptr;
+  State& known = state.get();
+  std::unique_lock lock(known.mutex);
+  if (const auto found = known.pools.find(device); found != known.pools.end()) return found->second;
+  lock.unlock();
+  CUmemoryPool pool = make_pool(device);
+  lock.lock();
+  return known.pools.emplace(device, pool).first->second;
+}
+
+}  // namespace
+
+CUcontext working_context() {
+  CUcontext context = nullptr;
+  if (get_context(&context) != 0 || context != nullptr) return context;
+  unsigned flags = 0;
+  int active = 0;
+  real::driver("cuDevicePrimaryCtxGetState", 0, &flags, &active);
+  if (active == 0 || real::driver("cuDevicePrimaryCtxRetain", &context, 0) != 0) return nullptr;
+  real::driver("cuCtxSetCurrent", context);
+  real::driver("cuDevicePrimaryCtxRelease", 0);
+  return context;
+}
+
+Gemm::Block largest_launch(const Kernel& kernel) {
+  return {kLargestGrid * kernel.tile, kLargestGrid * kernel.tile, kLargestGrid};
+}
+
+std::optional<Error> launch(const Kernel& kernel, const void* parameter, Gemm::Block extent,
+                            CUstream stream) {
+  const auto function = function_for(kernel);
+  if (!function) return function.error();
+  const auto tiles = [&](std::int64_t size) {
+    return static_cast<unsigned>(divide_up(size, kernel.tile));
+  };
+  const int status = launch_kernel(*function, tiles(extent.rows), tiles(extent.columns),
+                                   static_cast<unsigned>(extent.batches), kernel.threads(), 1, 1, 0,
+                                   stream, &parameter, nullptr);
+  if (status != 0) return driver_error(cat("launching ", kernel.name()), status);
+  return std::nullopt;
+}
+
+bool has_memory_pools() {
+  CUdevice device = 0;
+  int supported = 0;
+  return get_device(&device) == 0 &&
+         get_device_attribute(&supported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device) ==
+             0 &&
+         supported != 0;
+}
+
+Scratch::Scratch(std::int64_t size, CUstream stream) : stream_(stream) {
+  if (size == 0) return;
+  CUmemoryPool pool = current_pool();
+  status_ = pool != nullptr ? allocate_from_pool(&address_, size, pool, stream)
+                            : allocate(&address_, size, stream);
+}
+
+Scratch::~Scratch() {
+  if (status_ == 0 && address_ != 0) release(address_, stream_);
+}
+
+Error driver_error(std::string_view action, int status) {
+  return {cat(action, " failed with ", api::status_name(api::Library::kDriver, status))};
+}
+
+}  // namespace gpushim::blas

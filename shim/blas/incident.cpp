@@ -1,0 +1,116 @@
+#include "blas/incident.hpp"
+
+#include <exception>
+
+#include "base/text.hpp"
+#include "driver/failure.hpp"
+#include "real/objects.hpp"
+#include "trace/settings.hpp"
+#include "trace/skips.hpp"
+
+namespace gpushim::blas {
+
+Incident::Incident(const api::Call& call, int status, Origin origin, plan::Diagnosis diagnosis,
+                   bool expected)
+    : status_(status) {
+  if (!trace::worth_recording(call, status, expected)) return;
+  failure_ = driver::failure_of(call, status);
+  // The wrong files in the process explain the refusal of a valid call better than its shape does.
+  const plan::Cause found = failure_->diagnosis.cause;
+  const bool wrong_files =
+      found == plan::cause::kCublasMixedLibraries || found == plan::cause::kCublasWrongMajor;
+  if (!wrong_files || diagnosis.cause != plan::cause::kCublasUnsupportedCall)
+    failure_->diagnosis = std::move(diagnosis);
+  failure_->expected = expected;
+  failure_->inferred = origin == Origin::kInferred;
+  if (origin != Origin::kUnasked) id_ = trace::record_failure(*failure_);
+}
+
+void Incident::act(void (*record)(const trace::Action&), plan::Method method,
+                   std::string_view detail) {
+  record({failure_->function, id_, failure_->subject, failure_->diagnosis.cause, method,
+          std::string(detail)});
+}
+
+void Incident::repaired(plan::Method method, std::string_view detail,
+                        const std::string& topic) noexcept try {
+  if (!failure_) return;
+  act(trace::record_repair, method, detail);
+  trace::say(cat(failure_->function.name(), method, topic),
+             {cat(failure_->diagnosis.message, " Repaired by ", method, '.')});
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the work is done.
+}
+
+void Incident::refuse(plan::Method method, const std::string& reason) {
+  if (!refusals_.empty() && refusals_.back().first == method) refusals_.pop_back();
+  refusals_.emplace_back(method, reason);
+}
+
+int Incident::stand() {
+  if (!failure_) return status_;
+  if (id_ == 0) id_ = trace::record_failure(*failure_);
+  for (const auto& [method, reason] : refusals_) act(trace::record_refusal, method, reason);
+  if (!refusals_.empty()) failure_->diagnosis.not_repaired = refusals_.back().second;
+  driver::leave_standing(*failure_, id_);
+  return status_;
+}
+
+int turn_down(const api::Call& call, int status, Incident::Origin origin, const Obstacle& obstacle,
+              bool expected) {
+  const char* name = call.function().name();
+  if (obstacle.kind == Obstacle::Kind::kInvalid) {
+    return Incident(call, status, origin,
+                    {plan::cause::kInvalidArgument,
+                     cat(name, " was given a wrong argument: ", obstacle.reason, '.'),
+                     "Correct the call; the trace has all of its arguments."},
+                    expected)
+        .stand();
+  }
+  Incident incident(
+      call, status, origin,
+      {plan::cause::kCublasUnsupportedCall,
+       cat("this cuBLAS does not serve a call of ", name, " on this GPU."),
+       "Turn that feature off in the program, or use a GPU and a cuBLAS that have it."},
+      expected);
+  incident.refuse({}, obstacle.reason);
+  return incident.stand();
+}
+
+std::optional<std::string> forbidden(const api::Call& call, plan::Method method) {
+  if (trace::settings().repair == plan::Mode::kOff)
+    return "Repairs are turned off by GPUSHIM_REPAIR=off.";
+  const auto caller = real::object_at(call.caller());
+  return trace::turned_off(method, {}, caller ? caller->path() : "");
+}
+
+std::string types_of(const Gemm& gemm) {
+  return cat(name_of(gemm.a.type), gemm.b.type != gemm.a.type ? " and " + name_of(gemm.b.type) : "",
+             " to ", name_of(gemm.d.type));
+}
+
+plan::Diagnosis explain_refusal(const api::Call& call, const Gemm& gemm) {
+  return {plan::cause::kCublasUnsupportedCall,
+          cat(file_name(library_of(call).path), " has no kernel on this GPU for a valid ",
+              call.function().name(), " (", types_of(gemm), ", ", gemm.m, " x ", gemm.n, " x ",
+              gemm.k, ")."),
+          "cuBLAS itself may take another data type, or sizes and addresses that are multiples of "
+          "16."};
+}
+
+plan::Diagnosis explain_old_library(const api::Call& call, std::string_view argument) {
+  return {plan::cause::kCublasWrongMajor,
+          cat(call.function().name(), " was given a ", argument, " of cuBLAS 11 or later, but ",
+              library_of(call).path, " is cuBLAS 10."),
+          "Install the cuBLAS that the program was built for, or name its folder in "
+          "GPUSHIM_LIBRARIES."};
+}
+
+std::optional<std::string> left_to_program() {
+  if (trace::settings().repair != plan::Mode::kSafe) return std::nullopt;
+  return "a program that chooses or searches for an algorithm usually has its own fallback; "
+         "GPUSHIM_REPAIR=all would serve this call";
+}
+
+bool has_own_fallback(const Gemm& gemm) { return !is_fp8(gemm.a.type); }
+
+}  // namespace gpushim::blas

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "blas/library.hpp"
+#include "blas/request.hpp"
+#include "trace/events.hpp"
+
+namespace gpushim::blas {
+
+// One refused call in the trace and on the console: the failure, and what became of it.
+class Incident {
+ public:
+  enum class Origin {
+    kRefused,   // the call returned the status
+    kInferred,  // it succeeded, with an answer that amounts to the status
+    kUnasked,   // the library was not asked, so it is a failure only if it is left standing
+  };
+
+  Incident(const api::Call& call, int status, Origin origin, plan::Diagnosis diagnosis,
+           bool expected = false);
+
+  // `topic` is the same for all repairs that one line on the console stands for.
+  void repaired(plan::Method method, std::string_view detail, const std::string& topic) noexcept;
+  void refuse(plan::Method method, const std::string& reason);
+  // The program gets the failure. Returns its status.
+  int stand();
+
+ private:
+  void act(void (*record)(const trace::Action&), plan::Method method, std::string_view detail);
+
+  int status_;
+  std::optional<trace::Failure> failure_;  // empty once its call site has been traced enough
+  trace::EventId id_ = 0;
+  std::vector<std::pair<plan::Method, std::string>> refusals_;
+};
+
+// For a call that no fallback may serve.
+int turn_down(const api::Call& call, int status, Incident::Origin origin, const Obstacle& obstacle,
+              bool expected = false);
+
+// Why the user's settings forbid this method for this call.
+std::optional<std::string> forbidden(const api::Call& call, plan::Method method);
+
+std::string types_of(const Gemm& gemm);
+plan::Diagnosis explain_refusal(const api::Call& call, const Gemm& gemm);
+plan::Diagnosis explain_old_library(const api::Call& call, std::string_view argument);
+
+// Why `safe` leaves a chosen algorithm or an empty heuristic alone; empty under `all`.
+std::optional<std::string> left_to_program();
+// Programs answer those with a plainer GEMM, but for fp8 there is none, so that failure is printed.
+bool has_own_fallback(const Gemm& gemm);
+
+}  // namespace gpushim::blas

@@ -1,0 +1,84 @@
+#include "blas/kernels/kernel.hpp"
+
+#include <algorithm>
+
+#include "blas/kernels/bodies.hpp"
+
+namespace gpushim::blas {
+namespace {
+
+constexpr int kSmallTile = 32;
+constexpr int kMiddleTile = 64;
+constexpr int kLargeTile = 128;
+// With fewer large tiles than this, most of a GPU would stand idle.
+constexpr double kEnoughTiles = 16;
+
+Kernel with_epilogue(Kernel::Kind kind, int tile, const Gemm& gemm) {
+  return {.kind = kind,
+          .tile = tile,
+          .c = gemm.c.type,
+          .d = gemm.d.type,
+          .sum = gemm.sum,
+          .scalars = gemm.alpha.type,
+          .bias = gemm.bias.type,
+          .scales_or_bias = gemm.has_scales_or_bias(),
+          .activation = gemm.activation};
+}
+
+}  // namespace
+
+const char* Kernel::name() const {
+  if (kind == Kind::kCopy) return "gpushim_gemm_copy";
+  return kind == Kind::kFinish ? "gpushim_gemm_finish" : "gpushim_gemm_multiply";
+}
+
+int Kernel::threads() const { return kind == Kind::kMultiply && tile == kSmallTile ? 64 : 256; }
+
+std::string Kernel::ptx() const {
+  constexpr int kResidentBlocks = 2;  // so a thread of the large tile has 128 registers
+  Writer out;
+  int shared_size = 0;
+  if (kind == Kind::kMultiply) shared_size = write_multiply(out, *this);
+  if (kind == Kind::kCopy) shared_size = write_copy(out, *this);
+  if (kind == Kind::kFinish) write_finish(out, *this);
+  return out.module({name(), kind == Kind::kCopy ? sizeof(Copy) : sizeof(Gemm), threads(),
+                     kResidentBlocks, shared_size});
+}
+
+Kernel multiply_kernel(const Gemm& gemm) {
+  const int large = gemm.sum == Type::kF64 ? kMiddleTile : kLargeTile;
+  const double tiles = static_cast<double>(divide_up(gemm.m, large)) *
+                       static_cast<double>(divide_up(gemm.n, large)) *
+                       static_cast<double>(gemm.batches);
+  const bool small = std::min(gemm.m, gemm.n) <= kMiddleTile || tiles < kEnoughTiles;
+  Kernel kernel = with_epilogue(Kernel::Kind::kMultiply, small ? kSmallTile : large, gemm);
+  kernel.a = gemm.a.type;
+  kernel.b = gemm.b.type;
+  return kernel;
+}
+
+Kernel finish_kernel(const Gemm& gemm) {
+  return with_epilogue(Kernel::Kind::kFinish, kMiddleTile, gemm);
+}
+
+Kernel copy_kernel(Type from, Type to) {
+  return {.kind = Kernel::Kind::kCopy, .tile = kSmallTile, .a = from, .d = to};
+}
+
+Position block_start(Writer& out, int tile) {
+  const auto start = [&](const char* index, int size) {
+    return out.b64("mul.wide.u32", out.b32("mov.u32", index), size);
+  };
+  return {start("%ctaid.x", tile), start("%ctaid.y", tile), start("%ctaid.z", 1)};
+}
+
+Value plus(Writer& out, const Value& wide, const Value& narrow) {
+  return out.b64("add.s64", wide, out.b64("cvt.u64.u32", narrow));
+}
+
+Value remaining(Writer& out, std::size_t extent, const Value& start, int most) {
+  const Value left = out.b64("sub.s64", out.parameter(extent), start);
+  return out.b32("cvt.u32.u64", out.b64("min.s64", left, most));
+}
+
+}  // namespace gpushim::blas

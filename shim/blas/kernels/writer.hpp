@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "base/text.hpp"
+#include "blas/types.hpp"
+
+namespace gpushim::blas {
+
+// A register, or an immediate.
+using Value = std::string;
+
+// Writes one kernel's PTX. pred(), b16(), b32() and b64() write an instruction whose result goes to
+// a new register of that size, and return the register.
+class Writer {
+ public:
+  template <typename First, typename... Rest>
+  void emit(std::string_view opcode, const First& first, const Rest&... rest) {
+    body_ += cat("  ", opcode, ' ', first, cat(", ", rest)..., ";\n");
+  }
+
+  template <typename... Operands>
+  void emit_if(const Value& condition, std::string_view opcode, const Operands&... operands) {
+    emit(cat('@', condition, ' ', opcode), operands...);
+  }
+
+  template <typename... Operands>
+  Value make(int bits, std::string_view opcode, const Operands&... operands) {
+    Value result = fresh(bits);
+    emit(opcode, result, operands...);
+    return result;
+  }
+
+  Value pred(std::string_view opcode, const auto&... from) { return make(1, opcode, from...); }
+  Value b16(std::string_view opcode, const auto&... from) { return make(16, opcode, from...); }
+  Value b32(std::string_view opcode, const auto&... from) { return make(32, opcode, from...); }
+  Value b64(std::string_view opcode, const auto&... from) { return make(64, opcode, from...); }
+
+  // A register of 1, 16, 32 or 64 bits.
+  Value fresh(int bits);
+  // The 64 bits at this offset in the kernel's one parameter.
+  Value parameter(std::size_t offset);
+  std::string new_label();
+  void place(const std::string& label);
+
+  struct Frame {
+    std::string_view name;
+    std::size_t parameter_size;
+    int threads;
+    int least_resident_blocks;
+    int shared_size;  // of the array `tile`
+  };
+  std::string module(const Frame& frame) const;
+
+ private:
+  std::string body_;
+  int names_ = 0;
+};
+
+// "[base+offset]".
+Value at(const Value& base, int offset = 0);
+Value f32(float number);
+Value f64(double number);
+
+// The instructions that differ between f64, f32 and i32 arithmetic.
+struct Arithmetic {
+  explicit Arithmetic(Type type);
+
+  Type type;
+  int bits;
+  std::string name;  // as in "add.f32"
+  std::string raw;   // as in "mov.b32"
+  std::string multiply;
+  std::string multiply_add;
+
+  Value number(double value) const;
+};
+
+}  // namespace gpushim::blas

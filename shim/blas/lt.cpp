@@ -1,0 +1,267 @@
+#include "blas/lt.hpp"
+
+#include <memory>
+
+#include "blas/incident.hpp"
+#include "blas/matmul.hpp"
+#include "blas/serve.hpp"
+#include "blas/steps.hpp"
+#include "driver/failure.hpp"
+#include "driver/source.hpp"
+#include "real/objects.hpp"
+
+namespace gpushim::blas {
+namespace {
+
+using Algorithm = std::array<std::uint64_t, 8>;
+
+// What the heuristic gives for "gpushim's fallbacks". cuBLASLt has no algorithm of this number.
+constexpr Algorithm kStandIn = {0x7fffffff7fffffff, 0x006d696873757067};
+
+// A cublasLtMatmulHeuristicResult_t.
+struct Suggestion {
+  Algorithm algorithm;
+  std::size_t workspace_size;
+  int state;
+  float waves;
+  std::array<int, 4> reserved;
+};
+
+struct MatmulCall {
+  explicit MatmulCall(const api::Call& call)
+      : library(&library_of(call)),
+        handle(call.get<void*>(0)),
+        descriptors{call.get<void*>(1), call.get<void*>(4), call.get<void*>(6), call.get<void*>(9),
+                    call.get<void*>(11)},
+        data{call.get<std::uint64_t>(2), call.get<std::uint64_t>(3), call.get<std::uint64_t>(5),
+             call.get<std::uint64_t>(7), call.get<std::uint64_t>(8), call.get<std::uint64_t>(10)},
+        algorithm(call.get<const Algorithm*>(12)),
+        workspace(call.get<std::uint64_t>(13)),
+        workspace_size(call.get<std::size_t>(14)),
+        stream(call.get<CUstream>(15)) {}
+
+  bool has_stand_in() const { return algorithm != nullptr && *algorithm == kStandIn; }
+
+  // With the library's own choice of algorithm.
+  int run(const DescriptorHandles& with, const MatmulData& on) const {
+    return library->call("cublasLtMatmul", handle, with.operation, on.alpha, on.a, with.a, on.b,
+                         with.b, on.beta, on.c, with.c, on.d, with.d, nullptr, workspace,
+                         workspace_size, stream);
+  }
+
+  const Library* library;
+  void* handle;
+  DescriptorHandles descriptors;
+  MatmulData data;
+  const Algorithm* algorithm;
+  std::uint64_t workspace;
+  std::size_t workspace_size;
+  CUstream stream;
+};
+
+// NVIDIA's libraries probe cuBLASLt for themselves. After a tail call the caller is a wrapper.
+bool is_inner_call(const api::Call& call) {
+  const auto caller = real::object_at(call.caller());
+  return driver::is_closed_library(call.caller()) || (caller && caller->is_shim());
+}
+
+int multiply(const MatmulCall& call, bool pedantic, const Gemm& gemm, bool add) {
+  const Library& library = *call.library;
+  int status = 0;
+  const auto attempt = [&](const char* name, auto... arguments) {
+    if (status == 0) status = library.call(name, arguments...);
+  };
+  const auto owner = [&](const char* destroy, void* made) {
+    const auto end = [&library, destroy](void* one) { library.call(destroy, one); };
+    return std::unique_ptr<void, decltype(end)>(made, end);
+  };
+  const auto layout = [&](const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
+    void* made = nullptr;
+    attempt("cublasLtMatrixLayoutCreate", &made, matrix.type, rows, columns, matrix.ld());
+    const auto set = [&](LayoutAttribute attribute, auto value) {
+      attempt("cublasLtMatrixLayoutSetAttribute", made, attribute, &value, sizeof value);
+    };
+    if (gemm.batches > 1) {
+      set(LayoutAttribute::kBatches, static_cast<std::int32_t>(gemm.batches));
+      set(LayoutAttribute::kStride, matrix.stride());
+    }
+    return owner("cublasLtMatrixLayoutDestroy", made);
+  };
+  void* made = nullptr;
+  attempt("cublasLtMatmulDescCreate", &made, Compute{gemm.sum, pedantic}.number(library.major),
+          gemm.sum);
+  const auto operation = owner("cublasLtMatmulDescDestroy", made);
+  const std::int32_t transposed = 1;
+  attempt("cublasLtMatmulDescSetAttribute", made, MatmulAttribute::kTransA, &transposed,
+          sizeof transposed);
+  const auto a = layout(gemm.a.transposed(), gemm.k, gemm.m);
+  const auto b = layout(gemm.b, gemm.k, gemm.n);
+  const auto d = layout(gemm.d, gemm.m, gemm.n);
+  if (status != 0) return status;
+  const std::uint64_t alpha = constant(1, gemm.sum).constant;
+  const std::uint64_t beta = add ? alpha : 0;
+  return call.run({operation.get(), a.get(), b.get(), d.get(), d.get()},
+                  {reinterpret_cast<std::uintptr_t>(&alpha), gemm.a.start(), gemm.b.start(),
+                   reinterpret_cast<std::uintptr_t>(&beta), gemm.d.start(), gemm.d.start()});
+}
+
+std::uint32_t slot_for(std::pair<std::int64_t, std::int64_t> extent) {
+  return screen_slot(extent.first, extent.second, 0);
+}
+
+Shape shape_of(const MatmulCall& call, const Result<Descriptors, Obstacle>& read) {
+  if (!read) return {};
+  const auto& [operation, a, b, c, d] = *read;
+  Shape shape{slot_for({d.rows, d.columns})};
+  const auto add = [&](auto... words) { (shape.add(static_cast<std::uint64_t>(words)), ...); };
+  add(reinterpret_cast<std::uintptr_t>(call.library), call.workspace_size, operation.compute,
+      operation.scale_type, operation.pointer_mode, operation.transa, operation.transb,
+      operation.epilogue, operation.bias_type);
+  for (const Layout& one : {a, b, c, d})
+    add(one.type, one.order, one.rows, one.columns, one.ld, one.batches, one.stride,
+        one.batch_mode);
+  for (int matrix = 0; matrix < 4; ++matrix)
+    add(operation.scales[matrix] != 0, operation.scale_modes[matrix]);
+  for (const auto address : {call.data.a, call.data.b, call.data.c, call.data.d, operation.bias})
+    shape.add_alignment_of(address);
+  if (call.algorithm != nullptr) std::apply(add, *call.algorithm);
+  return shape;
+}
+
+Reading request_of(const MatmulCall& call, const Result<Descriptors, Obstacle>& read) {
+  constexpr std::uint64_t kWorkspaceAlignment = 256;
+  if (!read) return read.error();
+  if (call.handle == nullptr) return invalid("lightHandle is null");
+  const auto gemm = describe_matmul(*read, call.data);
+  if (!gemm) return gemm.error();
+  if (call.workspace_size != 0 && call.workspace == 0) return invalid("workspace is null");
+  if (call.workspace_size != 0 && call.workspace % kWorkspaceAlignment != 0)
+    return invalid("workspace is not aligned to ", kWorkspaceAlignment, " bytes");
+  const bool chose = call.algorithm != nullptr && !call.has_stand_in();
+  const bool pedantic = Compute::from(read->operation.compute)->pedantic;
+  const auto ask_again = [call](Step step) -> std::optional<int> {
+    const bool as_refused = call.algorithm == nullptr && forced_method().empty();
+    if (step != Step::kRetry || as_refused) return std::nullopt;
+    return call.run(call.descriptors, call.data);
+  };
+  return Request{.gemm = *gemm,
+                 .stream = call.stream,
+                 .chose_algorithm = chose,
+                 .ask_again = ask_again,
+                 .product = [=](const Gemm& product, bool add) {
+                   return multiply(call, pedantic, product, add);
+                 }};
+}
+
+// cuBLASLt does not say which workspace an algorithm lacks, unless it is asked.
+Check check_workspace(const MatmulCall& call) {
+  if (call.algorithm == nullptr || call.has_stand_in()) return std::nullopt;
+  const auto& [operation, a, b, c, d] = call.descriptors;
+  Suggestion needs{};
+  const int status = call.library->call("cublasLtMatmulAlgoCheck", call.handle, operation, a, b,
+                                        c != nullptr ? c : d, d, call.algorithm, &needs);
+  if (status != 0 || needs.workspace_size <= call.workspace_size) return std::nullopt;
+  return invalid("workspaceSizeInBytes is ", call.workspace_size, ", and the algorithm needs ",
+                 needs.workspace_size);
+}
+
+Result<Gemm, Obstacle> outline_of_query(const api::Call& call) {
+  using Pointer = std::pair<const char*, int>;
+  for (const auto& [name, slot] :
+       {Pointer{"preference", 6}, {"heuristicResultsArray", 8}, {"returnAlgoCount", 9}}) {
+    if (call.get<void*>(slot) == nullptr) return invalid(name, " is null");
+  }
+  if (call.get<int>(7) <= 0) return invalid("requestedAlgoCount is ", call.get<int>(7));
+  const auto read = read_descriptors(library_of(call),
+                                     {call.get<void*>(1), call.get<void*>(2), call.get<void*>(3),
+                                      call.get<void*>(4), call.get<void*>(5)});
+  if (!read) return read.error();
+  return outline_matmul(*read);
+}
+
+// The first fallback that needs no algorithm and that the user allows, or why there is none.
+Result<plan::Method> method_behind_stand_in(const api::Call& call) {
+  const plan::Method forced = forced_method();
+  if (const auto reason = forced.empty() ? left_to_program() : std::nullopt) return Error{*reason};
+  Error error{"a retry cannot stand in for a heuristic"};
+  for (const plan::Method method : {plan::method::kCublasConvert, plan::method::kCublasKernel}) {
+    if (!forced.empty() && method != forced) continue;
+    const auto reason = forbidden(call, method);
+    if (!reason) return method;
+    error = {*reason};
+  }
+  return error;
+}
+
+// Whether the program is given the stand-in.
+bool answer_query(const api::Call& call, int real_status) {
+  const int status = real_status != 0 ? real_status : kNotSupported;
+  const auto origin = real_status != 0 ? Incident::Origin::kRefused : Incident::Origin::kInferred;
+  const auto gemm = outline_of_query(call);
+  if (!gemm) {
+    const bool probing = gemm.error().kind == Obstacle::Kind::kNotImplemented;
+    turn_down(call, status, origin, gemm.error(), probing);
+    return false;
+  }
+  const auto method = method_behind_stand_in(call);
+  if (!method) {
+    Incident incident(call, status, origin, explain_refusal(call, *gemm), has_own_fallback(*gemm));
+    incident.refuse({}, method.error().message);
+    incident.stand();
+    return false;
+  }
+  // Programs ask before each matmul, and one event for each problem is enough.
+  Shape asked{slot_for({gemm->m, gemm->n})};
+  for (const std::int64_t word : {gemm->m, gemm->n, gemm->k, gemm->batches}) asked.add(word);
+  for (const Type type : {gemm->a.type, gemm->b.type, gemm->d.type})
+    asked.add(static_cast<int>(type));
+  if (!recall(asked)) {
+    remember(asked, Step::kKernel);
+    Incident(call, status, origin, explain_refusal(call, *gemm))
+        .repaired(*method, "answered with an algorithm that stands for the fallbacks",
+                  types_of(*gemm));
+  }
+  watch_matmuls();
+  *call.get<Suggestion*>(8) = {.algorithm = kStandIn, .waves = 1};
+  *call.get<int*>(9) = 1;
+  return true;
+}
+
+}  // namespace
+
+std::optional<int> before_matmul(const api::Call& call) {
+  const MatmulCall matmul(call);
+  const bool stand_in = matmul.has_stand_in();
+  const bool must = stand_in || (!forced_method().empty() && !is_inner_call(call));
+  if (!must && !screen_is_marked(slot_for(read_extent(*matmul.library, matmul.descriptors.d))))
+    return std::nullopt;
+  const auto read = read_descriptors(*matmul.library, matmul.descriptors);
+  const Shape shape = shape_of(matmul, read);
+  if (!must && !recall(shape)) return std::nullopt;
+  const Reading reading = request_of(matmul, read);
+  const auto status = serve_unasked(call, reading, shape, must);
+  if (status || !stand_in) return status;
+  return turn_down(call, kInvalidValue, Incident::Origin::kUnasked, reading.error());
+}
+
+int after_refused_matmul(const api::Call& call, int status) {
+  if (is_inner_call(call)) return status;
+  const MatmulCall matmul(call);
+  const auto read = read_descriptors(*matmul.library, matmul.descriptors);
+  Reading reading = request_of(matmul, read);
+  if (const Check fault = reading ? check_workspace(matmul) : std::nullopt) reading = *fault;
+  const int result = serve_refused(call, status, reading, shape_of(matmul, read));
+  if (result == 0) watch_matmuls();
+  return result;
+}
+
+std::uint64_t get_heuristic(api::Call& call) {
+  const int status = call.invoke();
+  const int* count = call.get<int*>(9);
+  if (status == 0 && (count == nullptr || (*count > 0 && call.get<Suggestion*>(8)->state == 0)))
+    return 0;
+  if (status != 0 && !is_refusal(status)) return driver::checked(call, status);
+  return !is_inner_call(call) && answer_query(call, status) ? 0 : status;
+}
+
+}  // namespace gpushim::blas

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/result.hpp"
+#include "blas/gemm.hpp"
+
+namespace gpushim::blas {
+
+// The ways to serve a refused call, in the order in which they are tried.
+enum class Step : std::uint8_t {
+  kBridge,
+  kRetry,
+  kRetryOtherEntry,
+  kRetrySgemmEx,
+  kConvertNarrow,
+  kConvertToHalf,
+  kConvertWide,
+  kKernel,
+};
+
+// Has the call's own library set d to a b, or add a b to it, and returns its status. The problem is
+// strided and aligned, its sizes fit an int, and a and b both lie along k.
+using Product = std::function<int(const Gemm&, bool add)>;
+
+// A valid call of cuBLAS or cuBLASLt.
+struct Request {
+  Gemm gemm;
+  CUstream stream = nullptr;
+  bool chose_algorithm = false;
+  bool wrong_major = false;  // it has a compute type that its library predates
+  // For the steps that only call the library. Empty if the step has nothing new to ask.
+  std::function<std::optional<int>(Step)> ask_again;
+  Product product;
+};
+
+// Why no fallback may serve a call.
+struct Obstacle {
+  enum class Kind { kInvalid, kNotImplemented };
+  Kind kind;
+  std::string reason;
+};
+
+using Reading = Result<Request, Obstacle>;
+
+// How a step fared.
+struct Outcome {
+  enum class Kind {
+    kDone,
+    kNotApplicable,
+    kDeclined,
+    kBroken,  // part of the output may have been written, so no other step may run
+  };
+  Kind kind;
+  std::string reason;
+};
+
+}  // namespace gpushim::blas

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "blas/layout.h"
+#include "blas/request.hpp"
+
+// Which step served each refused shape. No function here takes a lock or allocates.
+namespace gpushim::blas {
+
+// A wrapper looks up a call's m, n and k here, and turns off to its handler only on a hit.
+constexpr std::uint32_t screen_slot(std::uint32_t m, std::uint32_t n, std::uint32_t k) {
+  constexpr std::uint32_t kBy = SCREEN_MULTIPLIER;
+  return ((m * kBy + n) * kBy + k) * kBy >> (32 - SCREEN_BITS);
+}
+
+bool screen_is_marked(std::uint32_t slot);
+
+// A hash of everything on which cuBLAS's answer depends. A collision sends a healthy call to a
+// fallback, which checks it as it does any other.
+struct Shape {
+  std::uint32_t slot = 0;
+  std::uint64_t hash = 0;
+
+  void add(std::uint64_t word);
+  void add_alignment_of(std::uint64_t address);
+};
+
+// For the thread's context. When the table is full, a shape is refused and repaired at each call.
+void remember(const Shape& shape, Step step);
+std::optional<Step> recall(const Shape& shape);
+
+// From now on cublasLtMatmul goes to its handler, as its sizes are hidden in its descriptors.
+void watch_matmuls();
+
+}  // namespace gpushim::blas
