@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "driver/failure.hpp"
+#include "driver/old_runtime.hpp"
 #include "real/objects.hpp"
+#include "repair/packages.hpp"
 #include "trace/backtrace.hpp"
 
 namespace gpushim::driver {
@@ -17,6 +19,19 @@ struct Asked {
 };
 
 thread_local constinit Asked newest_asked;
+
+void report(api::Function function, const real::Object& caller, int runtime_major) {
+  trace::Failure failure{.function = function,
+                         .status = kInsufficientDriver,
+                         .inferred = true,
+                         .backtrace = trace::backtrace()};
+  failure.subject.driver = real::driver_version();
+  failure.diagnosis = plan::explain_old_driver(caller.path(), runtime_major, failure.subject.driver,
+                                               repair::package_to_reinstall(caller.path()));
+  leave_standing(failure, trace::record_failure(failure));
+}
+
+}  // namespace
 
 // Every runtime has the names of its errors. A shared one reports its own failure.
 bool has_static_runtime(const real::Object& object) {
@@ -33,20 +48,8 @@ bool has_static_runtime(const real::Object& object) {
   return false;
 }
 
-void report(api::Function function, const real::Object& caller, int runtime_major) {
-  trace::Failure failure{.function = function,
-                         .status = kInsufficientDriver,
-                         .inferred = true,
-                         .backtrace = trace::backtrace()};
-  failure.subject.driver = real::driver_version();
-  failure.diagnosis =
-      plan::explain_old_driver(caller.path(), runtime_major, failure.subject.driver);
-  leave_standing(failure, trace::record_failure(failure));
-}
-
-}  // namespace
-
 void note_version_asked(const void* caller, int cuda_version) {
+  if (Version::from_cuda(cuda_version).major >= 12) note_new_runtime(caller);
   if (cuda_version > newest_asked.version) newest_asked = {caller, cuda_version};
 }
 
@@ -60,6 +63,7 @@ void note_missing_export(const void* caller, api::Function function) {
 
 std::uint64_t driver_get_version(api::Call& call) {
   const int status = call.invoke();
+  note_runtime_may_start(call.caller());
   const Asked asked = std::exchange(newest_asked, {});
   const int major = Version::from_cuda(asked.version).major;
   if (const auto version = real::driver_version(); version && major > version->major) {

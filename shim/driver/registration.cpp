@@ -1,13 +1,18 @@
 #include "driver/registration.hpp"
 
+#include <set>
+
 #include "base/shared_state.hpp"
+#include "driver/old_code.hpp"
+#include "driver/replacements.hpp"
 
 namespace gpushim::driver {
 namespace {
 
 // Only pointers into the program's files, as PyTorch registers 20,000 kernels at start-up.
 struct FatBinary {
-  const void* wrapper = nullptr;
+  const image::Wrapper* wrapper = nullptr;
+  const void* runtime = nullptr;  // its __cudaRegisterFatBinary
   std::vector<std::pair<const void*, const char*>> kernels;
   std::shared_ptr<Unit> unit;  // made at the first failure
 };
@@ -15,15 +20,24 @@ struct FatBinary {
 struct Registered {
   std::mutex mutex;
   std::unordered_map<const void*, FatBinary> by_handle;
+  std::set<const void*> old_runtimes;  // that have started, each by its __cudaRegisterFatBinary
 };
+
+bool goes_to_started_old_runtime(const api::Call& call) {
+  auto& state = shared_state<Registered>();
+  const std::lock_guard lock(state.mutex);
+  return state.old_runtimes.contains(call.binding().real);
+}
 
 }  // namespace
 
 std::uint64_t register_fat_binary(api::Call& call) {
+  const auto* wrapper = call.get<const image::Wrapper*>(0);
+  if (goes_to_started_old_runtime(call)) repair_old_code(call, {&wrapper, 1}, Runtime::kShared);
   const std::uint64_t handle = call.invoke_for_word();
   auto& state = shared_state<Registered>();
   const std::lock_guard lock(state.mutex);
-  state.by_handle[reinterpret_cast<const void*>(handle)] = {call.get<const void*>(0)};
+  state.by_handle[reinterpret_cast<const void*>(handle)] = {wrapper, call.binding().real};
   return handle;
 }
 
@@ -45,6 +59,19 @@ std::uint64_t unregister_fat_binary(api::Call& call) {
   return call.invoke_for_word();
 }
 
+std::vector<const image::Wrapper*> start_shared_runtime(const real::Object& runtime) {
+  const void* registrar = runtime.symbols().find("__cudaRegisterFatBinary");
+  auto& state = shared_state<Registered>();
+  const std::lock_guard lock(state.mutex);
+  state.old_runtimes.insert(registrar);
+  std::vector<const image::Wrapper*> wrappers;
+  for (const auto& [handle, binary] : state.by_handle) {
+    if (binary.runtime == registrar) wrappers.push_back(binary.wrapper);
+  }
+  std::ranges::sort(wrappers);
+  return wrappers;
+}
+
 std::shared_ptr<const Known> registered_kernel(const void* host_function) {
   auto& state = shared_state<Registered>();
   const std::lock_guard lock(state.mutex);
@@ -53,7 +80,7 @@ std::shared_ptr<const Known> registered_kernel(const void* host_function) {
       if (function != host_function) continue;
       if (!binary.unit) {
         binary.unit = std::make_shared<Unit>();
-        binary.unit->source = Source::from_pointer(binary.wrapper, host_function);
+        binary.unit->source = Source::from_pointer(original_of(binary.wrapper), host_function);
       }
       return std::make_shared<const Known>(Known{.unit = binary.unit, .kernel = name});
     }

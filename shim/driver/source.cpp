@@ -71,6 +71,7 @@ void Source::made_by(const void* caller) {
 Bytes Source::keep(Bytes bytes) {
   if (closed_) kept_ = false;
   if (!kept_) return {};
+  if (copies_.empty()) compiled_ = compilation_of(bytes);
   return Bytes(*copies_.emplace_back(std::make_shared<const std::string>(bytes.text())));
 }
 
@@ -135,6 +136,8 @@ std::optional<Result<plan::Code>> Source::code() const {
   if (!kept_) return std::nullopt;
   auto main = image::read_container(main_);
   if (!main) return main.error();
+  if (const auto ptx = compiled_ ? image::read_container(Bytes(compiled_->ptx)) : Error{})
+    main->compilation = {compiled_->compiler, ptx->images.front()};
   plan::Code code{*std::move(main), {}};
   for (const Bytes bytes : objects_) {
     auto object = image::read_container(bytes);

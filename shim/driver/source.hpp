@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "driver/compilations.hpp"
 #include "plan/ladder.hpp"
 
 namespace gpushim::driver {
@@ -42,6 +43,7 @@ class Source {
   Bytes main_;
   std::vector<Bytes> objects_;
   std::vector<std::shared_ptr<const std::string>> copies_;
+  std::shared_ptr<const Compiled> compiled_;
 };
 
 // Whether the code at this address is one of NVIDIA's libraries at its own work. The runtime is

@@ -52,9 +52,14 @@ Result<CubinCode> read_cubin_code(Bytes cubin) {
   if (symbols == nullptr || names == nullptr) return Error{"the cubin has no table of symbols"};
   auto shared = shared_sizes(cubin, *elf);
   CubinCode code{.virtual_sm = *cubin.read<std::uint8_t>(labels_of(cubin, *elf).virtual_at)};
+  std::uint64_t named = 0;
   std::uint32_t index = 0;
   for (; const auto symbol = symbols->content.read<Elf64_Sym>(index * sizeof(Elf64_Sym)); ++index) {
     const std::string_view name = names->content.string_at(symbol->st_name);
+    // Names that overlap could make this loop take quadratic time.
+    named += name.size();
+    if (named > 8 * cubin.size())
+      return Error{"the cubin's symbol names are over 8 times its size"};
     if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) {
       code.has_managed_variables |= (symbol->st_other & kManagedSymbol) != 0;
       continue;

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <tuple>
 
+#include "image/kept_ptx.hpp"
 #include "plan/releases.hpp"
+#include "plan/sibling.hpp"
 
 namespace gpushim::plan {
 namespace {
@@ -15,6 +17,7 @@ using image::Image;
 using image::Kind;
 
 constexpr int kLowestTarget = 50;
+constexpr std::string_view kTurnedOff = "Repairs are turned off by GPUSHIM_REPAIR=off.";
 
 bool too_new(const Image& image, const Machine& machine) {
   if (image.kind == Kind::kPtx) return image.ptx_version > max_ptx(machine.driver);
@@ -66,6 +69,11 @@ Plan diagnose(const Container& container, const Machine& machine) {
   return plan({}, 0, chosen);
 }
 
+const Image* usable_sibling(const Container& container, const Machine& machine) {
+  const Image* sibling = machine.allowed.cubin ? sibling_image(container, machine.sm) : nullptr;
+  return sibling != nullptr && !too_new(*sibling, machine) ? sibling : nullptr;
+}
+
 // The code that a real GPU of capability `told` would run, in a form that this GPU can be given.
 const Image* image_as_told(const Container& container, const Machine& machine, int told) {
   const Image* picked = image::choose(container, told, machine.allowed);
@@ -97,6 +105,11 @@ void apply_rule(Plan& plan, const Container& container, const Machine& machine,
     return;
   }
   const Image* wanted = image_as_told(container, machine, told);
+  if (const Image* sibling = usable_sibling(container, machine);
+      wanted == nullptr && policy.mode == Mode::kAll && sibling != nullptr &&
+      sibling->arch.sm == told) {
+    wanted = sibling;
+  }
   if (wanted != nullptr ? same(*wanted, plan.image) : policy.mode == Mode::kAll) return;
   if (plan.cause.empty())
     plan = {cause::kCapabilityAltered, CUDA_ERROR_NO_BINARY_FOR_GPU, plan.image};
@@ -117,6 +130,8 @@ std::vector<Method> methods_for(const Plan& plan, const Container& container,
   if (image.kind == Kind::kPtx && !image.arch.ptx_runs_on(machine.sm)) {
     if (machine.sm < kLowestTarget) return {};
     methods.push_back(method::kLowerTarget);
+  } else if (image.kind == Kind::kCubin && !image.arch.cubin_runs_on(machine.sm)) {
+    methods.push_back(method::kSibling);
   } else if (image.kind == Kind::kPtx &&
              (too_new(image, machine) || plan.cause == cause::kDriverTooOld)) {
     methods.push_back(method::kLowerVersion);
@@ -124,6 +139,38 @@ std::vector<Method> methods_for(const Plan& plan, const Container& container,
     methods.push_back(method::kLowerTarget);  // the image runs, but the driver would pick another
   }
   return methods;
+}
+
+// The usual ladder, from PTX that the driver does not see.
+void start_from_kept_ptx(Plan& plan, const Container& kept, const Machine& machine,
+                         const Policy& policy) {
+  const Plan onward = plan_for(kept, machine, policy);
+  plan.image = onward.image;
+  plan.withheld = policy.mode == Mode::kOff ? kTurnedOff : onward.withheld;
+  if (!plan.withheld.empty() || (!onward.cause.empty() && onward.methods.empty())) return;
+  plan.methods = onward.methods;
+  plan.methods.insert(plan.methods.begin(), method::kRecoverPtx);
+}
+
+// For machine code that does not run here and has no PTX beside it.
+void plan_without_ptx(Plan& plan, const Container& container, const Machine& machine,
+                      const Policy& policy) {
+  const auto needed = first_release_with_gpu(machine.sm);
+  if (container.compilation && needed && container.compilation->compiler < *needed) {
+    plan.cause = cause::kCompilerTooOld;
+    plan.compiler = container.compilation->compiler;
+  }
+  const Container kept = machine.allowed.ptx ? image::kept_ptx(container) : Container{};
+  if (!kept.images.empty()) return start_from_kept_ptx(plan, kept, machine, policy);
+  const Image* sibling = usable_sibling(container, machine);
+  if (sibling == nullptr) return;
+  if (policy.mode == Mode::kAll) {
+    plan.image = *sibling;
+    plan.methods = methods_for(plan, container, machine);
+  } else if (policy.mode == Mode::kSafe) {
+    plan.withheld = cat("GPUSHIM_REPAIR=all would try its machine code for ", sibling->arch.text(),
+                        ", relabelled, which no such GPU has confirmed.");
+  }
 }
 
 }  // namespace
@@ -138,9 +185,13 @@ Plan plan_for(const Container& container, const Machine& machine, const Policy& 
     return plan;
   }
   apply_rule(plan, container, machine, policy);
-  if (plan.cause.empty() || !plan.image || !plan.withheld.empty()) return plan;
+  if (!plan.image) {
+    plan_without_ptx(plan, container, machine, policy);
+    return plan;
+  }
+  if (plan.cause.empty() || !plan.withheld.empty()) return plan;
   if (policy.mode == Mode::kOff) {
-    plan.withheld = "Repairs are turned off by GPUSHIM_REPAIR=off.";
+    plan.withheld = kTurnedOff;
   } else {
     plan.methods = methods_for(plan, container, machine);
   }
@@ -159,7 +210,13 @@ void reconsider(Plan& plan, int status, std::string_view jit_log, const Policy& 
 CodePlan plan_for(const Code& code, const Machine& machine, const Policy& policy) {
   CodePlan result{plan_for(code.main, machine, policy), {}};
   const bool main_serves = result.whole.cause.empty() || !result.whole.methods.empty();
-  if (main_serves || code.objects.empty()) return result;
+  // The objects' PTX comes before a sibling's machine code.
+  const bool objects_do_better =
+      result.whole.uses(method::kSibling) &&
+      std::ranges::all_of(code.objects, [&](const Container& object) {
+        return object.images.empty() || nearest_ptx(object, machine) != nullptr;
+      });
+  if ((main_serves && !objects_do_better) || code.objects.empty()) return result;
 
   result.whole = {};
   for (const Container& object : code.objects) {

@@ -36,6 +36,7 @@ struct Plan {
   std::optional<image::Image> image;  // the one to run, or to repair and run
   std::vector<Method> methods;        // empty if there is no repair
   std::string withheld;               // why a repair that exists is not made
+  Version compiler;                   // the NVRTC that is too old, if that is the cause
 
   bool uses(Method method) const;
 };

@@ -24,9 +24,9 @@ void fields(auto& visit, Is<ptx::Outcome> auto& outcome) {
 }
 
 void fields(auto& visit, Is<Translation> auto& translation) {
-  auto& [entry, kernels, compiler, cached] = translation;
-  visit(kernels, compiler, entry.kind, entry.arch.sm, entry.arch.lock, entry.ptx_version.major,
-        entry.ptx_version.minor, entry.content);
+  auto& [entry, kernels, compiler, cached, source_sm] = translation;
+  visit(kernels, compiler, source_sm, entry.kind, entry.arch.sm, entry.arch.lock,
+        entry.ptx_version.major, entry.ptx_version.minor, entry.content);
 }
 
 using Numbers = decltype(Contents::part_of);

@@ -57,6 +57,10 @@ Result<Candidate> climb(const plan::Plan& plan, Translator& translator, Target t
     return taken.has_value();
   };
 
+  if (plan.uses(plan::method::kSibling)) {
+    if (offer(translator.relabel(), true)) return *std::move(taken);
+    return *first_error;
+  }
   if (!selection.part && !needs_rewriting(plan, target)) {
     if (offer(with_readable_header(*plan.image, target), false)) return *std::move(taken);
     // Only a version that the driver predates gives the higher rungs something to mend.

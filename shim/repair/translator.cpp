@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "image/relabel.hpp"
 #include "plan/releases.hpp"
 #include "repair/compiler.hpp"
 #include "repair/records.hpp"
+#include "repair/sibling.hpp"
 
 namespace gpushim::repair {
 namespace {
@@ -20,6 +22,18 @@ std::string words_for(Selection selection, Target target) {
 std::ptrdiff_t refusals_in(const Translation& translation) {
   return std::ranges::count_if(translation.kernels,
                                [](const auto& kernel) { return kernel.refusal.has_value(); });
+}
+
+// Machine code cannot be cut up.
+Result<Contents> contents_of_cubin(const image::Image& image) {
+  const auto cubin = image::unpack(image);
+  const auto code = cubin ? image::read_cubin_code(Bytes(*cubin)) : cubin.error();
+  if (!code) return code.error();
+  Contents contents{.part_count = 1, .has_managed_variables = code->has_managed_variables};
+  for (const image::CubinFunction& function : code->functions) {
+    if (function.is_kernel) contents.part_of[contents.kernels.emplace_back(function.name)] = 0;
+  }
+  return contents;
 }
 
 }  // namespace
@@ -90,18 +104,22 @@ Result<T> Translator::through_cache(const std::string& what, std::chrono::millis
   return made;
 }
 
+Result<Contents> Translator::contents_of_ptx() {
+  const auto source = parsed();
+  if (!source) return source.error();
+  const ptx::Module& module = (*source)->module;
+  Contents contents{.part_count = (*source)->parts.all.size()};
+  for (const ptx::SymbolId id : module.kernels)
+    contents.kernels.emplace_back(module.symbols[id].name);
+  for (const auto& [name, part] : (*source)->parts.numbers) contents.part_of.emplace(name, part);
+  contents.has_managed_variables = std::ranges::any_of(module.symbols, &ptx::Symbol::managed);
+  return contents;
+}
+
 Result<const Contents*> Translator::contents() {
   if (contents_) return &*contents_;
-  auto found = through_cache<Contents>("contents", kLongestLowering, [&]() -> Result<Contents> {
-    const auto source = parsed();
-    if (!source) return source.error();
-    const ptx::Module& module = (*source)->module;
-    Contents contents{.part_count = (*source)->parts.all.size()};
-    for (const ptx::SymbolId id : module.kernels)
-      contents.kernels.emplace_back(module.symbols[id].name);
-    for (const auto& [name, part] : (*source)->parts.numbers) contents.part_of.emplace(name, part);
-    contents.has_managed_variables = std::ranges::any_of(module.symbols, &ptx::Symbol::managed);
-    return contents;
+  auto found = through_cache<Contents>("contents", kLongestLowering, [&] {
+    return image_.kind == image::Kind::kCubin ? contents_of_cubin(image_) : contents_of_ptx();
   });
   if (!found) return found.error();
   return &contents_.emplace(*std::move(found));
@@ -128,6 +146,12 @@ Result<Translation> Translator::lower(Selection selection) {
   return lower_for(target_.driver, selection);
 }
 
+Result<Translation> Translator::relabel() {
+  return through_cache<Translation>(
+      cat("cubin relabelled for sm_", target_.sm), trace::settings().compile_patience,
+      [&] { return relabel_sibling(image_, target_.sm, libraries_); });
+}
+
 Result<Translation> Translator::compile(Selection selection) {
   const auto compiler = choose_compiler(find_compilers(libraries_, cache_), target_.sm,
                                         target_.driver, image_.ptx_version);
@@ -144,22 +168,23 @@ Result<Translation> Translator::compile(Selection selection) {
   const std::string name = "ptxas " + compiler->build;
   const std::string what =
       cat("cubin of ", words_for(selection, target_), " by ", name, ' ', join(*options, " "));
-  return through_cache<Translation>(what, kLongestCompilation, [&]() -> Result<Translation> {
-    auto lowered = lower_for(compiler->cuda, selection);
-    if (!lowered) return lowered;
-    // Compiling takes seconds, and most refusals are the GPU's, not the driver's.
-    if (const auto refused = refusals_in(*lowered); refused > 0) {
-      const auto for_driver = lower(selection);
-      if (for_driver && refusals_in(*for_driver) <= refused)
-        return Error{cat(name, " can compile no more of its kernels than the driver")};
-    }
-    const Arch arch{target_.sm, lowered->entry.arch.lock};
-    auto cubin = assemble(*compiler, lowered->entry.content, arch, *options);
-    if (!cubin) return cubin.error();
-    return Translation{{image_, image::Kind::kCubin, arch, {}, *std::move(cubin)},
-                       std::move(lowered->kernels),
-                       name};
-  });
+  return through_cache<Translation>(
+      what, trace::settings().compile_patience, [&]() -> Result<Translation> {
+        auto lowered = lower_for(compiler->cuda, selection);
+        if (!lowered) return lowered;
+        // Compiling takes seconds, and most refusals are the GPU's, not the driver's.
+        if (const auto refused = refusals_in(*lowered); refused > 0) {
+          const auto for_driver = lower(selection);
+          if (for_driver && refusals_in(*for_driver) <= refused)
+            return Error{cat(name, " can compile no more of its kernels than the driver")};
+        }
+        const Arch arch{target_.sm, lowered->entry.arch.lock};
+        auto cubin = assemble(*compiler, lowered->entry.content, arch, *options);
+        if (!cubin) return cubin.error();
+        return Translation{{image_, image::Kind::kCubin, arch, {}, *std::move(cubin)},
+                           std::move(lowered->kernels),
+                           name};
+      });
 }
 
 }  // namespace gpushim::repair

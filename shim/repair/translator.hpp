@@ -29,7 +29,7 @@ struct Places {
 
 Places places_in(const trace::Settings& settings);
 
-// A PTX module's independent parts, by the names in them.
+// A module's independent parts, by the names in them.
 struct Contents {
   std::size_t part_count = 0;
   std::vector<std::string> kernels;
@@ -42,6 +42,7 @@ struct Translation {
   std::vector<ptx::Outcome> kernels;
   std::string compiler;  // the one that made a cubin
   bool cached = false;
+  int source_sm = 0;  // of a relabelled cubin, the target of the PTX that it was compiled from
 };
 
 // Which code to translate: one part, or else the whole module.
@@ -50,7 +51,7 @@ struct Selection {
   bool relocatable = false;  // it will be linked to other code
 };
 
-// Turns one PTX image into code for one GPU and driver, through the cache: on a hit the image is
+// Turns one image into code for one GPU and driver, through the cache: on a hit the image is
 // neither unpacked nor parsed. The image's bytes must outlive it.
 class Translator {
  public:
@@ -63,12 +64,16 @@ class Translator {
   // A cubin, from a compiler of the driver's major version that reads newer PTX than the driver.
   Result<Translation> compile(Selection selection);
 
+  // A sibling's cubin, marked as this GPU's.
+  Result<Translation> relabel();
+
   // The cache entries that its answers so far came from or went to.
   const std::vector<Digest>& keys() const { return keys_; }
 
  private:
   struct Parsed;
   Result<const Parsed*> parsed();
+  Result<Contents> contents_of_ptx();
   // For a compiler or driver of this CUDA release.
   Result<Translation> lower_for(Version cuda, Selection selection);
   template <typename T, typename Make>

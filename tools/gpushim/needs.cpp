@@ -45,6 +45,7 @@ void add_event(Needs& needs, const json& event, std::vector<int> gpus,
     if (!kernel.empty()) need.kernels.insert(kernel);
     if (method == plan::method::kCompile) need.compiled.insert(kernel);
     need.too_old |= event.value("cause", "") == plan::cause::kPtxTooOld;
+    need.siblings |= method == plan::method::kSibling;
     need.linked |= event.value("api", "").starts_with("cuLink");
   }
 }
@@ -59,8 +60,11 @@ Result<Needs> needs_of(const std::vector<std::string>& paths, const std::vector<
       if (const auto file = map_file(path); !file) return file.error();
       if (gpus.empty() || drivers.empty())
         return Error{cat(path, " is not a trace, so --gpu and --driver must name the machine")};
-      for (const repair::Target target : every_pair(gpus, drivers))
-        needs.by_file[path][target].every_kernel = true;
+      for (const repair::Target target : every_pair(gpus, drivers)) {
+        Need& need = needs.by_file[path][target];
+        need.every_kernel = true;
+        need.siblings |= trace::read_settings().repair == plan::Mode::kAll;
+      }
       continue;
     }
     const auto traces = traces_at(path);

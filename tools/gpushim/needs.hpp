@@ -20,6 +20,7 @@ struct Need {
   std::set<std::string> compiled;  // kernels; "" for whole modules
   bool too_old = false;
   bool linked = false;
+  bool siblings = false;  // a trace has used one, or GPUSHIM_REPAIR is all
 };
 
 struct Needs {

@@ -52,6 +52,7 @@ void Prepared::add(Prepared other) {
   modules_without_need += other.modules_without_need;
   modules_without_repair += other.modules_without_repair;
   refused.insert(refused.end(), other.refused.begin(), other.refused.end());
+  if (withheld.empty()) withheld = std::move(other.withheld);
   errors.merge(other.errors);
   names.merge(other.names);
   keys.insert(keys.end(), other.keys.begin(), other.keys.end());
@@ -60,10 +61,11 @@ void Prepared::add(Prepared other) {
 std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, repair::Target target,
                           const Need& need) {
   const plan::Machine machine{target.sm, target.driver};
-  plan::CapabilitySurvey survey(machine);
+  const plan::Mode mode = need.siblings ? plan::Mode::kAll : plan::Mode::kSafe;
+  plan::CapabilitySurvey survey(machine, mode);
   for (const image::Container& module : code.modules) survey.add(module);
   for (const image::Container& object : code.objects) survey.add(object);
-  const plan::Policy unasked{.closed = plan::is_nvidia_library(path)};
+  const plan::Policy unasked{.mode = mode, .closed = plan::is_nvidia_library(path)};
   plan::Policy asked = unasked;
   if (const auto told = survey.altered()) asked.told = plan::Told{*told, true};
 
@@ -88,8 +90,9 @@ std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, repai
 Prepared carry_out(const Job& job, const repair::Places& places) {
   const Need& need = *job.need;
   if (job.plan.cause.empty()) return {.modules_without_need = 1};
-  if (job.plan.methods.empty()) return {.modules_without_repair = 1};
-  const bool rewrites = repair::needs_rewriting(job.plan, job.target);
+  if (job.plan.methods.empty()) return {.modules_without_repair = 1, .withheld = job.plan.withheld};
+  const bool rewrites =
+      repair::needs_rewriting(job.plan, job.target) || job.plan.uses(plan::method::kSibling);
   const bool compiles = need.compiled.contains("") && job.plan.uses(plan::method::kLowerVersion);
   const bool has_ptx = job.plan.image->kind == image::Kind::kPtx;
   if (!rewrites && !compiles && (need.kernels.empty() || !has_ptx))

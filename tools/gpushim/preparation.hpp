@@ -21,6 +21,7 @@ struct Prepared {
   std::size_t modules_without_need = 0;  // they run as they are, or with a new header
   std::size_t modules_without_repair = 0;
   std::vector<ptx::Outcome> refused;
+  std::string withheld;  // why one of those without a repair has none, if it might have
   std::set<std::string> errors;
   std::set<std::string> names;  // of the wanted kernels and variables that were found
   std::vector<repair::Digest> keys;

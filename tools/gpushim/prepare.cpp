@@ -97,7 +97,8 @@ void add_problems(Work& work, const repair::Cache& cache) {
     lost += std::ranges::count_if(prepared.keys, [&](const auto& key) { return !cache.has(key); });
     // nvcc adds a module of machine code alone to every program, so one such is no problem.
     if (prepared.modules_without_repair == row.jobs.size())
-      prepared.errors.insert("it has no code that runs there, and no PTX that can be lowered");
+      prepared.errors.insert(cat("it has no code that runs there, and no PTX that can be lowered",
+                                 prepared.withheld.empty() ? "" : ". ", prepared.withheld));
     const std::size_t missing = row.need->kernels.size() - prepared.names.size();
     const bool searched_all = prepared.modules_without_need == 0 && prepared.errors.empty();
     if (missing > 0 && searched_all) {

@@ -75,16 +75,42 @@ bool could_be_source(const std::string& ptx, const Cubin& cubin) {
          ptx_kernel_names(ptx) == cubin.kernel_names();
 }
 
+// Whether the cubin could be that of a later GPU of its family, with a new label.
+bool could_be_relabelled(const std::string& ptx, const Cubin& cubin) {
+  const int target = read_ptx_header(ptx).target.sm;
+  return target / 10 == cubin.arch.sm / 10 && target > cubin.arch.sm &&
+         ptx_kernel_names(ptx) == cubin.kernel_names();
+}
+
+// A fat binary may have padded the cubin. Its two architectures may have been changed.
+bool is_copy_of(const std::string& bytes, const std::string& original) {
+  constexpr int kLabels = 2;
+  if (bytes.size() < original.size()) return false;
+  const int from = read_cubin(original).arch.sm;
+  const int to = read_cubin(bytes).arch.sm;
+  int changed = 0;
+  for (std::size_t i = 0; i < original.size(); ++i) {
+    if (bytes[i] != original[i] && (original[i] != from || bytes[i] != to || ++changed > kLabels))
+      return false;
+  }
+  return true;
+}
+
 std::string registered_source(const std::string& bytes, const Cubin& cubin) {
   std::set<std::string> matches;
+  std::set<std::string> relabelled;
   for (const CubinSource& source : settings().cubin_sources) {
     std::string ptx = read_file(source.ptx).value_or("");
     if (source.cubin.empty()) {
+      if (could_be_relabelled(ptx, cubin)) relabelled.insert(ptx);
       if (could_be_source(ptx, cubin)) matches.insert(std::move(ptx));
     } else if (const auto named = read_file(source.cubin); named && bytes.starts_with(*named)) {
-      return ptx;  // a fat binary may have padded the cubin
+      return ptx;
+    } else if (named && is_copy_of(bytes, *named)) {
+      relabelled.insert(std::move(ptx));
     }
   }
+  if (matches.empty()) matches = std::move(relabelled);
   if (matches.size() > 1) warn("several --cubin-ptx files fit one cubin. Write CUBIN=PTX.");
   return matches.size() == 1 ? *matches.begin() : "";
 }

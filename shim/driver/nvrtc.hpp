@@ -1,0 +1,11 @@
+#pragma once
+
+#include "api/call.hpp"
+
+// The handlers for a program's own NVRTC, which may not know the GPU.
+namespace gpushim::driver {
+
+std::uint64_t nvrtc_compile_program(api::Call& call);
+std::uint64_t nvrtc_get_cubin(api::Call& call);
+
+}  // namespace gpushim::driver

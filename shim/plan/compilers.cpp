@@ -1,0 +1,61 @@
+#include "plan/compilers.hpp"
+
+#include "plan/releases.hpp"
+
+namespace gpushim::plan {
+namespace {
+
+bool predates(Version compiler, int sm) {
+  const auto needed = first_release_with_gpu(sm);
+  return needed && compiler < *needed;
+}
+
+std::string newer_compiler_advice(int sm) {
+  return cat("Use a build of the program that has the NVRTC of CUDA ",
+             first_release_with_gpu(sm)->text(), " or later.");
+}
+
+}  // namespace
+
+std::optional<ArchitectureOption> architecture_option(std::span<const char* const> options) {
+  std::optional<ArchitectureOption> found;
+  bool named_before = false;
+  for (std::size_t place = 0; place < options.size(); ++place) {
+    const std::string_view option = options[place] != nullptr ? options[place] : "";
+    const bool named = option.starts_with("-arch") || option.starts_with("--gpu-architecture");
+    const std::size_t number = option.rfind('_') + 1;
+    const auto arch = named || named_before ? Arch::parse(option.substr(number)) : std::nullopt;
+    if (arch) found = {place, option.substr(0, number), *arch};
+    named_before = named && !arch;
+  }
+  return found;
+}
+
+std::optional<Diagnosis> explain_unknown_gpu(std::string_view file, Version compiler, int sm) {
+  const std::string subject = cat(file_name(file), " is the NVRTC of CUDA ", compiler.text());
+  if (predates(compiler, sm)) {
+    return Diagnosis{cause::kCompilerTooOld, cat(subject, ", which predates sm_", sm, '.'),
+                     newer_compiler_advice(sm)};
+  }
+  if (compiler.major < 13 || sm >= kFirstGpuOfCuda13) return std::nullopt;
+  return Diagnosis{cause::kLibraryDroppedGpu, cat(subject, ", which has dropped sm_", sm, '.'),
+                   "Use a build of the program that has the NVRTC of CUDA 12.9 or earlier."};
+}
+
+Diagnosis explain_old_compiler(const Plan& plan, const Scene& scene) {
+  return {plan.cause,
+          cat(file_name(scene.file), " compiled for ", scene.images.front().arch.text(),
+              " with the NVRTC of CUDA ", plan.compiler.text(), ", which predates this ",
+              scene.gpu_name, " (sm_", scene.machine.sm, ")."),
+          newer_compiler_advice(scene.machine.sm)};
+}
+
+std::optional<int> newest_gpu_known(Version compiler, int sm) {
+  if (!predates(compiler, sm)) return std::nullopt;
+  for (const int older : {120, 100, 90, 86, 80, 75, 70, 60}) {
+    if (older < sm && !predates(compiler, older)) return older;
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpushim::plan

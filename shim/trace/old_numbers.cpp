@@ -1,0 +1,38 @@
+#include "trace/old_numbers.hpp"
+
+#include "plan/old_statuses.hpp"
+#include "real/objects.hpp"
+
+namespace gpushim::trace {
+namespace {
+
+// Until CUDA 11 a runtime's soname had its whole release, as in libcudart.so.9.2.
+bool has_old_numbers(const api::Call& call) {
+  constexpr std::string_view kBefore = ".so.";
+  if (call.function().library() != api::Library::kRuntime) return false;
+  const auto runtime = real::object_at(call.binding().real);
+  const std::string_view name = runtime ? runtime->symbols().soname() : "";
+  const std::size_t at = name.find(kBefore);
+  const auto release =
+      at != name.npos ? Version::parse(name.substr(at + kBefore.size())) : std::nullopt;
+  return release && *release < plan::kFirstWithSharedNumbers;
+}
+
+}  // namespace
+
+int in_todays_numbers(const api::Call& call, int status) {
+  const int today = plan::renumbered(status);
+  return today != status && has_old_numbers(call) ? today : status;
+}
+
+void show_old_number(const api::Call& call, Failure& failure) {
+  const int before = plan::old_number_of(failure.status);
+  if (before == failure.status || !has_old_numbers(call)) return;
+  failure.old_code = before;
+  const std::string today = cat('(', failure.status, ')');
+  std::string& message = failure.diagnosis.message;
+  if (const std::size_t at = message.find(today); at != std::string::npos)
+    message.replace(at, today.size(), cat('(', before, ')'));
+}
+
+}  // namespace gpushim::trace
