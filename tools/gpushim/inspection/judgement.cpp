@@ -6,6 +6,7 @@
 #include "inspection/nvidia.hpp"
 #include "plan/capability.hpp"
 #include "plan/releases.hpp"
+#include "plan/sibling.hpp"
 
 namespace gpushim::command::inspection {
 namespace {
@@ -37,34 +38,39 @@ struct Module {
 };
 
 // As in a program that asks for the compute capability and has loaded no other device code.
-plan::Told told_by(const Binary& binary, const plan::Machine& machine) {
-  plan::CapabilitySurvey survey(machine);
-  for (const Container& module : binary.modules) survey.add(module);
+plan::Told told_by(const Binary& binary, const plan::Machine& machine, plan::Mode mode) {
+  plan::CapabilitySurvey survey(machine, mode);
+  for (const Container& module : binary.modules) {
+    survey.add(module);
+    release_pages(module.bytes);
+  }
   for (const Container& object : binary.objects) survey.add(object);
   const auto altered = survey.altered();
   return {altered.value_or(machine.sm), altered.has_value()};
 }
 
 std::vector<Module> plan_modules(const Binary& binary, const plan::Machine& machine,
-                                 plan::Mode mode) {
-  const plan::Policy asked{.mode = mode, .told = told_by(binary, machine)};
+                                 const plan::Policy& asked) {
   std::vector<Module> modules;
-  const auto add = [&](plan::Code code, const plan::Policy& policy) {
+  const auto add = [&](plan::Code code) {
     Module module{std::move(code)};
-    module.plan = plan::plan_for(module.code, machine, policy);
+    module.plan = plan::plan_for(module.code, machine, asked);
+    release_pages(module.code.main.bytes);
     const bool is_moot = !module.plan.whole.image && module.code.objects.empty();
     if (module.fails() && is_moot && is_empty(module.code.main)) return;
     modules.push_back(std::move(module));
   };
   for (const Container& module : binary.modules) {
     const bool is_linked = binary.linked.contains(module.bytes.text().data());
-    add({module, is_linked ? binary.objects : std::vector<Container>()}, asked);
+    add({module, is_linked ? binary.objects : std::vector<Container>()});
   }
   if (binary.linked.empty()) {
-    for (const Container& object : binary.objects) add({object}, asked);
+    for (const Container& object : binary.objects) add({object});
   }
+  // The program loads these itself, and hears of the failure even if they are empty.
+  const plan::Policy unasked = asked.told->altered ? asked : plan::Policy{.mode = asked.mode};
   for (const Container& module : binary.loose)
-    add({module}, asked.told->altered ? asked : plan::Policy{.mode = mode});
+    modules.push_back({{module}, plan::plan_for(plan::Code{module}, machine, unasked)});
   return modules;
 }
 
@@ -158,7 +164,8 @@ Verdict verdict_of(const Judgement& judgement) {
 
 Judgement judge_code(const Subject& subject, const NamedMachine& named, const Question& question) {
   const Binary& binary = subject.binary;
-  const std::vector<Module> modules = plan_modules(binary, named.machine, question.mode);
+  const plan::Told told = told_by(binary, named.machine, question.mode);
+  const auto modules = plan_modules(binary, named.machine, {.mode = question.mode, .told = told});
   Judgement judgement{.diagnosis = diagnose(modules, subject, named)};
   for (const Module& module : modules) {
     ++(module.runs() ? judgement.running : module.fails() ? judgement.failing : judgement.repaired);
@@ -172,11 +179,14 @@ Judgement judge_code(const Subject& subject, const NamedMachine& named, const Qu
   const bool lowers_unannounced = std::ranges::any_of(modules, [&](const Module& module) {
     return module.is_repaired() && module.plan.whole.cause == plan::cause::kPtxTargetTooHigh;
   });
-  if (lowers_unannounced && question.mode == plan::Mode::kSafe &&
-      !told_by(binary, named.machine).altered) {
+  if (lowers_unannounced && question.mode == plan::Mode::kSafe && !told.altered) {
     judgement.notes.emplace_back(
         "If the program asks for the compute capability before it loads this code, the repair "
         "needs GPUSHIM_REPAIR=all.");
+  }
+  if (judgement.methods.contains(plan::method::kSibling)) {
+    judgement.notes.push_back(
+        cat(plan::kSiblingCaveat, " It needs nvdisasm, and single kernels may be refused."));
   }
   return judgement;
 }

@@ -60,8 +60,9 @@ void print_trouble(const Judgement& judgement, const std::string& name) {
   }
   if (judgement.failing > 0 && judgement.running + judgement.repaired > 0) {
     const std::size_t all = judgement.running + judgement.repaired + judgement.failing;
-    print_wrapped(cat("Left out: ", judgement.failing, " of ", counted(all, "module"), '.'),
-                  kIndent);
+    print_wrapped(
+        cat("Left out: ", judgement.failing, " of ", counted(all, "module"), " with kernels."),
+        kIndent);
   }
   print_refusals(judgement);
   if (!judgement.emulated.empty()) {
