@@ -4,6 +4,7 @@
 #include <set>
 
 #include "plan/capability.hpp"
+#include "plan/compilers.hpp"
 #include "plan/releases.hpp"
 
 namespace gpushim::plan {
@@ -54,6 +55,7 @@ Diagnosis explain(const Plan& plan, const Scene& scene) {
   const auto advice = [&](std::string_view otherwise) {
     return install_advice(file, scene.package, scene.machine.sm, driver, otherwise);
   };
+  if (plan.cause == cause::kCompilerTooOld) return explain_old_compiler(plan, scene);
   if (plan.cause == cause::kPtxTooNew) {
     return {plan.cause,
             cat(file, " loaded PTX ", plan.image->ptx_version.text(), ", but ",
