@@ -9,6 +9,7 @@
 #include "driver/loads.hpp"
 #include "driver/lookups.hpp"
 #include "driver/old_driver.hpp"
+#include "driver/older_handlers.hpp"
 #include "driver/registration.hpp"
 
 namespace gpushim::driver {
@@ -59,13 +60,8 @@ constexpr auto kHandlers = std::to_array<HandlerRow>({
     {"cuLinkComplete", link_complete},
     {"cuLinkDestroy", link_destroy},
 
-    {"cuModuleGetFunction", get_kernel},
     {"cuLibraryGetKernel", get_kernel},
-    {"cuModuleGetTexRef", get_named},
-    {"cuModuleGetSurfRef", get_named},
     {"cuLibraryGetUnifiedFunction", get_named},
-    {"cuModuleGetGlobal", get_variable},
-    {"cuModuleGetGlobal_v2", get_variable},
     {"cuLibraryGetGlobal", get_variable},
     {"cuLibraryGetManaged", get_variable},
     {"cuLibraryGetModule", library_get_module},
@@ -111,6 +107,7 @@ const HandlerRow* find_in(std::span<const HandlerRow> rows, api::Function functi
 }  // namespace
 
 const HandlerRow* find_handler(api::Function function) {
+  if (const HandlerRow* row = find_in(older_handlers(), function)) return row;
   if (const HandlerRow* row = find_in(kHandlers, function)) return row;
   // A runtime's launch is seen again, by the driver's handle, when it reaches the driver.
   return function.library() == api::Library::kDriver ? find_in(kLaunchHandlers, function) : nullptr;

@@ -60,8 +60,18 @@ TEST(Ladder, TakesTheLeastChange) {
   EXPECT_EQ(planned("80 ptx80", 90, {12, 0}), "ptx-too-new ptx80 lower-version");
   EXPECT_EQ(planned("86 ptx90 ptx80", 61), "ptx-target-too-high ptx80 lower-target");
   EXPECT_EQ(planned("ptx90a ptx121", 120), "ptx-arch-locked ptx90a lower-target");
-  EXPECT_EQ(planned("61 70", 60), "no-code-for-gpu none");
+  EXPECT_EQ(planned("62 70", 60), "no-code-for-gpu none");
   EXPECT_EQ(planned("ptx80", 35), "ptx-target-too-high ptx80");
+}
+
+TEST(Ladder, ASiblingComesLastAndOnlyUnderAll) {
+  const Policy all{Mode::kAll};
+  EXPECT_EQ(planned("61 70", 60), "no-code-for-gpu none withheld");
+  EXPECT_EQ(planned("61 70", 60, {12, 9}, all), "no-code-for-gpu 61 sibling");
+  EXPECT_EQ(planned("61 ptx90", 60, {12, 9}, all), "ptx-target-too-high ptx90 lower-target");
+  EXPECT_EQ(planned("61 ptx90", 60, {12, 9}, {Mode::kAll, Told{61, true}}),
+            "ptx-target-too-high 61 sibling");
+  EXPECT_EQ(planned("61", 60, {12, 9}, {Mode::kAll, {}, true}), "no-code-for-gpu none");
 }
 
 TEST(Ladder, LeavesNvidiasLibrariesAlone) {
