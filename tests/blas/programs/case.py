@@ -56,6 +56,8 @@ class Case:
     gaps: tuple = (0, 0, 0, 0)
     fill: float | None = None  # every element of A and B, in place of random ones
     nan_in_a: bool = False
+    # With k = 1: A and B run through their types' bit patterns, and rounding must be exactly right.
+    sweep: bool = False
     # Arguments that replace the right ones, by their names in the manual.
     wrong: dict = field(default_factory=dict)
 

@@ -25,6 +25,7 @@ def _byte_values(fraction_bits, least_exponent, largest):
 
 
 BYTES = {name: _byte_values(FLOATS[name][0] - 1, *FLOATS[name][1:]) for name in ("e4m3", "e5m2")}
+BYTES["e5m2"][[0x7C, 0xFC]] = np.inf, -np.inf
 
 
 def unit_roundoff(name):

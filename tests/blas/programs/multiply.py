@@ -10,7 +10,7 @@ import blas_client as client
 import case as cases
 import numpy as np
 import reference
-from formats import encode, rounded
+from formats import decode, encode, rounded
 from matrices import Matrices
 
 PER_THREAD_STREAM = 2
@@ -76,6 +76,11 @@ class Call:
 
     def operand_values(self, matrices, magnitude):
         case = self.case
+        if case.sweep:
+            # An odd step, so that 256 elements of one byte are all the values there are.
+            words = (np.arange(np.prod(matrices.shape)) * 257 + case.seed).reshape(matrices.shape)
+            data = words.astype(np.uint16)[..., None].view(np.uint8)
+            return decode(data[..., : client.SIZES[matrices.type]], matrices.type)
         if case.fill is not None:
             return np.full(matrices.shape, case.fill)
         # Beyond half precision's range, wherever the type allows, so that a detour through it shows.
@@ -234,5 +239,6 @@ def outcome(case):
 
 
 if __name__ == "__main__":
+    np.seterr(invalid="ignore")  # some cases hold NaN and infinity on purpose
     client.start()
     print(json.dumps([outcome(cases.Case(**fields)) for fields in json.load(sys.stdin)]))

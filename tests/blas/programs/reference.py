@@ -36,6 +36,8 @@ def limits(case, scale_d, **values):
     error = relative_error(case) * terms(**{name: np.abs(one) for name, one in values.items()})
     if case.sum_type == "f16":
         error += case.k * 2.0**-24  # sums may be subnormal
+    if case.sweep:
+        error = 0
     if case.epilogue & RELU:
         exact = np.maximum(exact, 0)
     if case.epilogue & GELU:

@@ -58,6 +58,7 @@ void reset_primary(CUdevice device) {
   context.sticky_error = CUDA_SUCCESS;
   context.peers.clear();
   context.active = false;
+  context.id = Context::new_id();
 }
 
 void release_primary(CUdevice device) {
@@ -133,9 +134,7 @@ void get_device_v2(CUdevice* out, CUcontext handle) { at(out) = given_or_current
 void get_device(CUdevice* out) { get_device_v2(out, nullptr); }
 void get_flags(unsigned* out) { at(out) = current_context().flags; }
 
-void get_id(CUcontext handle, unsigned long long* out) {
-  at(out) = reinterpret_cast<std::uintptr_t>(given_or_current(handle).handle);
-}
+void get_id(CUcontext handle, unsigned long long* out) { at(out) = given_or_current(handle).id; }
 
 void get_api_version(CUcontext handle, unsigned* out) {
   given_or_current(handle);

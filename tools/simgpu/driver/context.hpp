@@ -9,7 +9,12 @@ namespace simgpu {
 
 struct Context : Object {
   const Gpu& gpu() const;
+  static unsigned long long new_id() {
+    static unsigned long long last = 0;
+    return ++last;
+  }
 
+  unsigned long long id = new_id();  // a reset changes it, although the handle stays
   CUdevice device = 0;
   unsigned flags = 0;
   bool primary = false;

@@ -1,0 +1,217 @@
+"""What the shim does when simgpu's cuBLAS refuses a call of its own accord."""
+
+import re
+from dataclasses import replace
+
+import pytest
+import random_cases
+from case import BIAS, DEFAULT_TENSOR_OP, LT, OUTER_VECTOR, TF32_MATH, Case
+from running import CONVERT, KERNEL, RETRY, multiply
+
+INT8 = Case(types="i8 i8 i32", compute="32I")
+MISALIGNED = replace(INT8, k=15)
+BF16 = Case("cublasGemmStridedBatchedEx", "bf16 bf16 bf16", batches=3, algo=DEFAULT_TENSOR_OP)
+PER_ROW = Case(LT, "e4m3 e4m3 bf16", scales="ab", scale_mode=OUTER_VECTOR, heuristic=True, beta=0)
+
+
+def repaired(cases, gpu, cublas, methods, **options):
+    assert 0 not in multiply(cases, gpu, cublas, preload=None).statuses
+    done = multiply(cases, gpu, cublas, **options)
+    done.assert_all_right()
+    assert done.run.methods == methods
+    return done
+
+
+@pytest.mark.parametrize(("gpu", "cublas"), [(52, "12"), (120, "13")])
+def test_every_valid_call_is_right_whatever_this_gpu_refuses(gpu, cublas):
+    done = multiply([*random_cases.gemms(gpu), *random_cases.matmuls(gpu)], gpu, cublas)
+    done.assert_all_right()
+    assert CONVERT in done.run.methods
+    assert done.run.causes == {"cublas-unsupported-call"}
+
+
+@pytest.mark.parametrize("entry", ["cublasGemmStridedBatchedEx", LT])
+def test_conversion_is_right_when_only_some_matrices_need_a_copy(entry):
+    bare = replace(INT8, entry=entry, batches=2, alpha=1, beta=0, pads=(0, 16, 0, 4))
+    changes = [{}, {"beta": 1}, {"pointer_mode": 1}, {"m": 18}, {"gaps": (None, None, 0, 0)}]
+    cases = [
+        replace(bare, offsets=offsets, **change)
+        for offsets in ((1, 0, 0, 0), (0, 1, 0, 0), (1, 0, 0, 1))
+        for change in changes
+    ]
+    repaired(cases, 120, "13", {CONVERT})
+
+
+def test_calls_that_cublas_takes_leave_no_trace():
+    done = multiply([Case(), INT8, BF16, Case(LT, heuristic=True)], 90, "13")
+    done.assert_all_right()
+    assert (done.run.events, done.run.err, len(done.products)) == ([], "", 4)
+
+
+def test_int8_with_whispers_vocabulary_is_padded():
+    """CTranslate2#1865, with a shorter sum than the model's 1,280."""
+    logits = replace(INT8, m=51866, n=2, k=4, alpha=1, beta=0, algo=DEFAULT_TENSOR_OP)
+    done = repaired([logits], 120, "12", {CONVERT})
+    assert {"0", "a=i8", "result=i32"} <= set(done.products[-1])
+
+
+def test_batched_bf16_on_a_p100_goes_through_single_precision():
+    """pytorch#57773"""
+    done = repaired([BF16], 60, "11.2", {CONVERT}, options="--driver 11.3")
+    assert {"0", "a=f32", "result=f32"} <= set(done.products[-1])
+    assert done.run.causes == {"cublas-unsupported-call"}
+
+
+def test_fp8_with_row_scales_runs_under_all():
+    """pytorch#192707"""
+    repaired(
+        [PER_ROW, replace(PER_ROW, epilogue=BIAS, stream="graph")],
+        120,
+        "13",
+        {CONVERT},
+        repair="all",
+    )
+
+
+def test_fp8_with_row_scales_is_explained_under_safe():
+    done = multiply([PER_ROW], 120, "13")
+    assert (done.statuses, done.run.methods) == (["no algorithm: 15"], set())
+    assert done.run.causes == {"cublas-unsupported-call"}
+    assert "GPUSHIM_REPAIR=all" in done.run.err
+
+
+PROBES = [
+    replace(INT8, entry=LT, transa=0, heuristic=True),
+    Case(LT, heuristic=True, alignment_a=2),
+    Case(algo=105),
+]
+
+
+def test_a_program_that_probes_gets_the_real_answer_in_silence():
+    """pytorch#150147: it has a fallback of its own."""
+    done = multiply(PROBES, 61)
+    assert done.statuses == ["no algorithm: 15", "no algorithm: 0", 15]
+    failures = [event for event in done.run.events if event["event"] == "failure"]
+    assert {event["api"] for event in failures} == {
+        "cublasLtMatmulAlgoGetHeuristic",
+        "cublasGemmEx",
+    }
+    assert all(event["expected"] for event in failures)
+    assert (done.run.methods, done.run.err) == (set(), "")
+
+
+def test_probes_are_served_under_all():
+    done = multiply(PROBES, 61, repair="all")
+    done.assert_all_right()
+    assert {RETRY, CONVERT} <= done.run.methods
+
+
+def test_int8_takes_the_kernel_where_cublas_has_none():
+    repaired([INT8], 60, "12", {KERNEL})
+
+
+def test_the_kernel_serves_on_a_driver_without_stream_ordered_memory():
+    repaired([replace(BF16, compute="R_32F")], 60, "10", {KERNEL}, options="--driver 10.2")
+
+
+def test_the_kernel_serves_when_no_scratch_can_be_had():
+    repaired(
+        [MISALIGNED],
+        120,
+        "13",
+        {KERNEL},
+        options="--fail cuMemAllocFromPoolAsync=2 --fail cuMemAllocAsync=2",
+    )
+
+
+def test_a_program_for_cublas_11_runs_on_cublas_10_when_there_is_no_other():
+    """Paddle 2.3 on a P100: it sets TF32 mode at start-up, and names compute types the new way."""
+    cases = [
+        Case("cublasSgemm_v2", math=TF32_MATH),
+        Case(),
+        Case(compute="32F_FAST_TF32"),
+        Case("cublasGemmStridedBatchedEx", "f16 f16 f16", "16F", batches=2),
+        Case("cublasGemmBatchedEx", "f64 f64 f64", "64F", batches=2),
+    ]
+    assert multiply(cases, 60, "10", preload=None).statuses == [7, 15, 15, 15, 15]
+    done = multiply(cases, 60, "10", options="--driver 11.2")
+    done.assert_all_right()
+    assert done.run.causes == {"cublas-wrong-major"}
+    assert done.calls("cuLaunchKernel") == []
+
+
+def test_a_refused_shape_is_not_asked_again_and_does_not_divert_others():
+    shifted = replace(INT8, offsets=(1, 0, 0, 0))
+    for entry in ("cublasGemmEx", LT):
+        cases = [
+            replace(case, entry=entry, seed=seed)
+            for seed, case in enumerate([shifted] * 4 + [INT8])
+        ]
+        done = multiply(cases, 120, "13")
+        done.assert_all_right()
+        assert [line[1] for line in done.products].count("15") <= 2  # the call, and one retry
+        assert len(done.scratch_sizes) == 4
+        assert len(done.run.of("repair")) == 1
+
+
+def test_a_remembered_shape_does_not_excuse_an_invalid_call():
+    wrong = [{"alpha": None}, {"C": None}, {"ldc": 3}]
+    done = multiply([MISALIGNED, *(replace(MISALIGNED, wrong=one) for one in wrong)], 120, "13")
+    assert done.statuses[0] == 0
+    assert set(done.statuses[1:]) <= {7, 15}
+
+
+INVALID = [
+    *((name, Case(wrong={name: -1})) for name in ("m", "n", "k")),
+    *((name, Case("cublasSgemm_v2", wrong={name: 9})) for name in ("transa", "transb")),
+    *((name, replace(BF16, wrong={name: 15})) for name in ("lda", "ldb", "ldc")),
+    *((name, Case("cublasGemmEx_64", wrong={name: None})) for name in ("alpha", "beta", "C")),
+    ("batchCount", replace(BF16, wrong={"batches": -1})),
+    ("Adesc", Case(LT, wrong={"lda": 15})),
+    ("Bdesc", Case(LT, wrong={"Brows": 15})),
+    ("alpha", Case(LT, wrong={"alpha": None})),
+    ("D", Case(LT, wrong={"D": None})),
+]
+
+
+@pytest.mark.parametrize("settings", [{}, {"repair": "all"}, {"force_gemm": KERNEL}], ids=str)
+def test_an_invalid_call_stays_an_error_and_its_argument_is_named(settings):
+    names, cases = zip(*INVALID, strict=True)
+    done = multiply(cases, 90, "13", **settings)
+    assert (done.statuses, done.run.methods) == ([7] * len(cases), set())
+    for name, failure in zip(names, done.run.of("failure"), strict=True):
+        assert failure["cause"] == "invalid-argument"
+        assert re.search(rf"\b{name}\b", failure["message"]), (name, failure["message"])
+
+
+def test_types_that_no_cublas_multiplies_stay_refused():
+    cases = [Case(types="f16 f32 f32"), Case(types="f64 f64 f64"), Case(LT, "e5m2 e5m2 f16")]
+    done = multiply(cases, 90, "13", repair="all")
+    assert (done.statuses, done.run.methods) == ([15] * 3, set())
+
+
+def test_what_no_fallback_computes_is_refused_with_the_reason():
+    fp8 = Case(LT, "e4m3 e4m3 f16 e4m3", c_is="separate")
+    done = multiply(
+        [replace(fp8, amax=True), replace(fp8, scales="ab", scale_mode=2)], 75, repair="all"
+    )
+    assert (done.statuses, done.run.methods) == ([15, 15], set())
+    assert len({event["reason"] for event in done.run.of("refusal")}) == 2
+
+
+@pytest.mark.parametrize("status", [1, 3, 13, 14])
+def test_a_failure_that_is_no_refusal_is_passed_back(status):
+    done = multiply([Case()], 90, "13", options=f"--fail cublasGemmEx={status}")
+    assert (done.statuses, done.run.methods) == ([status], set())
+
+
+def test_a_fallback_that_cannot_launch_is_no_success():
+    done = multiply([MISALIGNED], 120, "13", options="--fail cuLaunchKernel=1")
+    assert done.statuses[0] in (13, 15)
+    assert done.run.methods == set()
+
+
+def test_repairs_can_be_turned_off_one_at_a_time_or_altogether():
+    repaired([MISALIGNED], 120, "13", {KERNEL}, skip=f"method={CONVERT}")
+    done = multiply([MISALIGNED], 120, "13", repair="off")
+    assert (done.statuses, done.run.causes) == ([15], {"cublas-unsupported-call"})
