@@ -1,10 +1,11 @@
 import json
+import subprocess
 
 import nvcc
 import pytest
 import shimmed
 from client import PROGRAMS, kernels, script
-from places import GPUSHIM
+from places import GPUSHIM, SHIM
 
 
 def report(*words, **options):
@@ -97,3 +98,83 @@ def test_the_first_released_format_is_read_whole():
         0,
     )
     assert [refusal["kernel"] for refusal in found["refusals"]] == ["needs_clusters"]
+
+
+def write_trace(path, host, *failures, **process):
+    events = [{"event": "process", "host": host, "gpushim": "0.1.0", "repair": "safe", **process}]
+    events += [
+        {"event": "failure", "api": "cuInit", "status": {"name": "E"}, **one} for one in failures
+    ]
+    lines = [json.dumps({"schema": 1, "id": n + 1, **event}) for n, event in enumerate(events)]
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("\n".join(lines) + "\n")
+
+
+def test_the_one_rank_that_broke_the_job_comes_before_the_many_that_it_broke(tmp_path):
+    echo = {"cause": "shutting-down", "message": "It is ending.", "time": "1"}
+    for rank in range(7):
+        write_trace(tmp_path / f"n{rank % 2}" / f"{rank}.jsonl", f"n{rank % 2}", echo)
+    write_trace(
+        tmp_path / "n1" / "7.jsonl",
+        "n1",
+        {"cause": "no-code-for-gpu", "message": "No code.", "time": "2"},
+    )
+    (tmp_path / "loss.jsonl").write_text('{"loss": 0.5}\n')
+    words = " ".join(report(tmp_path).out.split())
+    assert (
+        "Root cause No code. Cause: no-code-for-gpu. cuInit returned E once, in 1 of 8 traces from 1 of 2 hosts."
+        in words
+    )
+    assert "7 times, in 7 of 8 traces" in words and "loss.jsonl is not a gpushim trace" in words
+    assert json.loads(report(tmp_path, "--json").out)["root_cause"]["hosts"] == ["n1"]
+
+
+def test_markdown_opens_with_versions_and_names_no_home_or_host(tmp_path):
+    site = tmp_path / "lib/python3.11/site-packages"
+    (site / "torch-2.10.0.dist-info").mkdir(parents=True)
+    (site / "torch-2.10.0.dist-info/RECORD").write_text("torch/libt.so,,\n")
+    (site / "torch").mkdir()
+    (site / "torch/libt.so").touch()
+    failure = {
+        "cause": "no-code-for-gpu",
+        "message": "A graph node in /home/bob/x.so, /scratch/node/y.so and /u/alice/z.so. ``` @all \x1b[2J",
+        "module": {"file": str(site / "torch/libt.so"), "build_id": "abc123"},
+    }
+    write_trace(
+        tmp_path / "t.jsonl",
+        "node.example.org",
+        failure,
+        home="/u/alice",
+        program="/u/alice/app",
+        preloads=["/u/alice/libtc.so"],
+    )
+    text = report(tmp_path / "t.jsonl", "--markdown").out
+    order = [
+        "torch 2.10.0 (pip)",
+        "abc123",
+        "~/libtc.so",
+        "Changed by gpushim: nothing",
+        "Root cause",
+    ]
+    assert sorted(order, key=text.index) == order
+    assert "A graph node in ~/x.so, /scratch/HOST/y.so and ~/z.so." in text
+    assert not any(word in text for word in ("alice", "bob", "example.org", "\x1b"))
+    fence, inside = text.split("saw\n\n")[1].split("text\n", 1)
+    assert inside.count(fence) == 1 and inside.endswith(f"{fence}\n")
+
+
+def test_markdown_of_a_real_trace_has_build_ids_and_what_was_changed(tmp_path):
+    repair(tmp_path)
+    text = report(tmp_path, "--markdown").out
+    notes = subprocess.run(["readelf", "-n", SHIM], capture_output=True, text=True).stdout
+    assert notes.split("Build ID: ")[1].split()[0] in text
+    assert "Changed by gpushim: lower-version (3)" in text
+
+
+def test_a_line_past_the_limit_is_passed_over_and_the_rest_is_read(tmp_path):
+    path = tmp_path / "t.jsonl"
+    write_trace(path, "n", {"cause": "no-device", "message": "None."})
+    first, rest = path.read_text().split("\n", 1)
+    path.write_text(f'{first}\n{{"schema": 1, "event": "{"x" * (17 << 20)}"}}\n{rest}')
+    found = json.loads(report(path, "--json").out)
+    assert (found["failed"], found["broken_lines"]) == (1, 1)

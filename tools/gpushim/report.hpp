@@ -7,6 +7,7 @@ namespace gpushim::command {
 struct ReportOptions {
   std::string path;  // empty for the latest run
   bool json = false;
+  bool markdown = false;
 };
 
 int report(const ReportOptions& options);

@@ -16,6 +16,7 @@ using nlohmann::json;
 constexpr int kNewestSchema = 1;
 constexpr std::size_t kLongestLine = 16 << 20;
 constexpr int kDeepestNesting = 32;
+constexpr std::size_t kMostLinesBeforeAnEvent = 10000;
 
 json parse_line(std::string_view line) {
   const auto shallow = [](int depth, json::parse_event_t, json&) {
@@ -40,7 +41,8 @@ Result<Paths> traces_at(const fs::path& path) {
   Paths found;
   for (fs::recursive_directory_iterator entry(path, error), end; entry != end;
        entry.increment(error)) {
-    if (entry->path().extension() == ".jsonl") found.push_back(entry->path());
+    if (entry->path().extension() == ".jsonl" && entry->is_regular_file())
+      found.push_back(entry->path());
   }
   if (error) return Error{cat(path.string(), ": ", error.message())};
   std::ranges::sort(found);
@@ -71,23 +73,31 @@ Result<Paths> latest_traces(const fs::path& folder) {
 
 Result<std::size_t> read_trace(const fs::path& path,
                                const std::function<void(const json&)>& visit) {
-  const auto file = map_file(path);
-  if (!file) return file.error();
+  std::error_code error;
+  if (!fs::is_regular_file(path, error))
+    return Error{cat(path.string(), ": ", error ? error.message() : "not a regular file")};
+  std::ifstream file(path);
+  if (!file) return system_error(path.string());
+  const auto buffer = std::make_unique_for_overwrite<char[]>(kLongestLine);
   std::size_t events = 0;
   std::size_t broken = 0;
-  for (std::string_view rest = file->bytes.text(); !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+  while (file.peek() != EOF) {
+    file.getline(buffer.get(), kLongestLine);
+    const std::string_view line(buffer.get());
+    if (file.fail()) {
+      file.clear();
+      file.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+    }
     if (trim(line).empty()) continue;
     try {
-      const json event = line.size() <= kLongestLine ? parse_line(line) : json();
+      const json event = parse_line(line);
       if (const int schema = event.at("schema"); schema > kNewestSchema) {
         return Error{cat(path.string(), " has schema ", schema, ", which needs a newer gpushim")};
       }
       visit(event);
       ++events;
     } catch (const json::exception&) {
-      ++broken;
+      if (++broken == kMostLinesBeforeAnEvent && events == 0) break;
     }
   }
   if (events == 0 && broken > 0) return Error{cat(path.string(), " is not a gpushim trace")};
