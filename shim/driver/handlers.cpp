@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "driver/capability.hpp"
+#include "driver/first_launch.hpp"
 #include "driver/launches.hpp"
 #include "driver/link.hpp"
 #include "driver/loads.hpp"
@@ -24,6 +25,7 @@ constexpr HandlerRow takes_kernel(std::string_view name) {
 }
 
 constexpr auto kHandlers = std::to_array<HandlerRow>({
+    {"cuInit", initialize},
     {"cuDriverGetVersion", driver_get_version},
     {"cuDeviceGetAttribute", device_get_attribute},
     {"cudaDeviceGetAttribute", device_get_attribute},
@@ -94,7 +96,8 @@ template <std::size_t... kIndex>
 constexpr auto launch_handlers(std::index_sequence<kIndex...>) {
   return std::array{HandlerRow{
       kLaunchCalls[kIndex].name,
-      [](api::Call& call) { return guard_launch(call, kLaunchCalls[kIndex]); }, true}...};
+      [](api::Call& call) { return after_launch(guard_launch(call, kLaunchCalls[kIndex])); },
+      true}...};
 }
 
 constexpr auto kLaunchHandlers = launch_handlers(std::make_index_sequence<kLaunchCalls.size()>());

@@ -2,11 +2,12 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 
 import nvcc
 import pytest
 import shimmed
-from client import kernels
+from client import PROGRAMS, kernels
 from places import BUILD, GPUSHIM, SHIM
 
 
@@ -68,3 +69,48 @@ def test_wrong_usage_and_a_missing_program_are_named():
         127,
         "gpushim: cannot run no-such-program: No such file or directory\n",
     )
+
+
+GIVES_UP = """
+#include <cstdio>
+__global__ void never(int* out) { *out = 1; }
+int main() {
+  cudaDeviceProp gpu;
+  cudaGetDeviceProperties(&gpu, 0);
+  if (gpu.major < 9) return puts("falling back to the CPU") < 0;
+  never<<<1, 1>>>(nullptr);
+}
+"""
+
+
+def test_a_run_that_launches_no_kernel_is_told_what_its_files_lack(tmp_path):
+    (tmp_path / "shy.cu").write_text(GIVES_UP)
+    shy = nvcc.program(tmp_path / "shy.cu", *nvcc.cubin_for(90))
+    done = run("--", shy, sim="--gpu sm_80")
+    words = " ".join(done.err.split())
+    assert (done.out, done.status, done.events) == ("falling back to the CPU\n", 0, [])
+    assert "no kernel was launched" in words and "machine code for sm_90" in words
+    assert "arch=compute_80" in words
+
+
+def test_a_launch_counts_even_if_its_process_is_then_killed():
+    text = "import os; launch(Code('cuModuleLoad', args[0]).kernel('twice_plus_bias'), 1); os.kill(os.getpid(), 9)"
+    done = run("--", sys.executable, PROGRAMS / "cuda_client.py", text, program()[2], sim="")
+    assert done.status == 137 and "no kernel" not in done.err
+
+
+def test_a_run_that_never_starts_cuda_says_so_and_leaves_nothing_behind(tmp_path):
+    done = run("--", "true", env={"TMPDIR": tmp_path})
+    assert "no process started a CUDA driver" in done.err and not list(tmp_path.iterdir())
+    assert run("--log", "quiet", "--", "true").err == ""
+    assert run("--", "true", env={"TMPDIR": tmp_path / "missing"}).status == 0
+
+
+def test_packs_and_donors_are_passed_on_as_absolute_paths(tmp_path):
+    for name in ("a b", "c"):
+        (tmp_path / name).mkdir()
+    script = 'echo "$GPUSHIM_PACKS|$GPUSHIM_DONORS"'
+    done = run("--pack", "a b", "--pack", "c", "--donor", "c", "sh", "-c", script, cwd=tmp_path)
+    assert done.out == f"{tmp_path}/a b:{tmp_path}/c|{tmp_path}/c\n"
+    done = run("--donor", "gone.so", "true")
+    assert done.status == 2 and "gone.so: No such file" in done.err

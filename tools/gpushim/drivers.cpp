@@ -11,6 +11,7 @@
 #include "base/files.hpp"
 #include "child.hpp"
 #include "environment.hpp"
+#include "repair/library_search.hpp"
 
 namespace gpushim::command {
 namespace {
@@ -19,9 +20,6 @@ namespace fs = std::filesystem;
 using nlohmann::json;
 
 constexpr const char* kName = "libcuda.so.1";
-constexpr std::array kHostFolders = {
-    "/usr/lib/x86_64-linux-gnu", "/usr/lib64",       "/usr/lib",
-    "/usr/local/nvidia/lib64",   "/usr/lib/wsl/lib", "/run/opengl-driver/lib"};
 
 json start(const std::string& path) {
   void* library = dlopen(path.c_str(), RTLD_NOW);
@@ -43,10 +41,8 @@ bool same_file(const std::string& one, const std::string& other) {
 std::vector<fs::path> toolkits() {
   std::vector<fs::path> found = {variable("CUDA_HOME"), variable("CUDA_PATH"),
                                  variable("CONDA_PREFIX")};
-  std::error_code error;
-  for (const auto& entry : fs::directory_iterator("/usr/local", error)) {
-    if (entry.path().filename().string().starts_with("cuda")) found.push_back(entry.path());
-  }
+  for (const std::string& path : repair::paths_under("/usr/local", "cuda*"))
+    found.emplace_back(path);
   return found;
 }
 
@@ -88,9 +84,9 @@ Driver try_driver(const std::string& path) {
 
 std::vector<std::string> installed_drivers(const std::vector<std::string>& folders) {
   std::vector<fs::path> places(folders.begin(), folders.end());
-  const std::string library_path = variable("LD_LIBRARY_PATH");
-  for (const std::string_view folder : split(library_path, ':')) places.emplace_back(folder);
-  places.insert(places.end(), kHostFolders.begin(), kHostFolders.end());
+  for (const std::string& folder : repair::library_path()) places.emplace_back(folder);
+  for (const std::string& path : repair::cached_libraries(kName))
+    places.push_back(fs::path(path).parent_path());
   std::vector<fs::path> roots = toolkits();
   roots.insert(roots.begin(), folders.begin(), folders.end());
   for (const fs::path& root : roots) {

@@ -3,6 +3,8 @@
 
 #include "base/release.hpp"
 #include "cache.hpp"
+#include "doctor.hpp"
+#include "env.hpp"
 #include "inspect.hpp"
 #include "lower.hpp"
 #include "prepare.hpp"
@@ -28,7 +30,9 @@ void add_list(CLI::App& command, const char* flag, std::vector<std::string>& val
 
 void add_run(CLI::App& app, int& status) {
   CLI::App& command = *app.add_subcommand("run", "Run a program with the shim preloaded");
-  command.footer("Example:\n  gpushim run --repair all -- python infer.py");
+  command.footer(
+      "Examples:\n  gpushim run -- python infer.py\n  gpushim run --donor other/libtorch_cuda.so "
+      "-- python infer.py");
   command.positionals_at_end();
   RunOptions& options = on_chosen(command, run, status);
   const auto setting = [&](const char* flag, const char* variable, const char* help) {
@@ -43,22 +47,23 @@ void add_run(CLI::App& app, int& status) {
   setting("--calls", "GPUSHIM_CALLS", "Which calls to trace")->check(one_of({"failures", "all"}));
   setting("--log", "GPUSHIM_LOG", "How much to print")->check(one_of({"quiet", "normal", "debug"}));
   setting("--cache", "GPUSHIM_CACHE", "Folder for repaired kernels, or off");
-  setting("--pretend", "GPUSHIM_PRETEND",
-          "Repair as for an older GPU and driver, such as sm_60,12.0");
+  setting("--pretend", "GPUSHIM_PRETEND", "Repair as for another machine, such as sm_60,12.0");
   setting("--skip", "GPUSHIM_SKIP", "Repairs to leave out, such as 'kernel=gemv*'");
   command.add_option("--pack", options.packs, "A folder of replacement kernels")
       ->allow_extra_args(false);
   command.add_option("--donor", options.donors, "Another build to take kernels from")
       ->allow_extra_args(false);
+  command.add_flag("--keep-driver", options.keep_driver, "Do not look for a better driver library");
   command.add_option("command", options.command, "The program and its arguments")->required();
 }
 
 void add_report(CLI::App& app, int& status) {
   CLI::App& command = *app.add_subcommand("report", "Explain the latest run, or the named traces");
-  command.footer("Examples:\n  gpushim report\n  gpushim report traces/ --json");
+  command.footer("Examples:\n  gpushim report\n  gpushim report traces/ --markdown");
   ReportOptions& options = on_chosen(command, report, status);
   command.add_option("path", options.path, "A trace, or a folder of them");
-  command.add_flag("--json", options.json, "Print JSON");
+  command.add_flag("--markdown", options.markdown, "Print text for a bug report")
+      ->excludes(command.add_flag("--json", options.json, "Print JSON"));
 }
 
 void add_inspect(CLI::App& app, int& status) {
@@ -114,6 +119,27 @@ void add_prepare(CLI::App& app, int& status) {
   command.add_flag("--json", options.json, "Print JSON");
 }
 
+void add_doctor(CLI::App& app, int& status) {
+  CLI::App& command =
+      *app.add_subcommand("doctor", "Check this machine's GPUs, driver and libraries");
+  command.footer("Examples:\n  gpushim doctor\n  gpushim doctor --python .venv/bin/python --json");
+  DoctorOptions& options = on_chosen(command, doctor, status);
+  command.add_option("--python", options.python, "The interpreter whose libraries count");
+  command.add_option("--root", options.root, "The folder that has the host's /proc, /sys and /dev")
+      ->check(CLI::ExistingDirectory);
+  command.add_flag("--json", options.json, "Print JSON");
+  command.add_flag("--preload-probe", options.preload_probe)->group("");
+}
+
+void add_env(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("env", "Print the line that preloads the shim");
+  command.footer(
+      "Examples:\n  eval \"$(gpushim env)\"\n  LD_PRELOAD=$(gpushim env --path) python infer.py");
+  EnvOptions& options = on_chosen(command, env, status);
+  command.add_flag("--path", options.path, "Print the library's path alone")
+      ->excludes(command.add_flag("--json", options.json, "Print JSON"));
+}
+
 void add_cache(CLI::App& app, int& status) {
   CLI::App& command = *app.add_subcommand("cache", "Show or clear the cache of repaired kernels");
   command.footer("Examples:\n  gpushim cache\n  gpushim cache clear");
@@ -131,14 +157,27 @@ int main(int argc, char** argv) {
   using namespace gpushim::command;
   CLI::App app("Explains and repairs CUDA programs that do not match their machine.", "gpushim");
   app.set_version_flag("--version", gpushim::cat("gpushim ", gpushim::release()));
+  app.footer(
+      "Examples:\n"
+      "  gpushim run -- python infer.py    run it, and repair what can be repaired\n"
+      "  gpushim report                    what failed in that run, and why\n"
+      "  gpushim inspect .venv --gpu P100  would this run there?\n"
+      "  gpushim doctor                    what is wrong with this machine?");
   app.require_subcommand(1);
+  app.failure_message([](const CLI::App* failed, const CLI::Error& error) {
+    const auto chosen = failed->get_subcommands();
+    return gpushim::cat("gpushim: ", gpushim::printable(error.what()), "\nSee `gpushim ",
+                        chosen.empty() ? "" : chosen.front()->get_name() + ' ', "--help`.\n");
+  });
   int status = kFine;
   add_run(app, status);
   add_report(app, status);
   add_inspect(app, status);
+  add_doctor(app, status);
   add_lower(app, status);
   add_prepare(app, status);
   add_cache(app, status);
+  add_env(app, status);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cctype>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
@@ -22,6 +24,18 @@ inline void print_line(std::string_view line, std::FILE* to = stdout) {
 // "1 kernel", "2 kernels".
 inline std::string counted(std::size_t count, std::string_view noun) {
   return cat(count, ' ', noun, count == 1 ? "" : "s");
+}
+
+// `text` as one word of a POSIX shell.
+inline std::string shell_word(std::string_view text) {
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("/._-+:,=@").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? "'\\''" : cat(letter);
+  return word + '\'';
 }
 
 inline std::string refusal_words(const ptx::Outcome& refused) {

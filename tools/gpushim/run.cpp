@@ -1,16 +1,20 @@
 #include "run.hpp"
 
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
+#include <fstream>
 #include <random>
 
 #include "base/files.hpp"
-#include "findings.hpp"
-#include "real/objects.hpp"
+#include "drivers.hpp"
+#include "environment.hpp"
+#include "inspect.hpp"
+#include "plan/releases.hpp"
+#include "report_text.hpp"
+#include "startup.hpp"
 #include "status.hpp"
+#include "supervise.hpp"
+#include "trace/run_notes.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::command {
@@ -18,13 +22,33 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kCannotExecute = 126;
-constexpr int kNotFound = 127;
-constexpr int kKilledBy = 128;
+constexpr std::size_t kMostFilesNamed = 5;
 
-void prepend(const char* name, const std::string& value) {
-  const char* rest = std::getenv(name);
-  setenv(name, (rest != nullptr && *rest != 0 ? cat(value, ':', rest) : value).c_str(), 1);
+// A private folder for as long as the run lasts. Its path is empty if none could be made.
+class Scratch {
+ public:
+  Scratch() {
+    std::error_code error;
+    std::string pattern = fs::absolute(fs::temp_directory_path(error) / "gpushim-XXXXXX");
+    if (!error && mkdtemp(pattern.data()) != nullptr) path = pattern;
+  }
+  ~Scratch() {
+    std::error_code ignored;
+    if (!path.empty()) fs::remove_all(path, ignored);
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  fs::path path;
+};
+
+void tell(const trace::Settings& settings, const std::vector<std::string>& paragraphs) {
+  if (settings.log == trace::Level::kQuiet) return;
+  const char* label = "gpushim:";
+  for (const std::string& text : paragraphs) {
+    if (!text.empty())
+      print_labelled(std::exchange(label, ""), Colour::kBold, text, sizeof "gpushim:", stderr);
+  }
 }
 
 // They come before those that the variable has, in the order given.
@@ -34,62 +58,52 @@ std::optional<Error> add_paths(const char* name, const std::vector<std::string>&
     const std::string whole = fs::absolute(*path);
     if (whole.find(':') != std::string::npos)
       return Error{cat(name, " cannot hold a path with a colon: ", whole)};
-    prepend(name, whole);
+    set_variables({{name, with_first(name, whole)}});
   }
   return std::nullopt;
 }
 
-std::optional<Error> preload_shim() {
-  const fs::path library = fs::path(real::program_path()).replace_filename("libgpushim.so");
-  if (access(library.c_str(), R_OK) != 0) return system_error(library.string());
-  if (library.string().find(':') != std::string::npos) {
-    return Error{cat("the loader cannot preload from a path with a colon: ", library.string())};
+// The host's driver lies among all the system's libraries, which must not come first with it.
+fs::path folder_with_only(const Driver& driver, const Scratch& scratch) {
+  fs::path own = fs::path(driver.path).parent_path();
+  if (driver.is_compat() || scratch.path.empty()) return own;
+  fs::path links = scratch.path / "driver";
+  fs::create_directory(links);
+  for (const auto& entry : fs::directory_iterator(own)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("libcuda.so") || name.starts_with("libcudadebugger.") ||
+        name.starts_with("libnvidia-"))
+      fs::create_symlink(entry.path(), links / name);
   }
-  // LD_PRELOAD is split at spaces too, and LD_LIBRARY_PATH is not.
-  const bool spaces = library.string().find(' ') != std::string::npos;
-  if (spaces) prepend("LD_LIBRARY_PATH", library.parent_path());
-  prepend("LD_PRELOAD", spaces ? library.filename() : library);
-  return std::nullopt;
+  return links;
 }
 
-// Signals from a terminal reach the whole process group; those sent to this process are passed on.
-int wait_for(pid_t child, const sigset_t& awaited) {
-  for (int status = 0;;) {
-    if (waitpid(child, &status, WNOHANG) == child) {
-      return WIFEXITED(status) ? WEXITSTATUS(status) : kKilledBy + WTERMSIG(status);
-    }
-    siginfo_t signal{};
-    if (sigwaitinfo(&awaited, &signal) > 0 && signal.si_signo != SIGCHLD &&
-        signal.si_code != SI_KERNEL) {
-      kill(child, signal.si_signo);
-    }
-  }
+void choose_driver(const trace::Settings& settings, const Scratch& scratch) {
+  const auto installed = installed_drivers(settings.libraries);
+  if (installed.size() < 2) return;
+  const auto drivers = try_drivers(installed);
+  const Driver* better = better_driver(drivers);
+  if (better == nullptr) return;
+  set_variables(
+      {{"LD_LIBRARY_PATH", with_first("LD_LIBRARY_PATH", folder_with_only(*better, scratch))}});
+  tell(settings, {cat("using the driver library ", driver_in_words(*better), ", in place of ",
+                      driver_in_words(drivers.front()), ". --keep-driver turns this off.")});
 }
 
-int execute(std::vector<std::string> command) {
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
-
-  sigset_t awaited;
-  sigset_t before;
-  sigemptyset(&awaited);
-  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2})
-    sigaddset(&awaited, signal);
-  std::signal(SIGCHLD, SIG_DFL);
-  sigprocmask(SIG_BLOCK, &awaited, &before);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &before);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, words[0], nullptr, &attributes, words.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  if (error == 0) return wait_for(child, awaited);
-  errno = error;
-  give_up(system_error("cannot run " + command[0]));
-  return error == ENOENT ? kNotFound : kCannotExecute;
+void explain_idle_run(const trace::Settings& settings, const trace::RunNotes& notes) {
+  std::vector<std::string> words = {
+      !notes.started       ? "no kernel was launched: no process started a CUDA driver."
+      : notes.gpus.empty() ? "no kernel was launched: CUDA found no GPU. gpushim doctor says why."
+                           : "no kernel was launched."};
+  for (const auto& [sm, name] : notes.gpus) {
+    const auto lacks = what_files_lack({notes.files.begin(), notes.files.end()}, name,
+                                       {sm, notes.driver.value_or(Version{}), settings.allowed});
+    for (std::size_t i = 0; i < std::min(lacks.size(), kMostFilesNamed); ++i) {
+      words.push_back(lacks[i].message);
+      if (i == 0 || lacks[i].advice != lacks[i - 1].advice) words.push_back(lacks[i].advice);
+    }
+  }
+  tell(settings, words);
 }
 
 std::string summary(const std::string& folder, const std::string& run_name) {
@@ -98,32 +112,43 @@ std::string summary(const std::string& folder, const std::string& run_name) {
   if (findings->problems.empty() && findings->refusals.empty() && findings->changes.empty()) {
     return "no CUDA failure was recorded.";
   }
-  return cat(findings->unrepaired(), " failed, ", findings->refusals.size(), " refused, ",
-             findings->repaired(), " repaired. `gpushim report` explains.");
+  return counts_in_words(*findings) + ". `gpushim report` explains.";
 }
 
 }  // namespace
 
 int run(const RunOptions& options) {
-  for (const auto& [name, value] : options.variables) {
-    if (!value.empty()) setenv(name.c_str(), value.c_str(), 1);
-  }
-  for (const auto& [name, paths] :
-       {std::pair{"GPUSHIM_PACKS", options.packs}, {"GPUSHIM_DONORS", options.donors}}) {
-    if (const auto error = add_paths(name, paths)) return give_up(*error);
-  }
+  Variables variables = options.variables;
+  std::erase_if(variables, [](const auto& one) { return one.second.empty(); });
+  set_variables(variables);
+  if (const auto error = add_paths("GPUSHIM_PACKS", options.packs)) return give_up(*error);
+  if (const auto error = add_paths("GPUSHIM_DONORS", options.donors)) return give_up(*error);
   const trace::Settings settings = trace::read_settings();
   // The command's children may start in other folders.
-  if (settings.trace.starts_with('/')) setenv("GPUSHIM_TRACE", settings.trace.c_str(), 1);
+  if (settings.trace.starts_with('/')) set_variables({{"GPUSHIM_TRACE", settings.trace}});
   std::random_device random;
   const std::string run_name = hex(std::uint64_t{random()} << 32 | random());
-  setenv("GPUSHIM_RUN", run_name.c_str(), 1);
-  if (const auto error = preload_shim()) return give_up(*error);
+  set_variables({{"GPUSHIM_RUN", run_name}});
 
-  const int status = execute(options.command);
-  if (settings.trace.starts_with('/') && settings.log != trace::Level::kQuiet &&
-      status != kNotFound) {
-    trace::print({summary(settings.trace, run_name)});
+  const Scratch scratch;
+  const fs::path notes = scratch.path / "notes";
+  const bool noting =
+      !scratch.path.empty() && settings.log != trace::Level::kQuiet && std::ofstream(notes);
+  if (noting) set_variables({{trace::kRunNotesVariable, notes}});
+  if (!options.keep_driver && settings.repair != plan::Mode::kOff) choose_driver(settings, scratch);
+  const auto preload = preload_variables();
+  if (!preload) return give_up(preload.error());
+  set_variables(*preload);
+
+  const int status = supervise(options.command);
+  if (status == kNotFound || settings.log == trace::Level::kQuiet) return status;
+  // The command's status must come through whatever goes wrong in explaining it.
+  try {
+    if (const auto noted = trace::read_run_notes(notes); noting && !noted.launched)
+      explain_idle_run(settings, noted);
+    if (settings.trace.starts_with('/')) trace::print({summary(settings.trace, run_name)});
+  } catch (const std::exception& error) {
+    give_up({error.what()});
   }
   return status;
 }

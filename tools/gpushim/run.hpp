@@ -10,6 +10,7 @@ struct RunOptions {
   std::map<std::string, std::string> variables;  // settings given as options; empty if not given
   std::vector<std::string> packs;
   std::vector<std::string> donors;
+  bool keep_driver = false;
   std::vector<std::string> command;
 };
 

@@ -1,0 +1,23 @@
+#include "env.hpp"
+
+#include "environment.hpp"
+#include "output.hpp"
+#include "status.hpp"
+
+namespace gpushim::command {
+
+int env(const EnvOptions& options) {
+  const auto variables = preload_variables();
+  if (!variables) return give_up(variables.error());
+  if (options.json) {
+    print_json({{"library", *shim_path()}, {"variables", *variables}});
+  } else if (options.path) {
+    std::puts(shim_path()->c_str());
+  } else {
+    for (const auto& [name, value] : *variables)
+      std::printf("export %s=%s\n", name.c_str(), shell_word(value).c_str());
+  }
+  return kFine;
+}
+
+}  // namespace gpushim::command
