@@ -4,9 +4,11 @@
 #include <exception>
 
 #include "driver/history.hpp"
+#include "driver/library_conflicts.hpp"
 #include "driver/subject.hpp"
 #include "plan/statuses.hpp"
 #include "real/objects.hpp"
+#include "repair/packages.hpp"
 #include "trace/backtrace.hpp"
 #include "trace/settings.hpp"
 
@@ -24,12 +26,18 @@ bool is_library_probe(const api::Call& call, int status) {
 
 std::optional<plan::Diagnosis> own_diagnosis(const api::Call& call, trace::Failure& failure) {
   if (failure.status == CUDA_ERROR_DEINITIALIZED) return std::nullopt;
+  if (auto dropped = dropped_gpu(call, failure)) {
+    // A framework that tries every engine in vain would otherwise end with no word of the cause.
+    failure.expected = false;
+    return dropped;
+  }
   auto diagnosis = identify_subject(call, failure.status, failure.subject);
   const auto library = real::object_at(call.binding().real);
   if (failure.status == kInsufficientDriver &&
       call.function().library() == api::Library::kRuntime && library) {
     return plan::explain_old_driver(library->path(), library->major_version(),
-                                    failure.subject.driver);
+                                    failure.subject.driver,
+                                    repair::package_to_reinstall(library->path()));
   }
   return diagnosis;
 }
@@ -71,6 +79,7 @@ trace::Failure failure_of(const api::Call& call, int status) {
   if (status != CUDA_ERROR_DEINITIALIZED)
     failure.subject = {real::current_device(), real::driver_version()};
   failure.diagnosis = plan::explain_status(call.function(), status);
+  blame_conflict(call, failure);
   failure.backtrace = trace::backtrace();
   return failure;
 }

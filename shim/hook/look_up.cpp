@@ -4,7 +4,9 @@
 #include <exception>
 
 #include "driver/old_driver.hpp"
+#include "hook/answer.hpp"
 #include "hook/bindings.hpp"
+#include "hook/handover.hpp"
 #include "hook/providers.hpp"
 #include "hook/rebind.hpp"
 #include "hook/routes.hpp"
@@ -14,12 +16,6 @@
 extern "C" [[gnu::visibility("hidden")]] char gpushim_dlsym[];
 
 namespace gpushim::hook {
-
-// Either the look-up's result, or the function to jump to for it.
-struct Answer {
-  void* symbol = nullptr;
-  const void* jump_to = nullptr;
-};
 
 namespace {
 
@@ -56,8 +52,9 @@ std::optional<void*> look_up(api::Function function, void* handle, const char* v
   if (handle == RTLD_DEFAULT || handle == RTLD_NEXT) {
     if (!search_ends_at_shim(name, version, handle == RTLD_NEXT ? caller : nullptr))
       return std::nullopt;
-    return wrap(function,
-                search_past_shim(name, version, handle == RTLD_DEFAULT ? caller : nullptr));
+    return wrap_serving(function,
+                        search_past_shim(name, version, handle == RTLD_DEFAULT ? caller : nullptr),
+                        caller);
   }
   if (is_inner_call(caller, function)) return std::nullopt;
 
@@ -65,7 +62,7 @@ std::optional<void*> look_up(api::Function function, void* handle, const char* v
   void* found = version != nullptr ? next.dlvsym(handle, name, version) : next.dlsym(handle, name);
   if (found == exported_address(function)) found = global_definition(name, version);
   if (found == nullptr) driver::note_missing_export(caller, function);
-  return wrap(function, found);
+  return wrap_serving(function, found, caller);
 }
 
 }  // namespace
@@ -82,7 +79,7 @@ extern "C" Answer gpushim_look_up(void* handle, const char* name, const char* ve
   // A shim preloaded before this one finds the next dlsym by glibc's version, which this one lacks.
   if (version != nullptr && handle == RTLD_NEXT && real::same_name(name, "dlsym") &&
       real::precedes_shim(caller)) {
-    return {.symbol = gpushim_dlsym};
+    return {.result = gpushim_dlsym};
   }
   if (!function && !in_library) return answer;
 
@@ -90,7 +87,7 @@ extern "C" Answer gpushim_look_up(void* handle, const char* name, const char* ve
   if (in_library) rebind_if_libraries_are_doubled();
   try {
     const auto found = function ? look_up(*function, handle, version, caller) : std::nullopt;
-    if (found) answer = {.symbol = *found};
+    if (found) answer = {.result = *found};
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the loader answers instead.
   }
   errno = saved_errno;
@@ -103,7 +100,8 @@ extern "C" [[gnu::visibility("default")]] int dladdr(const void* address, Dl_inf
   if (const api::Binding* binding = binding_behind(address)) real = binding->real;
   try {
     if (const auto function = export_at(address)) {
-      real = definition_for(__builtin_return_address(0), function->name());
+      const void* caller = __builtin_return_address(0);
+      real = serving(*function, definition_for(caller, function->name()), caller);
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the shim is named instead.
   }

@@ -10,6 +10,7 @@
 
 #include "base/text.hpp"
 #include "hook/bindings.hpp"
+#include "hook/handover.hpp"
 #include "hook/providers.hpp"
 #include "real/loader.hpp"
 
@@ -62,13 +63,17 @@ void rebind(const real::Object& object, unsigned doubled) {
     const auto function = api::find_function(name);
     if (!function || (doubled >> static_cast<unsigned>(function->library()) & 1) == 0) continue;
     if (function->library() == api::Library::kCudnn && is_inner_call(slot, *function)) continue;
+    // With no wrapper, this one would keep its library when the handles that it takes change
+    // theirs.
+    if (std::string_view(name) == "cublasSetEnvironmentMode") continue;
     void* exported = exported_address(*function);
     const bool not_yet_bound = object.contains(*slot);
     if (*slot != exported &&
         !(not_yet_bound && real::glibc_loader().dlsym(RTLD_DEFAULT, name) == exported)) {
       continue;
     }
-    if (void* real = definition_for(slot, name)) store(object, slot, wrap(*function, real));
+    if (void* real = definition_for(slot, name))
+      store(object, slot, wrap_serving(*function, real, slot));
   }
 }
 
@@ -98,7 +103,8 @@ void rebind_if_libraries_are_doubled() noexcept try {
     });
     for (const auto& [name, object] : loaded) {
       // This waits for another thread to finish loading the object, and keeps it loaded.
-      void* handle = dlopen(name.empty() ? nullptr : name.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+      void* handle = real::glibc_loader().dlopen(name.empty() ? nullptr : name.c_str(),
+                                                 RTLD_LAZY | RTLD_NOLOAD);
       if (handle == nullptr) continue;
       if (const auto current = real::object_at(object.segments.data())) rebind(*current, doubled);
       real::glibc_loader().dlclose(handle);

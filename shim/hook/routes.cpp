@@ -7,6 +7,7 @@
 #include "api/index.hpp"
 #include "hook/bindings.hpp"
 #include "hook/dispatch.hpp"
+#include "hook/handover.hpp"
 #include "hook/layout.h"
 #include "hook/providers.hpp"
 #include "hook/rebind.hpp"
@@ -84,8 +85,12 @@ extern "C" const api::Binding* gpushim_route(int id, const void* caller) {
   const void* real = nullptr;
   const api::Binding* binding = nullptr;
   try {
-    real = definition_for(caller, function.name());
-    binding = bind(function, real);
+    void* linked = definition_for(caller, function.name());
+    // Another thread may be handing the library over, and miss a binding that is made meanwhile.
+    do {
+      real = serving(function, linked, caller);
+      binding = bind(function, real);
+    } while (real != serving(function, linked, caller));
     // A missing library may be loaded yet.
     if (binding != nullptr && real != nullptr) {
       const bool inner =

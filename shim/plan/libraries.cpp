@@ -26,6 +26,8 @@ constexpr auto kDrops = std::to_array<Drop>({
     {Library::kNvrtc, {13, 0}, 75, "12.9", "nvidia-cuda-nvrtc-cu12"},
 });
 
+static_assert(std::ranges::max(kDrops, {}, &Drop::lowest_sm).lowest_sm == kLowestSmOfAllReleases);
+
 struct Product {
   std::string_view name;
   std::string_view wheel;
@@ -148,7 +150,7 @@ Diagnosis explain_wrong_major(const LibraryFile& file, std::string_view caller, 
 Diagnosis explain_not_found(std::string_view name, std::string_view caller, int major) {
   const Library kind = api::library_in_file(name).value_or(Library::kCublas);
   return {cause::kLibraryNotFound,
-          cat(file_name(caller), " opens ", name, ", which is not in the loader's path."),
+          cat(file_name(caller), " asks for ", name, ", which is not in the loader's path."),
           cat("Install ", product_of(kind).name, " (", install_command(kind, major),
               "), or name its folder in GPUSHIM_LIBRARIES.")};
 }

@@ -34,6 +34,7 @@ struct Lazy {
   // Hooks run before any constructor, and in threads that race: each finds the same answers.
   const Loader& get(bool glibc_only) {
     if (!ready.load(std::memory_order_acquire)) {
+      find(loader.dlopen, "dlopen", glibc_only);
       find(loader.dlsym, "dlsym", glibc_only);
       find(loader.dlvsym, "dlvsym", glibc_only);
       find(loader.dladdr, "dladdr", glibc_only);

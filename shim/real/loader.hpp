@@ -6,6 +6,7 @@ namespace gpushim::real {
 
 // The loader functions that the shim itself exports, and so cannot call by name.
 struct Loader {
+  void* (*dlopen)(const char*, int);
   void* (*dlsym)(void*, const char*);
   void* (*dlvsym)(void*, const char*, const char*);
   int (*dladdr)(const void*, Dl_info*);

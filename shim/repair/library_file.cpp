@@ -142,6 +142,10 @@ std::optional<LibraryFile> read_library(const std::string& path, plan::Origin or
   return library;
 }
 
+std::optional<LibraryFile> library_beside(const LibraryFile& file, std::string_view name) {
+  return read_library(cat(folder_of(file.path), '/', name), file.origin);
+}
+
 int compiled_with(const std::string& path) {
   // A file's own objects come first, and any older static libraries after them.
   int modules_left = 4;

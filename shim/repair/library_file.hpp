@@ -15,6 +15,10 @@ namespace gpushim::repair {
 std::optional<plan::LibraryFile> read_library(const std::string& path,
                                               plan::Origin origin = plan::Origin::kSystem);
 
+// The library of this name in the folder of `file`.
+std::optional<plan::LibraryFile> library_beside(const plan::LibraryFile& file,
+                                                std::string_view name);
+
 // The major version of the nvcc that made the device code in a program or library. 0 if none tells.
 int compiled_with(const std::string& path);
 

@@ -1,0 +1,245 @@
+#include "driver/library_opening.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "driver/library_conflicts.hpp"
+#include "plan/capability.hpp"
+#include "real/objects.hpp"
+#include "repair/library_file.hpp"
+#include "repair/library_loading.hpp"
+
+namespace gpushim::driver {
+namespace {
+
+using api::Library;
+using plan::LibraryFile;
+
+struct Request {
+  std::string path;
+  int flags;
+  const void* caller;
+  std::string asker;  // the file that holds the caller
+  plan::LibraryName name;
+
+  bool is_bare() const { return path.find('/') == std::string::npos; }
+};
+
+int major_in(std::string_view soname) {
+  const auto name = plan::parse_library_name(soname);
+  const bool follows_cuda = name && name->kind != Library::kCudnn && !name->version.empty();
+  return follows_cuda ? name->version[0] : 0;
+}
+
+// By what it is linked to, else by its device code. 0 if neither tells.
+int built_for(const real::Object& object) {
+  if (const int own = major_in(object.symbols().soname())) return own;
+  for (const std::string_view needed : object.symbols().needed()) {
+    if (const int major = major_in(needed)) return major;
+  }
+  return plan::is_nvidia_library(object.loader_name) ? 0 : repair::compiled_with(object.path());
+}
+
+// The major version that the name or the caller asks for, or 0.
+int wanted_major(const Request& request) {
+  if (!request.name.version.empty()) return request.name.version[0];
+  const auto caller = real::object_at(request.caller);
+  if (!caller) return 0;
+  if (request.name.kind != Library::kCudnn) return built_for(*caller);
+  return api::library_in_file(request.asker) == Library::kCudnn ? caller->major_version() : 0;
+}
+
+// A hint for callers that tell nothing, such as ctypes: 0 unless all loaded runtimes agree.
+int major_of_runtimes() {
+  const Files runtimes = repair::loaded_libraries("libcudart");
+  const auto differs = [&](const LibraryFile& file) { return file.major != runtimes[0].major; };
+  return runtimes.empty() || std::ranges::any_of(runtimes, differs) ? 0 : runtimes[0].major;
+}
+
+bool driver_can_run(const LibraryFile& file) {
+  const auto driver = real::driver_version();
+  return file.kind == Library::kCudnn || !driver || file.major <= driver->major;
+}
+
+Conflict conflict_of(const Request& request, plan::Diagnosis diagnosis, Files files) {
+  const bool would_fail = diagnosis.cause == plan::cause::kLibraryNotFound;
+  Conflict conflict{failure_to_open(request.path, request.flags, would_fail), std::move(files)};
+  conflict.failure.diagnosis = std::move(diagnosis);
+  return conflict;
+}
+
+void* serve_file(const Request& request, Conflict conflict, const LibraryFile& file) {
+  void* handle = nullptr;
+  resolve(std::move(conflict), [&]() -> Result<Files> {
+    const auto opened = repair::open_library(file, request.flags);
+    if (!opened) return opened.error();
+    handle = *opened;
+    return Files{file};
+  });
+  return handle;
+}
+
+// Gives the half of the pair that was asked for.
+void* serve_pair(const Request& request, Conflict conflict, const Result<plan::CublasPair>& pair) {
+  void* handle = nullptr;
+  resolve(std::move(conflict), [&]() -> Result<Files> {
+    if (!pair) return pair.error();
+    if (!driver_can_run(pair->cublas))
+      return Error{cat("the driver is too old for cuBLAS ", pair->cublas.major)};
+    const bool wants_lt = request.name.kind == Library::kCublasLt;
+    if (wants_lt && !pair->lt) return Error{cat(pair->cublas.path, " has no libcublasLt")};
+    const auto opened = wants_lt ? repair::open_library(*pair->lt, request.flags)
+                                 : repair::open_pair(*pair, request.flags);
+    if (!opened) return opened.error();
+    handle = *opened;
+    return pair->lt ? Files{pair->cublas, *pair->lt} : Files{pair->cublas};
+  });
+  return handle;
+}
+
+// Whether the program would get this file anyway, by trying its soname next.
+bool is_in_reach(const Request& request, const LibraryFile& file) {
+  return file.origin == plan::Origin::kLoaded ||
+         repair::real_path(repair::loader_choice(file.soname, request.caller)) == file.path;
+}
+
+// A program that tries several names must not be handed, for the first, a library that it would
+// never have met. So a guess among major versions is no answer, and neither is a toolkit that lies
+// unused on the system.
+std::optional<LibraryFile> stand_in_for(const Request& request, int major) {
+  Files files = repair::available_libraries(request.name.stem);
+  const auto in_reach = [&](const LibraryFile& file) { return is_in_reach(request, file); };
+  const auto unused = std::ranges::stable_partition(files, in_reach);
+  if (unused.begin() != files.begin()) {
+    const auto on_system = [](const LibraryFile& f) { return f.origin == plan::Origin::kSystem; };
+    files.erase(std::ranges::remove_if(unused, on_system).begin(), files.end());
+  }
+  std::erase_if(files, [&](const LibraryFile& file) {
+    return !plan::answers_to(file, request.name) || (major != 0 && file.major != major) ||
+           !driver_can_run(file);
+  });
+  const auto differs = [&](const LibraryFile& file) { return file.major != files[0].major; };
+  if (files.empty() || std::ranges::any_of(files, differs)) return std::nullopt;
+  return files[0];
+}
+
+void leave_missing(const Request& request, Conflict conflict) {
+  if (!plan::is_nvidia_library(request.asker)) {
+    note_missing(request.name.stem, std::move(conflict.failure));
+  } else if (request.name.stem.starts_with("libcudnn_") && request.name.version.size() == 1 &&
+             !file_name(request.asker).starts_with("libcudnn_")) {
+    // NVIDIA's libraries do without much that they try to open, but for this cuDNN aborts.
+    resolve(std::move(conflict), [] { return Error{"found no copy of it on disk"}; });
+  }
+}
+
+void* serve_missing(const Request& request) {
+  const plan::LibraryName& name = request.name;
+  // cuDNN asks for its parts by their full version first, which no wheel has in a file's name.
+  const std::string shorter =
+      name.version.size() > 1 ? cat(name.stem, ".so.", name.version[0]) : "";
+  if (!shorter.empty() &&
+      (repair::is_loaded(shorter) || !repair::loader_choice(shorter, request.caller).empty())) {
+    return nullptr;
+  }
+  int major = wanted_major(request);
+  if (major == 0 && name.kind != Library::kCudnn) major = major_of_runtimes();
+  Conflict conflict =
+      conflict_of(request, plan::explain_not_found(request.path, request.asker, major), {});
+  const auto file = stand_in_for(request, major);
+  if (!file) {
+    leave_missing(request, std::move(conflict));
+    return nullptr;
+  }
+  note_opened(name.stem);
+  conflict.failure.expected = is_in_reach(request, *file);
+  if (file->kind != Library::kCublas) return serve_file(request, std::move(conflict), *file);
+  const auto lt = repair::standing_lt(plan::partner_soname(*file));
+  return !lt || plan::is_pair(*file, *lt)
+             ? serve_file(request, std::move(conflict), *file)
+             : serve_pair(request, std::move(conflict), repair::find_pair(file->major));
+}
+
+void* mend_major(const Request& request, const LibraryFile& file) {
+  int wanted = wanted_major(request);
+  if (wanted == 0) wanted = std::max(major_of_runtimes(), file.major);
+  if (wanted == file.major || file.major == 0) return nullptr;
+  Conflict conflict =
+      conflict_of(request, plan::explain_wrong_major(file, request.asker, wanted), {file});
+  const auto pair = repair::find_pair(wanted);
+  // A newer cuBLAS serves most programs, so that is no reason for alarm where it is all there is.
+  conflict.failure.expected = !pair && file.major > wanted;
+  return serve_pair(request, std::move(conflict), pair);
+}
+
+void* mend_mix(const Request& request, const LibraryFile& cublas) {
+  const std::string soname = plan::partner_soname(cublas);
+  if (soname.empty()) return nullptr;
+  const auto standing = repair::standing_lt(soname);
+  const auto lt = standing
+                      ? standing
+                      : repair::read_library(repair::loader_choice(soname, cublas, request.caller));
+  if (!lt || plan::is_pair(cublas, *lt)) return nullptr;
+  // While no libcublasLt is loaded, the program can still have the libcublas that it asked for.
+  std::optional<plan::CublasPair> own;
+  if (const auto beside = standing ? std::nullopt : repair::library_beside(cublas, soname))
+    own = plan::choose_pair(cublas.major, {&cublas, 1}, {&*beside, 1});
+  return serve_pair(request, conflict_of(request, plan::explain_mix(cublas, *lt), {cublas, *lt}),
+                    own ? *own : repair::find_pair(cublas.major));
+}
+
+// The caller would pass the handles of the loaded cuBLAS to this second libcublasLt.
+void* mend_second_lt(const Request& request, const LibraryFile& lt) {
+  const auto standing = request.is_bare() ? repair::standing_lt(lt.soname) : std::nullopt;
+  if (!standing || standing->path == lt.path) return nullptr;
+  const Files loaded = repair::loaded_libraries("libcublas");
+  const auto pair = plan::choose_pair(lt.major, loaded, {&*standing, 1});
+  if (!pair || plan::is_pair(pair->cublas, lt)) return nullptr;
+  return serve_pair(request,
+                    conflict_of(request, plan::explain_mix(pair->cublas, lt), {pair->cublas, lt}),
+                    *pair);
+}
+
+void* mend_dependencies(const Request& request, const LibraryFile& file) {
+  for (const std::string& needed : file.needed) {
+    const auto name = plan::parse_library_name(needed);
+    if (!name || name->version.empty() || repair::is_loaded(needed) ||
+        !repair::loader_choice(needed, file, request.caller).empty()) {
+      continue;
+    }
+    const plan::Diagnosis diagnosis = plan::explain_not_found(needed, file.path, name->version[0]);
+    return serve_file(request, conflict_of(request, diagnosis, {}), file);
+  }
+  return nullptr;
+}
+
+void* mend(const Request& request, const LibraryFile& file) {
+  void* handle = nullptr;
+  if (file.stem == "libcublas" || file.stem == "libcublasLt") handle = mend_major(request, file);
+  if (handle != nullptr) return handle;
+  // What is loaded already is bound already. A mix in it is met at its first handle.
+  if (std::ranges::count(repair::loaded_libraries(file.stem), file.path, &LibraryFile::path) > 0)
+    return nullptr;
+  if (file.stem == "libcublas") handle = mend_mix(request, file);
+  if (file.stem == "libcublasLt") handle = mend_second_lt(request, file);
+  return handle != nullptr ? handle : mend_dependencies(request, file);
+}
+
+}  // namespace
+
+void* open_instead(const std::string& path, int flags, const void* caller) {
+  const auto name = plan::parse_library_name(path);
+  if (!name) return nullptr;
+  const auto asker = real::object_at(caller);
+  const Request request{path, flags, caller, asker ? asker->path() : real::program_path(), *name};
+  const bool loaded = repair::is_loaded(path);
+  const std::string found =
+      loaded || !request.is_bare() ? path : repair::loader_choice(path, caller);
+  if (found.empty()) return serve_missing(request);
+  const auto file = loaded ? std::nullopt : repair::read_library(found);
+  if (loaded || file || request.is_bare() || path.starts_with('$')) note_opened(name->stem);
+  return file ? mend(request, *file) : nullptr;
+}
+
+}  // namespace gpushim::driver

@@ -1,0 +1,158 @@
+#include "hook/first_handle.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "driver/failure.hpp"
+#include "driver/library_conflicts.hpp"
+#include "hook/handover.hpp"
+#include "real/loader.hpp"
+#include "repair/library_loading.hpp"
+#include "trace/settings.hpp"
+
+namespace gpushim::hook {
+namespace {
+
+using driver::Files;
+using plan::LibraryFile;
+
+constexpr int kInvalidValue = 7;
+constexpr int kArchMismatch = 8;
+// cuBLAS 12 has the ABI of 13, and the GPUs that 13 dropped.
+constexpr int kDroppingMajor = 13;
+constexpr int kServingMajor = 12;
+
+// Functions whose library is claimed, so that there is nothing left to decide.
+constinit std::array<std::atomic<const void*>, 128> settled{};
+
+// It stays loaded for good.
+Result<real::Object> object_of(const LibraryFile& file) {
+  void* handle = real::glibc_loader().dlopen(file.path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  const char* name = file.kind == api::Library::kCublas ? "cublasCreate_v2" : "cublasLtCreate";
+  const auto object =
+      handle != nullptr ? real::object_at(real::glibc_loader().dlsym(handle, name)) : std::nullopt;
+  if (!object) return Error{cat(file.path, " has no ", name)};
+  return *object;
+}
+
+// A function of `from` that some loaded file imports, and that the handover would not carry along.
+std::optional<Error> stranded_import(const Handover& handover, bool also_missing) {
+  std::optional<Error> found;
+  real::with_objects([&](auto objects) {
+    for (const real::Object& object : objects) {
+      if (is_cublas_itself(object.segments.data())) continue;
+      for (const auto& [name, slot] : object.symbols().imports()) {
+        if (!std::string_view(name).starts_with("cublas") ||
+            handover.from.symbols().find(name) == nullptr) {
+          continue;
+        }
+        if (!api::find_function(name) || (also_missing && !handover.to.symbols().find(name))) {
+          found = Error{cat(object.path(), " needs ", name, ", which cannot be taken from ",
+                            handover.to.path())};
+        }
+      }
+    }
+  });
+  return found;
+}
+
+// A mixed cuBLAS may well run a function that its replacement lacks; one without the GPU runs none.
+Result<Files> exchange(const Files& faulty, int major, bool mixed) {
+  const auto pair = repair::find_pair(major);
+  if (!pair) return pair.error();
+  if (const auto opened = repair::open_pair(*pair, RTLD_NOW); !opened) return opened.error();
+  const Files served{pair->cublas, pair->lt.value_or(pair->cublas)};
+  std::vector<Handover> handovers;
+  for (const LibraryFile& file : faulty) {
+    const auto from = object_of(file);
+    const auto to = object_of(served[file.kind == api::Library::kCublas ? 0 : 1]);
+    if (!from || !to) return from ? to.error() : from.error();
+    if (from->base == to->base) return Error{cat(file.path, " is bound to another libcublasLt")};
+    handovers.push_back({*from, *to});
+    if (auto stranded = stranded_import(handovers.back(), mixed)) return *stranded;
+  }
+  if (auto refused = hand_over(handovers)) return *refused;
+  return served;
+}
+
+void mend_mix(const api::Call& call) {
+  const void* real = call.binding().real;
+  const auto cublas = repair::library_at(real);
+  const auto lt = repair::bound_lt(real);
+  if (cublas && lt && !plan::is_pair(*cublas, *lt)) {
+    driver::Conflict conflict{driver::failure_of(call, kInvalidValue), {*cublas, *lt}};
+    conflict.failure.diagnosis = plan::explain_mix(*cublas, *lt);
+    conflict.failure.inferred = true;
+    driver::resolve(std::move(conflict), [&] { return exchange({*cublas}, cublas->major, true); });
+  }
+  dlerror();
+}
+
+int assumed_sm(const real::Device& device) {
+  return std::min(device.sm, trace::settings().pretend_sm.value_or(device.sm));
+}
+
+driver::Outcome mend_dropped_gpu(const api::Call& call, const void* real, int status) {
+  const auto device = real::current_device();
+  if (!device || assumed_sm(*device) >= plan::kLowestSmOfAllReleases) return {};
+  const auto file = repair::library_at(real);
+  const auto diagnosis =
+      file ? plan::dropped_gpu(*file, assumed_sm(*device), device->name) : std::nullopt;
+  if (!diagnosis || file->major != kDroppingMajor) return {};
+  // A pretence is no reason to report a library that works, unless it is exchanged.
+  if (device->sm >= plan::kLowestSmOfAllReleases && !repair::find_pair(kServingMajor)) return {};
+
+  Files faulty = repair::loaded_libraries("libcublas");
+  std::ranges::move(repair::loaded_libraries("libcublasLt"), std::back_inserter(faulty));
+  std::erase_if(faulty, [](const LibraryFile& one) { return one.major != kDroppingMajor; });
+  if (std::ranges::count(faulty, file->path, &LibraryFile::path) == 0) return {};
+  driver::Conflict conflict{driver::failure_of(call, status != 0 ? status : kArchMismatch), faulty};
+  conflict.failure.diagnosis = *diagnosis;
+  conflict.failure.inferred = status == 0;
+  const auto outcome =
+      driver::resolve(std::move(conflict), [&] { return exchange(faulty, kServingMajor, false); });
+  dlerror();
+  return outcome;
+}
+
+// An object that a library made just before it was exchanged is left to it, unused.
+std::uint64_t make_handle(api::Call& call) {
+  auto& known = settled[call.function().id % settled.size()];
+  if (known != call.binding().real) {
+    if (is_cublas_itself(call.caller())) return driver::checked(call, call.invoke());
+    if (call.function().library() == api::Library::kCublas) mend_mix(call);
+  }
+  for (const void* real = call.binding().real; real != nullptr; real = call.binding().real) {
+    const int status = call.invoke();
+    if (status == 0 && known == real) return 0;
+    const driver::Outcome outcome = mend_dropped_gpu(call, real, status);
+    const bool stays = status == 0 && !outcome.repaired ? claim(real) : true;
+    if (real != call.binding().real) continue;
+    if (status == 0 && stays && !outcome.repaired) known = real;
+    return outcome.recorded ? status : driver::checked(call, status);
+  }
+  return driver::missing_function(call);
+}
+
+// Descriptors are made for every product, so they go unwatched where no exchange can come.
+bool may_have_dropped_a_gpu(const void* real) {
+  const auto object = real::object_at(real);
+  if (!object || object->major_version() != kDroppingMajor) return false;
+  const auto devices = real::devices();
+  return devices.empty() || std::ranges::any_of(devices, [](const real::Device& device) {
+           return assumed_sm(device) < plan::kLowestSmOfAllReleases;
+         });
+}
+
+}  // namespace
+
+api::Handler first_handle_handler(api::Function function, const void* real) {
+  const std::string_view name = function.name();
+  if (name == "cublasCreate_v2" || name == "cublasXtCreate") return make_handle;
+  const bool makes = function.library() == api::Library::kCublasLt &&
+                     (name.ends_with("Create") || name.ends_with("Init_internal"));
+  return makes && may_have_dropped_a_gpu(real) ? make_handle : nullptr;
+}
+
+}  // namespace gpushim::hook

@@ -1,0 +1,116 @@
+#include "hook/handover.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "base/shared_state.hpp"
+#include "base/text.hpp"
+#include "hook/bindings.hpp"
+#include "hook/routes.hpp"
+
+extern "C" [[gnu::visibility("hidden")]] std::atomic<gpushim::api::Binding*>
+    gpushim_first_bindings[];
+
+namespace gpushim::hook {
+namespace {
+
+struct Copies {
+  std::mutex mutex;
+  std::vector<Handover> done;
+  std::vector<const void*> claimed;
+};
+
+constinit std::atomic<bool> any_done{false};
+
+// The API from before cuBLAS 4 has one hidden handle, and its functions are mostly not wrapped. So
+// all of it stays where it is.
+bool goes_along(api::Function function) {
+  constexpr auto kLegacy = std::to_array<std::string_view>(
+      {"cublasInit", "cublasShutdown", "cublasGetError", "cublasSetKernelStream"});
+  if (function.library() == api::Library::kCublasLt) return true;
+  return function.library() == api::Library::kCublas &&
+         (function.returns_status() || function.parameters(0).empty()) &&
+         std::ranges::count(kLegacy, function.name()) == 0;
+}
+
+const Handover* handover_of(const Copies& copies, const void* address) {
+  const auto found = std::ranges::find_if(
+      copies.done, [&](const Handover& handover) { return handover.from.contains(address); });
+  return found != copies.done.end() ? &*found : nullptr;
+}
+
+// The pointers that dlsym gave out lead through bindings, so those are changed in place.
+void rebind_all(const Handover& handover) {
+  for (const api::Function function : api::functions_starting_with("cublas")) {
+    for (api::Binding* binding = gpushim_first_bindings[function.id]; binding != nullptr;
+         binding = const_cast<api::Binding*>(binding->next)) {
+      if (!handover.from.contains(binding->real) || !goes_along(function)) continue;
+      const void* real = handover.to.symbols().find(function.name());
+      const api::Binding* bound = bind(function, real);
+      const api::Binding& model = bound != nullptr ? *bound : unwrapped(function, real);
+      __atomic_store_n(&binding->handler, model.handler, __ATOMIC_SEQ_CST);
+      __atomic_store_n(&binding->entry, model.entry, __ATOMIC_SEQ_CST);
+      __atomic_store_n(&binding->real, real, __ATOMIC_SEQ_CST);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<Error> hand_over(std::span<const Handover> handovers) {
+  auto& copies = shared_state<Copies>();
+  const std::lock_guard lock(copies.mutex);
+  for (const Handover& handover : handovers) {
+    if (std::ranges::any_of(copies.claimed, [&](auto at) { return handover.from.contains(at); }))
+      return Error{cat("the program already has a handle from ", handover.from.path())};
+  }
+  any_done = true;
+  for (const Handover& handover : handovers) {
+    if (handover_of(copies, handover.from.extent().text().data()) != nullptr) continue;
+    copies.done.push_back(handover);
+    rebind_all(handover);
+  }
+  forget_routes();
+  return std::nullopt;
+}
+
+bool claim(const void* real) {
+  auto& copies = shared_state<Copies>();
+  const std::lock_guard lock(copies.mutex);
+  if (handover_of(copies, real) != nullptr) return false;
+  if (std::ranges::count(copies.claimed, real) == 0) copies.claimed.push_back(real);
+  return true;
+}
+
+void* serving(api::Function function, void* real, const void* caller) {
+  if (!any_done || !goes_along(function) || is_cublas_itself(caller)) return real;
+  auto& copies = shared_state<Copies>();
+  const std::lock_guard lock(copies.mutex);
+  // A library that took over may have been handed over in its turn, which is later in the list.
+  for (const Handover& handover : copies.done) {
+    if (handover.from.contains(real)) real = handover.to.symbols().find(function.name());
+  }
+  return real;
+}
+
+void* wrap_serving(api::Function function, void* real, const void* caller) {
+  // A binding that is made while another thread hands the library over may be missed by it.
+  for (;;) {
+    void* chosen = serving(function, real, caller);
+    void* wrapped = wrap(function, chosen);
+    if (serving(function, real, caller) != chosen) continue;
+    // The loader has the name, so it is the call that must say that it cannot be served.
+    return chosen == nullptr && real != nullptr ? exported_address(function) : wrapped;
+  }
+}
+
+bool is_cublas_itself(const void* caller) {
+  const auto object = real::object_at(caller);
+  const auto library = object ? api::library_in_file(object->loader_name) : std::nullopt;
+  return library == api::Library::kCublas || library == api::Library::kCublasLt;
+}
+
+}  // namespace gpushim::hook

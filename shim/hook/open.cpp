@@ -1,0 +1,42 @@
+// The shim's side of dlopen.
+#include <cerrno>
+#include <exception>
+
+#include "driver/library_opening.hpp"
+#include "hook/answer.hpp"
+#include "real/loader.hpp"
+
+namespace gpushim::hook {
+namespace {
+
+bool starts_with(const char* text, const char* start) {
+  for (; *start != 0 && *text == *start; ++text) ++start;
+  return *start == 0;
+}
+
+// This calls nothing in libc: sanitizers and allocators open libraries before they can serve it.
+bool may_be_nvidias(const char* path) {
+  const char* name = path;
+  for (; *path != 0; ++path) {
+    if (*path == '/') name = path + 1;
+  }
+  return starts_with(name, "libcublas") || starts_with(name, "libcudnn") ||
+         starts_with(name, "libcudart") || starts_with(name, "libnvrtc");
+}
+
+}  // namespace
+
+extern "C" Answer gpushim_open(const char* path, int flags, const void* caller) {
+  Answer answer{.jump_to = reinterpret_cast<const void*>(real::next_loader().dlopen)};
+  if (path == nullptr || (flags & RTLD_NOLOAD) != 0 || !may_be_nvidias(path)) return answer;
+  const int saved_errno = errno;
+  try {
+    if (void* handle = driver::open_instead(path, flags, caller)) answer = {.result = handle};
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the loader answers instead.
+  }
+  dlerror();
+  errno = saved_errno;
+  return answer;
+}
+
+}  // namespace gpushim::hook
