@@ -4,12 +4,14 @@
 #include <exception>
 
 #include "driver/history.hpp"
+#include "driver/last_launches.hpp"
 #include "driver/library_conflicts.hpp"
 #include "driver/subject.hpp"
 #include "plan/statuses.hpp"
 #include "real/objects.hpp"
 #include "repair/packages.hpp"
 #include "trace/backtrace.hpp"
+#include "trace/old_numbers.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::driver {
@@ -55,6 +57,7 @@ void report(const api::Call& call, int status, std::string_view jit_log) {
     earlier = latest_failure_with(status);
   if (earlier) failure.first = earlier->event;
   if (own || earlier) failure.diagnosis = own ? *own : earlier->diagnosis;
+  add_last_launches(failure);
   const trace::EventId id = trace::record_failure(failure);
   if (const std::string& reason = failure.diagnosis.not_repaired;
       !reason.empty() && !earlier && !expected) {
@@ -68,8 +71,10 @@ void report(const api::Call& call, int status, std::string_view jit_log) {
 
 int checked(const api::Call& call, int status, std::string_view jit_log) noexcept {
   try {
-    if (status != 0 && !plan::is_an_answer(call.function(), status)) report(call, status, jit_log);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): only the report is lost.
+    const int today = status != 0 ? trace::in_todays_numbers(call, status) : 0;
+    if (today != 0 && !plan::is_an_answer(call.function(), today)) report(call, today, jit_log);
+  } catch (const std::exception&) {
+    trace::note_lost_failure();
   }
   return status;
 }
@@ -79,6 +84,7 @@ trace::Failure failure_of(const api::Call& call, int status) {
   if (status != CUDA_ERROR_DEINITIALIZED)
     failure.subject = {real::current_device(), real::driver_version()};
   failure.diagnosis = plan::explain_status(call.function(), status);
+  trace::show_old_number(call, failure);
   blame_conflict(call, failure);
   failure.backtrace = trace::backtrace();
   return failure;

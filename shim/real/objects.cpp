@@ -8,6 +8,7 @@
 #include <climits>
 #include <vector>
 
+#include "base/fork.hpp"
 #include "base/text.hpp"
 
 namespace gpushim::real {
@@ -16,6 +17,7 @@ namespace {
 // `visit` returns true to stop.
 template <typename Visit>
 void iterate(Visit visit) {
+  const ForkDelay delay;
   dl_iterate_phdr([](dl_phdr_info* info, std::size_t,
                      void* data) { return (*static_cast<Visit*>(data))(*info) ? 1 : 0; },
                   &visit);
