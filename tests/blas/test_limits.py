@@ -25,7 +25,7 @@ FAR_APART = """
 far = 2**31 + 4
 a, b, result = allocate(far + 2), upload(bytes([1, 10])), allocate(4 * far + 4)
 write(a, bytes([1, 2])), write(a + far, bytes([3, 4]))
-blas = Blas("libcublas.so.13")
+blas = Blas("libcublas.so")
 def show(*call, **more):
     print(int8(blas, *call, **more), *struct.unpack("2i", read(result, 4) + read(result + 4 * far, 4)))
     write(result, bytes(4)), write(result + 4 * far, bytes(4))
@@ -35,7 +35,7 @@ show("cublasGemmStridedBatchedEx", (1, 1, 2), (Operand(a, "i8", 4, far), Operand
 
 # Capturing checks every launch and allocation, and runs nothing.
 CAPTURED = """
-blas = Blas("libcublas.so.13")
+blas = Blas("libcublas.so")
 stream = made(cuda.cuStreamCreate, 0)
 blas.call("cublasSetStream_v2", stream)
 for m, n, k, batches in (30001, 20001, 40001, 1), (1, 9_000_001, 1, 1), (9_000_001, 1, 1, 1), (1, 1, 600_000_001, 1), (3, 3, 3, 200_000):
@@ -50,14 +50,14 @@ THREADS = """
 from concurrent.futures import ThreadPoolExecutor
 def work(number):
     start(number % 2)
-    blas = Blas("libcublas.so.13")
+    blas = Blas("libcublas.so")
     return all(squares(blas, number) == (0, {5 * number**2}) for _ in range(3))
 print(*ThreadPoolExecutor(4).map(work, range(1, 5)))
 """
 
 RESET = """
 for number in 2, 3:
-    print(*squares(Blas("libcublas.so.13"), number))
+    print(*squares(Blas("libcublas.so"), number))
     check(cuda.cuDevicePrimaryCtxReset_v2, 0)
     start()
 """
@@ -84,5 +84,6 @@ def test_threads_on_two_gpus_each_get_their_own_result(method):
     assert printed(method, THREADS, "--gpu sm_90,sm_120") == ["True True True True"]
 
 
-def test_a_fallback_works_again_after_the_device_is_reset(method):
-    assert printed(method, RESET) == ["0 {20}", "0 {45}"]
+@pytest.mark.parametrize("options", ["", "--driver 11.8 --cublas 11"])
+def test_a_fallback_works_again_after_the_device_is_reset(method, options):
+    assert printed(method, RESET, f"--gpu sm_90 {options}") == ["0 {20}", "0 {45}"]

@@ -84,16 +84,19 @@ PROBES = [
     replace(INT8, entry=LT, transa=0, heuristic=True),
     Case(LT, heuristic=True, alignment_a=2),
     Case(algo=105),
+    # The heuristic cannot see the pointer that its algorithm then refuses.
+    replace(INT8, entry=LT, heuristic=True, offsets=(1, 0, 0, 0)),
 ]
 
 
 def test_a_program_that_probes_gets_the_real_answer_in_silence():
     """pytorch#150147: it has a fallback of its own."""
     done = multiply(PROBES, 61)
-    assert done.statuses == ["no algorithm: 15", "no algorithm: 0", 15]
+    assert done.statuses == ["no algorithm: 15", "no algorithm: 0", 15, 15]
     failures = [event for event in done.run.events if event["event"] == "failure"]
     assert {event["api"] for event in failures} == {
         "cublasLtMatmulAlgoGetHeuristic",
+        LT,
         "cublasGemmEx",
     }
     assert all(event["expected"] for event in failures)

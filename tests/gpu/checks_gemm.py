@@ -12,7 +12,7 @@ INT8, BF16, FP8 = "i8 i8 i32", "bf16 bf16 bf16", "e4m3 e4m3 bf16"
 # Calls that some or all GPUs refuse.
 AWKWARD = {
     "int8-odd-lda": {"entry": EX, "types": INT8, "pad": 1},
-    "int8-odd-m": {"entry": EX, "types": INT8, "size": (51, 24, 32)},
+    "int8-whisper": {"entry": EX, "types": INT8, "size": (51866, 24, 1280)},
     "int8-untransposed": {"entry": LT, "types": INT8, "transa": 0, "pad": 1},
     "bf16": {"entry": "cublasGemmStridedBatchedEx", "types": BF16},
     "fp8": {"entry": LT, "types": FP8},
@@ -38,16 +38,14 @@ def machine():
     return client(shim=False)[0]
 
 
-def side(on_a_gpu):
-    """simgpu interprets each kernel, so it gets small matrices."""
-    return 16 if machine()["simulated"] else on_a_gpu
-
-
 def multiply(call, **options):
     if machine()["library"] is None:
         raise Skipped("no cuBLAS starts here: copy libcublas and libcublasLt to this folder")
-    defaults = {"library": machine()["library"], "size": [side(1040)] * 3}
-    return client(json.dumps(defaults | call), **options)
+    call = {"library": machine()["library"], "size": [1040] * 3} | call
+    if machine()["simulated"]:
+        # Kernels are interpreted there. The remainder is what makes cuBLAS refuse.
+        call["size"] = [16 + length % 16 for length in call["size"]]
+    return client(json.dumps(call), **options)
 
 
 def by_fallback(method, call):
@@ -83,7 +81,7 @@ def mixed_types_stay_refused():
 
 def speed(name):
     method, types, beneath, target = TARGETS[name]
-    call = {"entry": EX, "size": [side(4096)] * 3, "timed": True}
+    call = {"entry": EX, "size": [4096] * 3, "timed": True}
     ours = by_fallback(method, call | {"types": types})["ms"]
     entry = "cublasSgemm_v2" if beneath.startswith("f32") else EX
     theirs = multiply(call | {"entry": entry, "types": beneath}, shim=False)[0]["ms"]
