@@ -1,1 +1,1 @@
-gpushim_layer(driver gpushim_repair)
+gpushim_layer(driver gpushim_pack)

@@ -24,14 +24,14 @@ std::array<unsigned, 3> dim3_at(const api::Call& call, int slot) {
 }
 
 template <typename Size>
-std::optional<LaunchSite> from_config(const api::Call& call, void** extra) {
-  const auto config = real::peek<Config<Size>>(call.get<const void*>(0));
-  if (!config) return std::nullopt;
-  return LaunchSite{call.get<void*>(1),
-                    {config->grid, config->block, config->shared_bytes},
-                    call.get<void**>(2),
-                    extra,
-                    config->stream};
+LaunchSite from_config(const api::Call& call, void** extra) {
+  Config<Size> config{};
+  std::memcpy(&config, call.get<const void*>(0), sizeof config);
+  return {call.get<void*>(1),
+          {config.grid, config.block, config.shared_bytes},
+          call.get<void**>(2),
+          extra,
+          config.stream};
 }
 
 std::optional<LaunchSite> from_node(const void* address, std::size_t size) {
@@ -51,18 +51,29 @@ std::optional<LaunchSite> from_node(const void* address, std::size_t size) {
 
 }  // namespace
 
+LaunchSite direct_launch_site(const api::Call& call, const LaunchCall& kind) {
+  if (kind.shape == Shape::kConfig) return from_config<unsigned>(call, call.get<void**>(3));
+  return {call.get<void*>(0),
+          {three_from(call, 1), three_from(call, 4), call.get<unsigned>(7)},
+          call.get<void**>(9),
+          kind.shape == Shape::kPlain ? call.get<void**>(10) : nullptr,
+          stream_of_direct_launch(call, kind)};
+}
+
+CUstream stream_of_direct_launch(const api::Call& call, const LaunchCall& kind) {
+  return kind.shape == Shape::kConfig ? call.get<const CUlaunchConfig*>(0)->hStream
+                                      : call.get<CUstream>(8);
+}
+
 std::optional<LaunchSite> read_launch_site(const api::Call& call, const LaunchCall& kind) {
   auto* first = call.get<char*>(kind.slot);
   switch (kind.shape) {
     case Shape::kPlain:
     case Shape::kCooperative:
-      return LaunchSite{first,
-                        {three_from(call, 1), three_from(call, 4), call.get<unsigned>(7)},
-                        call.get<void**>(9),
-                        kind.shape == Shape::kPlain ? call.get<void**>(10) : nullptr,
-                        call.get<CUstream>(8)};
+      return direct_launch_site(call, kind);
     case Shape::kConfig:
-      return from_config<unsigned>(call, call.get<void**>(3));
+      if (!real::peek<Config<unsigned>>(call.get<const void*>(0))) return std::nullopt;
+      return direct_launch_site(call, kind);
     case Shape::kHandleOnly:
       return LaunchSite{first};
     case Shape::kNodeV1:
@@ -77,6 +88,7 @@ std::optional<LaunchSite> read_launch_site(const api::Call& call, const LaunchCa
                         {dim3_at(call, 1), dim3_at(call, 3), call.get<std::size_t>(6)},
                         call.get<void**>(5)};
     case Shape::kRuntimeConfig:
+      if (!real::peek<Config<std::size_t>>(call.get<const void*>(0))) return std::nullopt;
       return from_config<std::size_t>(call, nullptr);
   }
   return std::nullopt;

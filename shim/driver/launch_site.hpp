@@ -63,6 +63,16 @@ struct LaunchSite {
   CUcontext context = nullptr;
 };
 
+// Whether the kernel is one of the call's own arguments, and is run at once.
+inline bool is_direct(const LaunchCall& kind) {
+  return kind.shape == Shape::kPlain || kind.shape == Shape::kCooperative ||
+         kind.shape == Shape::kConfig;
+}
+
+// Of a direct launch. This trusts a configuration's address, as the driver does.
+LaunchSite direct_launch_site(const api::Call& call, const LaunchCall& kind);
+CUstream stream_of_direct_launch(const api::Call& call, const LaunchCall& kind);
+
 // Unset for a graph node of another kind, or a structure that cannot be read.
 std::optional<LaunchSite> read_launch_site(const api::Call& call, const LaunchCall& kind);
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "driver/failure.hpp"
+#include "driver/host_launch.hpp"
 #include "driver/lookups.hpp"
 #include "driver/mend.hpp"
+#include "driver/shortcuts.hpp"
 #include "driver/subject.hpp"
 
 namespace gpushim::driver {
@@ -45,34 +47,80 @@ bool is_outlawed(const Unit& unit, const LaunchSite& site) {
   return device && device->sm == unit.outlawed_on;
 }
 
-int refuse(const api::Call& call, const Known& known) try {
-  const Treatment outlaw{
-      .refusal = "the program has since been told of a GPU that would run other code",
-      .status = CUDA_ERROR_NO_BINARY_FOR_GPU,
-      .cause = plan::cause::kCapabilityAltered};
-  const Treatment& treatment = known.treatment.refusal.empty() ? outlaw : known.treatment;
+// A `reason` is for a kernel whose treatment has no refusal of its own.
+int refuse(const api::Call& call, const void* kernel, Treatment reason = {}) try {
+  const auto known = registry().find(kernel);
+  if (!known) return CUDA_ERROR_INVALID_HANDLE;
+  Treatment treatment = known->treatment;
+  if (treatment.refusal.empty()) {
+    treatment.refusal = std::move(reason.refusal);
+    if (reason.status != 0) treatment.status = reason.status;
+    if (!reason.cause.empty()) treatment.cause = reason.cause;
+  }
   trace::Subject subject{real::current_device(), real::driver_version()};
   identify_subject(call, treatment.status, subject);
   return refuse_kernel(call, std::move(subject), treatment,
-                       known.stand_in != nullptr ? known.stand_in->failure : 0);
+                       known->stand_in != nullptr ? known->stand_in->failure : 0);
 } catch (const std::exception&) {
   // Further up, a fault in the shim would let the launch go ahead.
   return CUDA_ERROR_NO_BINARY_FOR_GPU;
 }
 
 int launch_serialised(api::Call& call, void* kernel) {
+  constexpr std::size_t kMostAttributes = 32;  // there are fewer kinds
   CUlaunchConfig config = *call.get<const CUlaunchConfig*>(0);
-  std::vector<CUlaunchAttribute> attributes(config.attrs, config.attrs + config.numAttrs);
-  std::erase_if(attributes, [](const CUlaunchAttribute& attribute) {
-    return attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-  });
-  config.attrs = attributes.data();
-  config.numAttrs = static_cast<unsigned>(attributes.size());
+  if (config.numAttrs > kMostAttributes || (config.numAttrs > 0 && config.attrs == nullptr))
+    return CUDA_ERROR_INVALID_VALUE;
+  std::array<CUlaunchAttribute, kMostAttributes> kept;
+  const auto* end =
+      std::copy_if(config.attrs, config.attrs + config.numAttrs, kept.data(),
+                   [](const CUlaunchAttribute& attribute) {
+                     return attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+                   });
+  config.attrs = kept.data();
+  config.numAttrs = static_cast<unsigned>(end - kept.data());
   void* original = call.get<void*>(1);
   call.set(1, kernel);
   const int status = call.invoke_with(0, &config);
   call.set(1, original);
   return status;
+}
+
+[[gnu::noinline]] int refuse_host(const api::Call& call, const void* kernel, HostOutcome outcome) {
+  return refuse(call, kernel, {.refusal = outcome.refusal, .status = outcome.status});
+}
+
+int follow(api::Call& call, const LaunchCall& kind, const Shortcut& shortcut) {
+  int status = 0;
+  if (shortcut.way == Shortcut::Way::kHost) {
+    const HostOutcome outcome = run_fallback(*static_cast<const HostFallback*>(shortcut.helper),
+                                             call, direct_launch_site(call, kind));
+    if (outcome.refusal != nullptr) return refuse_host(call, shortcut.kernel, outcome);
+    status = outcome.status;
+  } else if (shortcut.way == Shortcut::Way::kSerialised && kind.shape == Shape::kConfig) {
+    status = launch_serialised(call, shortcut.kernel);
+  } else {
+    status = call.invoke_with(kind.slot, shortcut.kernel);
+  }
+  return status == 0 ? 0 : checked(call, status);
+}
+
+// Null if the driver does not tell.
+CUcontext context_of(const void* stream_get_context, CUstream stream) {
+  CUcontext context = nullptr;
+  const auto ask = reinterpret_cast<int (*)(CUstream, CUcontext*)>(stream_get_context);
+  return ask != nullptr && ask(stream, &context) == 0 ? context : nullptr;
+}
+
+void add_shortcut(std::uint64_t era, const LaunchSite& site, const Shortcut& shortcut) {
+  const auto asked = registry().find(site.kernel);
+  if (!asked || !asked->roaming) return shortcuts.add(era, site.kernel, nullptr, shortcut);
+  const void* helper = real::driver_symbol("cuStreamGetCtx");
+  if (CUcontext context = context_of(helper, site.stream)) {
+    shortcuts.add(era, site.kernel, context, shortcut);
+    if (!shortcuts.find(site.kernel))
+      shortcuts.add(era, site.kernel, nullptr, {Shortcut::Way::kByContext, nullptr, helper});
+  }
 }
 
 int launch_node(api::Call& call, const LaunchCall& kind, void* kernel) {
@@ -91,24 +139,53 @@ int launch_node(api::Call& call, const LaunchCall& kind, void* kernel) {
   return call.invoke_with(kind.slot, copy.data());
 }
 
-}  // namespace
-
-std::uint64_t guard_launch(api::Call& call, const LaunchCall& kind) {
+[[gnu::noinline]] int launch_by_registry(api::Call& call, const LaunchCall& kind) {
+  const std::uint64_t era = shortcuts.era();
   const auto site = read_launch_site(call, kind);
   if (!site) return checked(call, call.invoke());
   const auto kernel = resolve(call, site->kernel, [&] { return device_of(*site); });
   if (!kernel) return kernel.error();
-  const Known* known = kernel->known.get();
-  if (known != nullptr && (!known->treatment.refusal.empty() || is_outlawed(*known->unit, *site)))
-    return refuse(call, *known);
-  if (known != nullptr && known->treatment.serialised && kind.shape == Shape::kConfig) {
-    return checked(call, launch_serialised(call, kernel->handle));
+  Shortcut shortcut{.kernel = kernel->handle};
+  if (const Known* known = kernel->known.get()) {
+    if (!known->treatment.refusal.empty()) return refuse(call, kernel->handle);
+    if (is_outlawed(*known->unit, *site)) {
+      return refuse(
+          call, kernel->handle,
+          {.refusal = "the program has since been told of a GPU that would run other code",
+           .status = CUDA_ERROR_NO_BINARY_FOR_GPU,
+           .cause = plan::cause::kCapabilityAltered});
+    }
+    if (known->treatment.host && !is_direct(kind)) {
+      return refuse(call, kernel->handle,
+                    {.refusal = "a host fallback cannot be a node of a graph, or run by cuLaunch"});
+    }
+    if (known->treatment.serialised) shortcut.way = Shortcut::Way::kSerialised;
+    if (known->treatment.host)
+      shortcut = {Shortcut::Way::kHost, kernel->handle, known->treatment.host.get()};
+  }
+  if (is_direct(kind)) {
+    // A kernel that is outlawed on another GPU must be asked about each time.
+    if (!kernel->known || kernel->known->unit->outlawed_on == 0) add_shortcut(era, *site, shortcut);
+    return follow(call, kind, shortcut);
   }
   if (kernel->handle == site->kernel) return checked(call, call.invoke());
-  const bool node =
-      kind.shape == Shape::kNodeV1 || kind.shape == Shape::kNodeV2 || kind.shape == Shape::kAnyNode;
-  return checked(call, node ? launch_node(call, kind, kernel->handle)
-                            : call.invoke_with(kind.slot, kernel->handle));
+  return checked(call, kind.shape == Shape::kHandleOnly
+                           ? call.invoke_with(kind.slot, kernel->handle)
+                           : launch_node(call, kind, kernel->handle));
+}
+
+}  // namespace
+
+std::uint64_t guard_launch(api::Call& call, const LaunchCall& kind) {
+  if (!is_direct(kind) || call.get<const void*>(0) == nullptr)
+    return launch_by_registry(call, kind);
+  const void* handle = call.get<const void*>(kind.slot);
+  auto shortcut = shortcuts.find(handle);
+  if (shortcut && shortcut->way == Shortcut::Way::kByContext) {
+    CUcontext context = context_of(shortcut->helper, stream_of_direct_launch(call, kind));
+    shortcut = context != nullptr ? shortcuts.find(handle, context) : std::nullopt;
+  }
+  return shortcut ? follow(call, kind, *shortcut) : launch_by_registry(call, kind);
 }
 
 int on_kernel(api::Call& call, int kernel_slot, int device_slot) {

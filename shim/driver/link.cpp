@@ -5,8 +5,10 @@
 #include "driver/failure.hpp"
 #include "driver/mend.hpp"
 #include "image/elf.hpp"
+#include "pack/inventory.hpp"
 #include "plan/statuses.hpp"
 #include "real/memory.hpp"
+#include "trace/settings.hpp"
 
 namespace gpushim::driver {
 namespace {
@@ -64,14 +66,15 @@ Trouble rehearse(Bytes bytes, const char* name, const api::Call& call, int optio
   return {plan::is_image_error(status) ? status : 0, false, jit.error_log()};
 }
 
-Repaired add_repaired(const api::Call& call, const Verdict& verdict, const char* name,
-                      int options_slot, int status) {
+Repaired add_repaired(const api::Call& call, const Source& source, const Verdict& verdict,
+                      const char* name, int options_slot, int status) {
   void* state = call.get<void*>(0);
   const plan::Plan& plan = verdict.whole();
   repair::Translator translator(*plan.image, verdict.target(), places());
   const auto taken = repair::climb(
       plan, translator, verdict.target(), {.relocatable = true},
       [&](const repair::Candidate& candidate) -> std::optional<Error> {
+        if (auto error = compiler_skipped(candidate, source.file())) return error;
         const Trouble trial = rehearse(Bytes(candidate.bytes), name, call, options_slot);
         const int added = trial.status != 0
                               ? trial.status
@@ -80,10 +83,19 @@ Repaired add_repaired(const api::Call& call, const Verdict& verdict, const char*
         return refused_by_driver(added, trial.jit_log);
       });
   if (!taken) return StandIn::Refusal{taken.error().message};
+  const auto methods = repair::methods_used(plan, *taken);
+  const auto inventory =
+      trace::settings().skips.empty() ? pack::Inventory() : pack::inventory_of(*plan.image);
+  if (!inventory) return StandIn::Refusal{inventory.error().message};
   auto& links = shared_state<Links>();
   const std::lock_guard lock(links.mutex);
-  add_treatments(links.open[state].treatments, *taken, plan, status);
-  return repair::methods_used(plan, *taken);
+  Treatments& treatments = links.open[state].treatments;
+  add_treatments(treatments, *taken, plan, status);
+  for (const auto& [kernel, facts] : inventory->kernels) {
+    if (const auto off = skipped(methods, kernel, source.file(), plan.cause, status))
+      treatments[kernel] = *off;
+  }
+  return methods;
 }
 
 int add(api::Call& call, const Source& source, const char* name, int options_slot) {
@@ -107,7 +119,7 @@ int add(api::Call& call, const Source& source, const char* name, int options_slo
     reconsider(*verdict, status, trouble.jit_log);
   }
   if (attempt_repair(call, source, *verdict, trouble, [&] {
-        return add_repaired(call, *verdict, name, options_slot, trouble.status);
+        return add_repaired(call, source, *verdict, name, options_slot, trouble.status);
       })) {
     return 0;
   }

@@ -4,6 +4,7 @@
 #include "driver/failure.hpp"
 #include "driver/link.hpp"
 #include "driver/mend.hpp"
+#include "driver/supplies.hpp"
 #include "plan/statuses.hpp"
 #include "real/memory.hpp"
 
@@ -81,12 +82,6 @@ int load(api::Call& call, From from, Loader loader) {
   return 0;
 }
 
-void forget_modules_of(CUcontext context) {
-  for (const auto& unit : registry().units()) {
-    if (!unit->loader.library && unit->loader.context == context) registry().remove(*unit);
-  }
-}
-
 std::atomic<CUcontext>& primary_context(int device) {
   return primary_contexts[static_cast<unsigned>(device) % primary_contexts.size()];
 }
@@ -117,12 +112,14 @@ std::uint64_t unload(api::Call& call) {
   for (auto& [sm, side] : unit.sides) {
     if (side.stand_in) side.stand_in->unload_all_but(unit.handle);
   }
+  for (auto& [sm, supplies] : unit.supplies) supplies->unload_all();
   return 0;
 }
 
 std::uint64_t context_destroy(api::Call& call) {
+  const std::uint64_t before = registry().serial();
   const int status = call.invoke();
-  if (status == 0) forget_modules_of(call.get<CUcontext>(0));
+  if (status == 0) registry().remove_context(call.get<CUcontext>(0), before);
   return checked(call, status);
 }
 
@@ -133,13 +130,14 @@ std::uint64_t primary_context_retain(api::Call& call) {
 }
 
 std::uint64_t primary_context_end(api::Call& call) {
+  const std::uint64_t before = registry().serial();
   const int status = call.invoke();
   if (status != 0) return checked(call, status);
   unsigned flags = 0;
   int active = 1;
   real::driver("cuDevicePrimaryCtxGetState", call.get<int>(0), &flags, &active);
   if (active == 0 || call.function().plain_name().starts_with("cuDevicePrimaryCtxReset")) {
-    forget_modules_of(primary_context(call.get<int>(0)));
+    registry().remove_context(primary_context(call.get<int>(0)), before);
   }
   return 0;
 }

@@ -1,29 +1,18 @@
 #include "driver/lookups.hpp"
 
 #include "driver/failure.hpp"
+#include "driver/holders.hpp"
 #include "driver/mend.hpp"
+#include "driver/reinstall.hpp"
 #include "real/memory.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::driver {
 namespace {
 
-// A module or library in use by one call, with its unit locked.
-struct Access {
-  std::shared_ptr<const Known> known;  // null for a handle that the shim did not see made
-  std::unique_lock<std::recursive_mutex> lock;
-  void* handle = nullptr;
-  bool as_module = true;
-  StandIn* stand_in = nullptr;
-  int status = 0;  // what the program gets if there is no stand-in; already recorded
-
-  bool roams() const {
-    return !as_module && known->unit->health == Unit::Health::kTroubledOnSomeGpus;
-  }
-};
-
 // The first use of a library on a GPU is the time to judge it. The real call still goes first.
-void open_library(api::Call& call, Access& access) {
+// True if a failure has been recorded.
+bool open_library(api::Call& call, Access& access) {
   Unit& unit = *access.known->unit;
   const bool fine = health_of_library(unit) == Unit::Health::kFine && unit.sides.empty();
   auto device = fine ? std::nullopt : real::current_device();
@@ -33,17 +22,17 @@ void open_library(api::Call& call, Access& access) {
   if (access.status != 0 && !device) device = real::current_device();
   if (first_use && device) side = side_of_library(call, unit, *device, access.status);
 
-  if (side != nullptr && side->stand_in) {
-    access.stand_in = side->stand_in.get();
-  } else if (side != nullptr && side->refused_with != 0) {
-    access.status = first_use ? side->refused_with : checked(call, side->refused_with);
-  } else {
-    checked(call, access.status);
-  }
+  if (side == nullptr || (!side->stand_in && side->refused_with == 0)) return false;
+  access.stand_in = side->stand_in.get();
+  access.status = side->refused_with;
+  return first_use;
 }
 
-// Makes the real call unless a stand-in is known to serve.
-Access open(api::Call& call, int slot) {
+enum class Asks { kKernel, kOther };
+
+// Makes the real call unless a stand-in is known to serve. Records its failure, unless that is a
+// missing kernel, which a pack may have.
+Access open(api::Call& call, int slot, Asks asks = Asks::kOther) {
   Access access{.handle = call.get<void*>(slot)};
   access.known = registry().find(access.handle);
   if (!access.known || !access.known->kernel.empty()) {
@@ -53,129 +42,116 @@ Access open(api::Call& call, int slot) {
   access.lock = std::unique_lock(unit.mutex);
   access.as_module = !unit.loader.library || access.handle != unit.handle;
   access.stand_in = access.known->stand_in;
-  if (!access.as_module) {
-    open_library(call, access);
-  } else if (access.stand_in == nullptr) {
-    access.status = checked(call, call.invoke());
-  }
+  const bool recorded = !access.as_module && open_library(call, access);
+  if (access.as_module && access.stand_in == nullptr) access.status = call.invoke();
+  if (!recorded && (asks != Asks::kKernel || access.status != CUDA_ERROR_NOT_FOUND))
+    checked(call, access.status);
   return access;
 }
 
-void remember(const Access& access, void* handle, const std::string& name) {
-  Known known{access.known->unit, access.stand_in, name, {}, access.roams()};
-  if (access.stand_in != nullptr) {
-    if (const Treatment* treatment = access.stand_in->treatment(name)) known.treatment = *treatment;
-  } else if (const auto linked = known.unit->linked.find(name);
-             linked != known.unit->linked.end()) {
-    known.treatment = linked->second;
-  }
-  if (known.roaming || known.treatment.serialised || !known.treatment.refusal.empty())
-    watch_launches();
+void remember(const Access& access, void* handle, const std::string& name, Treatment treatment) {
+  Known known{access.known->unit,   access.stand_in, name,
+              std::move(treatment), access.roams(),  access.known->context};
+  if (known.needs_watching() && !watching_launches()) watch_launches();
   if (known.roaming || known.treatment.original_sm != 0) any_kernel_treated = true;
   if (!known.treatment.emulated.empty()) {
     const std::string message = cat("this GPU emulates ", known.treatment.emulated,
                                     ", which is much slower than a build made for it would be.");
-    trace::say(message, {message, cat("First used by ", demangle(name), '.')});
+    trace::say(message, {message, cat("First used by ", demangle(name), '.'),
+                         native_build_advice(known.unit->source)});
   }
   registry().add(handle, std::move(known));
 }
 
-// A CUDA 12 runtime that loads eagerly asks for every kernel, and gives up if one is missing.
-bool loads_eagerly() {
-  CUmoduleLoadingMode mode = CU_MODULE_LAZY_LOADING;
-  return real::driver("cuModuleGetLoadingMode", &mode) == 0 && mode == CU_MODULE_EAGER_LOADING;
+// Of a kernel that the program's own handle has, or that of a stand-in which is whole.
+Treatment treatment_of(const Access& access, const std::string& name) {
+  if (access.stand_in != nullptr) return access.stand_in->treatment(name);
+  const Treatments& linked = access.known->unit->linked;
+  const auto found = linked.find(name);
+  return found != linked.end() ? found->second : Treatment();
 }
 
-// The stand-in's module or library for a name. `must_exist` puts a refusal off until the launch.
-Result<void*, int> holder_for(const api::Call& call, const Access& access, const std::string& name,
-                              bool must_exist) {
-  StandIn& stand_in = *access.stand_in;
-  auto holder = stand_in.holder_of(name);
-  if (!holder) stand_in.refuse(name, holder.error());
-  const Treatment* treatment = stand_in.treatment(name);
-  const bool left_out = treatment != nullptr && treatment->left_out;
-  void* handle = left_out ? nullptr : holder->handle;
-  const auto subject = [&] {
-    trace::Subject about = stand_in.subject();
-    about.kernel = name;
-    return about;
-  };
-  if (left_out) {
-    const auto trap = must_exist ? stand_in.trap_for(name) : Error{};
-    if (!trap) return refuse_kernel(call, subject(), *treatment, stand_in.failure);
-    handle = *trap;
-  } else if (!holder->detail.empty()) {
-    trace::record_repair({call.function(), stand_in.failure, subject(),
-                          stand_in.verdict().whole().cause, holder->method, holder->detail});
-  }
-  if (access.as_module && access.known->unit->loader.library) {
-    if (const int status = real::driver("cuLibraryGetModule", &handle, handle); status != 0)
-      return checked(call, status);
-  }
-  return handle;
+std::string name_at(const api::Call& call, int slot) {
+  return std::string(real::readable_string(call.get<const char*>(slot), SIZE_MAX));
 }
 
-enum class Asks { kKernel, kOther };
+// Repeats a look-up in other code, where the thing may have another name.
+int look_up_in(api::Call& call, int holder_slot, const Held& held) {
+  const auto* name = call.get<const char*>(holder_slot + 1);
+  if (!held.name.empty()) call.set(holder_slot + 1, held.name.c_str());
+  const int status = call.invoke_with(holder_slot, held.holder);
+  call.set(holder_slot + 1, name);
+  return checked(call, status);
+}
 
-int look_up(api::Call& call, int holder_slot, Asks asks) {
+int look_up_variable(api::Call& call, int holder_slot) {
   const Access access = open(call, holder_slot);
-  if (!access.known || (access.stand_in == nullptr && access.status != 0)) return access.status;
-  const auto* text = call.get<const char*>(holder_slot + 1);
-  if (access.stand_in != nullptr) {
-    const std::string name(real::readable_string(text, SIZE_MAX));
-    const bool eager = access.known->unit->asked_for_everything || loads_eagerly();
-    const auto holder = holder_for(call, access, name, asks == Asks::kKernel && eager);
-    if (!holder) return holder.error();
-    if (const int status = call.invoke_with(holder_slot, *holder); status != 0)
-      return checked(call, status);
-  }
-  if (asks == Asks::kKernel) remember(access, *call.get<void**>(0), text);
-  return 0;
+  if (access.stand_in == nullptr) return access.status;
+  const auto held = variable_holder(call, access, name_at(call, holder_slot + 1));
+  return held ? look_up_in(call, holder_slot, *held) : held.error();
+}
+
+// For a kernel that the real call did not find, or that was refused before a link, which the driver
+// could not explain.
+Result<Held, int> absent_kernel(const api::Call& call, const Access& access,
+                                const std::string& name, const Treatment& treatment) {
+  if (auto held = missing_kernel_holder(call, access, name)) return *std::move(held);
+  if (!treatment.left_out) return checked(call, access.status);
+  return refuse_kernel(call, {real::current_device(), real::driver_version(), {}, name}, treatment);
 }
 
 Result<void*, int> kernel_in(const api::Call& call, const Access& access, const std::string& name,
                              bool must_exist) {
-  const auto holder =
-      access.stand_in != nullptr ? holder_for(call, access, name, must_exist) : access.handle;
-  if (!holder) return holder;
+  const auto held = access.stand_in != nullptr
+                        ? kernel_holder(call, access, name, must_exist)
+                        : Held{access.handle, name, treatment_of(access, name)};
+  if (!held) return held.error();
   void* kernel = nullptr;
   const int status = real::driver(access.as_module ? "cuModuleGetFunction" : "cuLibraryGetKernel",
-                                  &kernel, *holder, name.c_str());
+                                  &kernel, held->holder, held->name.c_str());
   if (status != 0) return checked(call, status);
-  remember(access, kernel, name);
+  remember(access, kernel, name, held->treatment);
   return kernel;
 }
 
 // Repeats the call on the stand-in as a whole.
 int on_anchor(api::Call& call, const Access& access, int slot) {
-  const auto anchor = holder_for(call, access, {}, false);
+  const auto anchor = anchor_of(call, access);
   return anchor ? checked(call, call.invoke_with(slot, *anchor)) : anchor.error();
 }
 
 }  // namespace
 
 std::uint64_t get_kernel(api::Call& call) {
-  // A kernel that was refused before a link is simply absent, which the driver could not explain.
-  if (const auto known = registry().find(call.get<const void*>(1));
-      known && !known->unit->linked.empty()) {
-    const std::string name(real::readable_string(call.get<const char*>(2), SIZE_MAX));
-    const auto linked = known->unit->linked.find(name);
-    if (linked != known->unit->linked.end() && linked->second.left_out) {
-      return refuse_kernel(call, {real::current_device(), real::driver_version(), {}, name},
-                           linked->second);
-    }
+  const Access access = open(call, 1, Asks::kKernel);
+  const bool own = access.stand_in == nullptr;
+  if (!access.known || (access.status != 0 && access.status != CUDA_ERROR_NOT_FOUND))
+    return access.status;
+  const std::string name = own && access.status == 0 ? call.get<const char*>(2) : name_at(call, 2);
+  Treatment treatment = own ? treatment_of(access, name) : Treatment();
+  if (!own || access.status != 0 || treatment.left_out) {
+    // A kernel that roams may yet run on another GPU.
+    auto held = own ? absent_kernel(call, access, name, treatment)
+                    : kernel_holder(call, access, name, access.roams() || loads_eagerly(access));
+    if (!held) return held.error();
+    if (const int status = look_up_in(call, 1, *held); status != 0) return status;
+    treatment = std::move(held->treatment);
   }
-  return look_up(call, 1, Asks::kKernel);
+  remember(access, *call.get<void**>(0), name, std::move(treatment));
+  return 0;
 }
 
-std::uint64_t get_named(api::Call& call) { return look_up(call, 1, Asks::kOther); }
-std::uint64_t get_variable(api::Call& call) { return look_up(call, 2, Asks::kOther); }
+std::uint64_t get_named(api::Call& call) { return look_up_variable(call, 1); }
+std::uint64_t get_variable(api::Call& call) { return look_up_variable(call, 2); }
 
 std::uint64_t library_get_module(api::Call& call) {
   const Access access = open(call, 1);
   const int status = access.stand_in != nullptr ? on_anchor(call, access, 1) : access.status;
-  if (status == 0 && access.known)
-    registry().add(*call.get<void**>(0), {access.known->unit, access.stand_in});
+  if (status == 0 && access.known) {
+    registry().add(*call.get<void**>(0), {.unit = access.known->unit,
+                                          .stand_in = access.stand_in,
+                                          .context = real::current_context()});
+  }
   return status;
 }
 
@@ -183,20 +159,20 @@ std::uint64_t count_kernels(api::Call& call) {
   const Access access = open(call, 1);
   if (access.stand_in == nullptr) return access.status;
   const int status = on_anchor(call, access, 1);
-  if (status == 0 && !access.stand_in->is_whole()) {
-    *call.get<unsigned*>(0) = static_cast<unsigned>(access.stand_in->kernels().size());
-  }
+  if (const auto names = status == 0 ? kernels_behind(access) : std::nullopt)
+    *call.get<unsigned*>(0) = static_cast<unsigned>(names->size());
   return status;
 }
 
 std::uint64_t enumerate_kernels(api::Call& call) {
   const Access access = open(call, 2);
-  const int status = access.stand_in != nullptr ? on_anchor(call, access, 2) : access.status;
+  const bool own = access.stand_in == nullptr;
+  const int status = own ? access.status : on_anchor(call, access, 2);
   if (status != 0 || !access.known) return status;
   auto** results = call.get<void**>(0);
   unsigned count = 0;
-  if (access.stand_in != nullptr && !access.stand_in->is_whole()) {
-    for (const std::string& name : access.stand_in->kernels()) {
+  if (const auto names = own ? std::nullopt : kernels_behind(access)) {
+    for (const std::string& name : *names) {
       if (count == call.get<unsigned>(1)) break;
       const auto kernel = kernel_in(call, access, name, true);
       if (!kernel) return kernel.error();
@@ -204,14 +180,12 @@ std::uint64_t enumerate_kernels(api::Call& call) {
     }
     return 0;
   }
-  const void* holder =
-      access.stand_in != nullptr ? *holder_for(call, access, {}, false) : access.handle;
   real::driver(access.as_module ? "cuModuleGetFunctionCount" : "cuLibraryGetKernelCount", &count,
-               holder);
+               own ? access.handle : *anchor_of(call, access));
   for (void* kernel : std::span(results, std::min(count, call.get<unsigned>(1)))) {
     const char* name = nullptr;
     if (real::driver(access.as_module ? "cuFuncGetName" : "cuKernelGetName", &name, kernel) == 0)
-      remember(access, kernel, name);
+      remember(access, kernel, name, treatment_of(access, name));
   }
   return 0;
 }
@@ -245,6 +219,7 @@ std::uint64_t kernel_get_function(api::Call& call) {
   if (status != 0 || !known) return checked(call, status);
   Known function = *known;
   function.roaming = false;
+  function.context = real::current_context();
   registry().add(*call.get<void**>(0), std::move(function));
   return 0;
 }
@@ -253,13 +228,19 @@ std::uint64_t kernel_get_function(api::Call& call) {
 std::uint64_t get_owner(api::Call& call) {
   const int status = call.invoke();
   const auto known = status == 0 ? registry().find(call.get<const void*>(1)) : nullptr;
-  if (!known || known->stand_in == nullptr) return checked(call, status);
+  if (!known || (known->stand_in == nullptr && known->treatment.method != plan::method::kPack))
+    return checked(call, status);
+  const Unit& unit = *known->unit;
   const bool wants_module = call.function().plain_name() == "cuFuncGetModule";
   auto** result = call.get<void**>(0);
-  if (!wants_module || !known->unit->loader.library) {
-    *result = known->unit->handle;
-  } else if (real::driver("cuLibraryGetModule", result, known->stand_in->anchor()) == 0) {
-    registry().add(*result, {known->unit, known->stand_in});
+  if (!wants_module || !unit.loader.library) {
+    *result = unit.handle;
+  } else if (real::driver("cuLibraryGetModule", result,
+                          known->stand_in != nullptr ? known->stand_in->anchor() : unit.handle) ==
+             0) {
+    registry().add(
+        *result,
+        {.unit = known->unit, .stand_in = known->stand_in, .context = real::current_context()});
   }
   return 0;
 }

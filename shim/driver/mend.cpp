@@ -4,8 +4,11 @@
 
 #include "driver/capability.hpp"
 #include "driver/failure.hpp"
+#include "pack/inventory.hpp"
 #include "plan/releases.hpp"
+#include "plan/sibling.hpp"
 #include "plan/statuses.hpp"
+#include "repair/packages.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::driver {
@@ -19,13 +22,6 @@ std::string detail_of(plan::Method method, const Verdict& verdict) {
                std::min(image.ptx_version, plan::max_ptx(verdict.machine.driver)).text());
   }
   return cat(image.arch.text(), " to sm_", verdict.machine.sm);
-}
-
-// Lowering before the program has asked decides what it will hear.
-bool keeps_to_capability(const Verdict& verdict) {
-  const int from = verdict.whole().image->arch.sm;
-  return verdict.policy.told || from <= verdict.machine.sm ||
-         fix_capability(verdict.device, from) || verdict.policy.mode == plan::Mode::kAll;
 }
 
 // A lazily loaded library may hide its error until a launch; loading it as a module shows it now.
@@ -42,27 +38,53 @@ std::optional<Trouble> confirm(const Verdict& verdict, int status) {
   return trouble;
 }
 
-bool needs_attention(const Verdict& verdict) {
-  return !verdict.whole().methods.empty() || verdict.overrules_driver();
+bool packs_may_serve(const Verdict& verdict) {
+  return verdict.packs && !verdict.whole().cause.empty() && !verdict.damage;
 }
 
 // The host and every GPU share one instance of a managed variable, and a stand-in would have
 // another.
 bool would_split_variables(const Unit& unit, const Verdict& verdict) {
-  if (unit.health != Unit::Health::kTroubledOnSomeGpus || !verdict.whole().image) return false;
-  repair::Translator translator(*verdict.whole().image, verdict.target(), places());
-  const auto contents = translator.contents();
-  // Code that cannot be read as PTX might have one.
-  return !contents || (*contents)->has_managed_variables;
+  return unit.health == Unit::Health::kTroubledOnSomeGpus && may_have_managed_variables(verdict);
+}
+
+std::string advice_for(const trace::Subject& subject) {
+  if (!subject.module || !subject.device)
+    return "Install a build that was made for this GPU and driver.";
+  const std::string& file = subject.module->file;
+  return plan::native_build_advice(
+      file, subject.module->in_memory ? std::nullopt : repair::package_to_reinstall(file),
+      machine_for(*subject.device));
 }
 
 }  // namespace
 
-std::optional<trace::EventId> attempt_repair(const api::Call& call, const Source& source,
-                                             const Verdict& verdict, const Trouble& trouble,
-                                             const std::function<Repaired()>& repair) {
+bool needs_attention(const Verdict& verdict) {
+  return !verdict.whole().methods.empty() || verdict.overrules_driver() || packs_may_serve(verdict);
+}
+
+bool may_have_managed_variables(const Verdict& verdict) {
+  const auto& planned = verdict.whole().image;
+  const image::Image* image = planned ? &*planned : pack::lightest_image(verdict.code.main);
+  const auto inventory = image != nullptr ? pack::inventory_of(*image) : Error{};
+  return !inventory || std::ranges::any_of(inventory->variables,
+                                           [](const auto& one) { return one.second.managed; });
+}
+
+bool keeps_to_capability(const Verdict& verdict) {
+  const int from = verdict.whole().image->arch.sm;
+  return verdict.policy.told || from <= verdict.machine.sm ||
+         fix_capability(verdict.device, from) || verdict.policy.mode == plan::Mode::kAll;
+}
+
+std::optional<trace::EventId> attempt_repair(
+    const api::Call& call, const Source& source, const Verdict& verdict, const Trouble& trouble,
+    const std::function<Repaired()>& repair,
+    const std::function<bool(const StandIn::Refusal&)>& defer) {
   const plan::Plan& plan = verdict.whole();
-  if (plan.methods.empty() && !trace::worth_recording(call, trouble.status, source.closed()))
+  const bool may_defer = defer && packs_may_serve(verdict);
+  if (plan.methods.empty() && !may_defer &&
+      !trace::worth_recording(call, trouble.status, source.closed()))
     return std::nullopt;
   trace::Failure failure = failure_of(call, trouble.status);
   failure.subject = subject_of(source, verdict);
@@ -75,7 +97,7 @@ std::optional<trace::EventId> attempt_repair(const api::Call& call, const Source
 
   Repaired repaired = plan.methods.empty() ? StandIn::Refusal{plan.withheld} : repair();
   if (repaired && !keeps_to_capability(verdict)) {
-    repaired = StandIn::Refusal{"the program asked for the GPU's compute capability meanwhile"};
+    repaired = StandIn::Refusal{std::string(kCapabilityAskedMeanwhile)};
   }
   if (repaired) {
     for (const plan::Method method : *repaired) {
@@ -84,10 +106,12 @@ std::optional<trace::EventId> attempt_repair(const api::Call& call, const Source
       trace::record_repair(action);
     }
     trace::say(failure.diagnosis.message + " Repaired.",
-               {failure.diagnosis.message + " Repaired."});
+               {failure.diagnosis.message + " Repaired.",
+                plan.uses(plan::method::kSibling) ? std::string(plan::kSiblingCaveat) : ""});
     return id;
   }
 
+  if (may_defer && defer(repaired.error())) return id;
   const auto& [reason, kernels] = repaired.error();
   for (const auto& [name, treatment] : kernels) {
     trace::Subject subject = failure.subject;
@@ -106,8 +130,9 @@ std::optional<trace::EventId> attempt_repair(const api::Call& call, const Source
 
 Side& mend(const api::Call& call, Unit& unit, Verdict verdict, const Trouble& trouble) {
   reconsider(verdict, trouble.status, trouble.jit_log);
+  heed_skips(verdict.plan.whole, unit.source.file());
   Side& side = unit.sides[verdict.device.sm];
-  const auto failure = attempt_repair(call, unit.source, verdict, trouble, [&]() -> Repaired {
+  const auto repair = [&]() -> Repaired {
     if (would_split_variables(unit, verdict)) {
       return StandIn::Refusal{
           "its managed variables cannot be shared with the GPUs that need other code. "
@@ -117,7 +142,16 @@ Side& mend(const api::Call& call, Unit& unit, Verdict verdict, const Trouble& tr
     if (!made) return made.error();
     side.stand_in = *std::move(made);
     return side.stand_in->methods();
-  });
+  };
+  const auto defer = [&](const StandIn::Refusal& refusal) {
+    if (would_split_variables(unit, verdict)) return false;
+    auto made = StandIn::make_hollow(unit.source, verdict, unit.loader, trouble.status, refusal);
+    if (!made) return false;
+    if (side.stand_in) side.stand_in->unload_all_but(nullptr);
+    side.stand_in = *std::move(made);
+    return true;
+  };
+  const auto failure = attempt_repair(call, unit.source, verdict, trouble, repair, defer);
   if (failure) {
     side.stand_in->failure = *failure;
   } else {
@@ -169,12 +203,15 @@ Side* side_of_library(const api::Call& call, Unit& unit, const real::Device& dev
 int refuse_kernel(const api::Call& call, trace::Subject subject, const Treatment& treatment,
                   trace::EventId failure) {
   const std::string heading = cannot_run(subject);
+  const std::string_view reason = first_line(treatment.refusal);
+  const std::vector<std::string> lines = {heading, treatment.trouble,
+                                          cat(reason, reason.ends_with('.') ? "" : "."),
+                                          advice_for(subject)};
   if (trace::worth_recording(call, treatment.status, false)) {
     trace::record_refusal({call.function(), failure, std::move(subject), treatment.cause,
-                           plan::method::kLowerTarget, treatment.refusal});
+                           treatment.method, treatment.refusal});
   }
-  trace::say(heading, {heading, cat(first_line(treatment.refusal), '.'),
-                       "Install a build that was made for this GPU and driver."});
+  trace::say(heading, lines);
   return treatment.status;
 }
 

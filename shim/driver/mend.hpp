@@ -16,10 +16,22 @@ struct Trouble {
 using Repaired = Result<std::vector<plan::Method>, StandIn::Refusal>;
 
 // Records the failure, runs `repair` if the verdict allows one, and records and prints the outcome.
-// Returns the failure's id if the repair was made.
-std::optional<trace::EventId> attempt_repair(const api::Call& call, const Source& source,
-                                             const Verdict& verdict, const Trouble& trouble,
-                                             const std::function<Repaired()>& repair);
+// If there is no repair, `defer` may yet make the code load, for packs to serve. Returns the
+// failure's id if either was done.
+std::optional<trace::EventId> attempt_repair(
+    const api::Call& call, const Source& source, const Verdict& verdict, const Trouble& trouble,
+    const std::function<Repaired()>& repair,
+    const std::function<bool(const StandIn::Refusal&)>& defer = {});
+
+// Whether the shim has something to do for this code: a repair, a refusal, or the work of packs.
+bool needs_attention(const Verdict& verdict);
+// True also if the code cannot be read.
+bool may_have_managed_variables(const Verdict& verdict);
+
+// To be asked once code has been lowered, which decides what the program hears if it has not asked.
+bool keeps_to_capability(const Verdict& verdict);
+inline constexpr std::string_view kCapabilityAskedMeanwhile =
+    "the program asked for the GPU's compute capability meanwhile";
 
 // attempt_repair() with a stand-in, for the unit's side for the verdict's GPU.
 Side& mend(const api::Call& call, Unit& unit, Verdict verdict, const Trouble& trouble);

@@ -25,17 +25,6 @@ std::vector<std::string> declared_types(std::string_view name) {
   return types;
 }
 
-// The buffer of a launch that passes its parameters packed.
-const char* packed_buffer(void** extra) {
-  constexpr int kMostKeys = 8;
-  for (int i = 0; i < kMostKeys; ++i) {
-    const auto pair = real::peek<std::array<const char*, 2>>(extra + 2 * i);
-    if (!pair || (*pair)[0] == CU_LAUNCH_PARAM_END) break;
-    if ((*pair)[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) return (*pair)[1];
-  }
-  return nullptr;
-}
-
 std::string bytes_in_hex(Bytes bytes) {
   std::string text;
   for (const char byte : bytes.text().substr(0, kMostBytesShown)) {
@@ -69,6 +58,16 @@ trace::Value value_of(Bytes bytes, std::string_view type) {
 }
 
 }  // namespace
+
+const char* packed_buffer(void** extra) {
+  constexpr int kMostKeys = 8;
+  for (int i = 0; i < kMostKeys; ++i) {
+    const auto pair = real::peek<std::array<const char*, 2>>(extra + 2 * i);
+    if (!pair || (*pair)[0] == CU_LAUNCH_PARAM_END) break;
+    if ((*pair)[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) return (*pair)[1];
+  }
+  return nullptr;
+}
 
 std::optional<image::Signature> signature_from_driver(void* kernel) {
   image::Signature signature;

@@ -30,20 +30,31 @@ StandIn::StandIn(const Source& source, Verdict verdict, const Loader& loader, in
       verdict_(std::move(verdict)),
       loader_(loader),
       status_(status),
-      methods_(verdict_.whole().methods),
-      translator_(std::make_unique<repair::Translator>(*verdict_.whole().image, verdict_.target(),
-                                                       places())) {}
+      methods_(verdict_.whole().methods) {}
 
 Result<std::unique_ptr<StandIn>, StandIn::Refusal> StandIn::make(const Source& source,
                                                                  Verdict verdict,
                                                                  const Loader& loader, int status) {
   std::unique_ptr<StandIn> made(new StandIn(source, std::move(verdict), loader, status));
+  made->translator_ = std::make_unique<repair::Translator>(*made->verdict_.whole().image,
+                                                           made->verdict_.target(), places());
   const auto error = made->start();
   if (made->is_whole()) made->translator_.reset();
   if (!error) return made;
   made->unload_all_but(nullptr);
   std::erase_if(made->treatments_, [](const auto& kernel) { return !kernel.second.left_out; });
   return Refusal{error->message, std::move(made->treatments_)};
+}
+
+Result<std::unique_ptr<StandIn>> StandIn::make_hollow(const Source& source, Verdict verdict,
+                                                      const Loader& loader, int status,
+                                                      Refusal refusal) {
+  std::unique_ptr<StandIn> made(new StandIn(source, std::move(verdict), loader, status));
+  made->hollow_ = std::move(refusal.reason);
+  made->treatments_ = std::move(refusal.kernels);
+  made->methods_.clear();
+  if (const auto error = made->load_empty_anchor()) return *error;
+  return made;
 }
 
 std::optional<Error> StandIn::start() {
@@ -70,6 +81,7 @@ Result<void*> StandIn::load(const void* image, const std::string& kernel) {
 
 repair::Attempt StandIn::loading_into(void*& handle) {
   return [this, &handle](const repair::Candidate& candidate) -> std::optional<Error> {
+    if (auto error = compiler_skipped(candidate, source_.file())) return error;
     const auto loaded = load(candidate.bytes.c_str(), a_kernel_in(candidate));
     if (!loaded) return loaded.error();
     handle = *loaded;
@@ -101,7 +113,9 @@ std::optional<Error> StandIn::load_objects() {
     }
     repair::Translator translator(*plan.image, verdict_.target(), places());
     auto taken = repair::climb(plan, translator, verdict_.target(), {.relocatable = true},
-                               [](const repair::Candidate&) { return std::optional<Error>(); });
+                               [&](const repair::Candidate& candidate) {
+                                 return compiler_skipped(candidate, source_.file());
+                               });
     if (!taken) return taken.error();
     adopt(*taken, plan);
     object_list_.push_back(objects_.emplace_back(std::move(taken->bytes)).data());
@@ -125,10 +139,14 @@ std::optional<Error> StandIn::start_in_parts(bool prove) {
   constexpr std::size_t kMostProofs = 8;
   contents_ = *translator_->contents();
   const auto works = [&](const std::string& kernel) {
-    return holder_of(kernel) && !treatment(kernel)->left_out;
+    return holder_of(kernel) && !treatment(kernel).left_out;
   };
   const auto tried = std::span(kernels()).first(std::min(kernels().size(), kMostProofs));
   if (prove && std::ranges::none_of(tried, works)) return Error{};
+  return load_empty_anchor();
+}
+
+std::optional<Error> StandIn::load_empty_anchor() {
   const auto empty = load(repair::empty_module(verdict_.target()).c_str(), {});
   if (!empty) return empty.error();
   anchor_ = *empty;
@@ -163,23 +181,25 @@ Result<StandIn::Holder> StandIn::holder_of(const std::string& name) {
   return holder;
 }
 
-const Treatment* StandIn::treatment(const std::string& kernel) const {
-  const auto found = treatments_.find(kernel);
-  return found != treatments_.end() ? &found->second : nullptr;
+Treatment StandIn::treatment(const std::string& kernel) const {
+  if (auto off = skipped(methods_, kernel, source_.file(), verdict_.whole().cause, status_))
+    return *std::move(off);
+  if (const auto found = treatments_.find(kernel); found != treatments_.end()) return found->second;
+  return hollow_ ? refusal(*hollow_) : Treatment();
 }
 
-void StandIn::refuse(const std::string& name, const Error& error) {
-  treatments_[name] = {.refusal = error.message,
-                       .left_out = true,
-                       .status = status_,
-                       .cause = verdict_.whole().cause};
+Treatment StandIn::refusal(std::string reason) const {
+  return {.refusal = std::move(reason),
+          .left_out = true,
+          .status = status_,
+          .cause = verdict_.whole().cause};
 }
 
 Result<void*> StandIn::trap_for(const std::string& kernel) {
-  return load(
-      cat(repair::empty_module(verdict_.target()), ".visible .entry ", kernel, "() { trap; }\n")
-          .c_str(),
-      {});
+  if (const auto known = traps_.find(kernel); known != traps_.end()) return known->second;
+  auto loaded = load(trap_module(verdict_.target(), kernel).c_str(), {});
+  if (loaded) traps_[kernel] = *loaded;
+  return loaded;
 }
 
 void StandIn::unload_all_but(const void* kept) {

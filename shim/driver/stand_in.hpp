@@ -24,11 +24,16 @@ class StandIn {
   // `status` is the driver's error for the original. `source` and `loader` must outlive the result.
   static Result<std::unique_ptr<StandIn>, Refusal> make(const Source& source, Verdict verdict,
                                                         const Loader& loader, int status);
+  // One with no code, so that the module loads and packs can serve its kernels.
+  static Result<std::unique_ptr<StandIn>> make_hollow(const Source& source, Verdict verdict,
+                                                      const Loader& loader, int status,
+                                                      Refusal refusal);
 
   const Verdict& verdict() const { return verdict_; }
   int status() const { return status_; }
   trace::Subject subject() const { return subject_of(source_, verdict_); }
   bool is_whole() const { return contents_ == nullptr; }
+  bool is_hollow() const { return hollow_.has_value(); }
   // How the whole was made; for parts, the plan's methods.
   const std::vector<plan::Method>& methods() const { return methods_; }
 
@@ -42,10 +47,9 @@ class StandIn {
   };
   // The module or library that has this kernel or variable; the anchor if the original has none.
   Result<Holder> holder_of(const std::string& name);
-  // Null for a kernel that was not rewritten.
-  const Treatment* treatment(const std::string& kernel) const;
-  // Notes that holder_of() failed for this name.
-  void refuse(const std::string& name, const Error& error);
+  Treatment treatment(const std::string& kernel) const;
+  // That of a kernel which is left out for this reason.
+  Treatment refusal(std::string reason) const;
   // Of one that is loaded in parts.
   const std::vector<std::string>& kernels() const { return contents_->kernels; }
   // A holder in which the kernel only traps.
@@ -61,6 +65,7 @@ class StandIn {
   std::optional<Error> load_whole();
   std::optional<Error> load_objects();
   std::optional<Error> start_in_parts(bool prove);
+  std::optional<Error> load_empty_anchor();
   Result<Holder> load_part(std::size_t part);
   Result<void*> load(const void* image, const std::string& kernel);
   repair::Attempt loading_into(void*& handle);
@@ -75,7 +80,9 @@ class StandIn {
   const repair::Contents* contents_ = nullptr;
   void* anchor_ = nullptr;
   std::map<std::size_t, Result<void*>> parts_;
+  std::map<std::string, void*> traps_;
   std::vector<void*> loaded_;
+  std::optional<std::string> hollow_;  // why the ladder gave it no code; may be empty
   Treatments treatments_;
   // The driver reads the objects of an -rdc library when it links them, which may be much later.
   std::deque<std::string> objects_;

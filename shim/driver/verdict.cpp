@@ -1,7 +1,10 @@
 #include "driver/verdict.hpp"
 
 #include "driver/capability.hpp"
+#include "driver/reinstall.hpp"
+#include "driver/treatment.hpp"
 #include "trace/settings.hpp"
+#include "trace/skips.hpp"
 
 namespace gpushim::driver {
 namespace {
@@ -19,6 +22,8 @@ std::vector<image::Image> all_images(const plan::Code& code) {
 
 bool pretending() { return trace::settings().pretend_sm.has_value(); }
 
+bool packs_named() { return !trace::settings().packs.empty() || !trace::settings().donors.empty(); }
+
 plan::Machine machine_for(const real::Device& device) {
   const trace::Settings& settings = trace::settings();
   const Version driver = real::driver_version().value_or(Version{});
@@ -32,16 +37,36 @@ bool Verdict::overrules_driver() const {
          policy.mode != plan::Mode::kOff && (altered || pretending());
 }
 
+void heed_skips(plan::Plan& plan, const std::string& file) {
+  const auto off = skipped(plan.methods, {}, file, plan.cause, plan.status);
+  if (!off) return;
+  plan.methods.clear();
+  plan.withheld = off->refusal + '.';
+}
+
+Verdict verdict_without_code(const Source& source, const real::Device& device) {
+  Verdict verdict{
+      device, machine_for(device), {trace::settings().repair, told(device), source.closed()}};
+  verdict.packs = packs_named() && verdict.policy.mode != plan::Mode::kOff && !source.closed() &&
+                  !trace::turned_off(plan::method::kPack, {}, source.file());
+  return verdict;
+}
+
 std::optional<Verdict> judge(const Source& source, const real::Device& device) {
   auto code = source.code();
   if (!code) return std::nullopt;
-  Verdict verdict{
-      device, machine_for(device), {trace::settings().repair, told(device), source.closed()}};
+  Verdict verdict = verdict_without_code(source, device);
   if (*code) {
     verdict.code = **std::move(code);
     verdict.plan = plan::plan_for(verdict.code, verdict.machine, verdict.policy);
+    heed_skips(verdict.plan.whole, source.file());
   } else {
     verdict.damage = code->error();
+  }
+  if (plan::Plan& plan = verdict.plan.whole;
+      packs_named() && !plan.cause.empty() && plan.methods.empty() && plan.withheld.empty()) {
+    if (const auto reason = trace::turned_off(plan::method::kPack, {}, source.file()))
+      plan.withheld = *reason + '.';
   }
   return verdict;
 }
@@ -63,8 +88,8 @@ std::optional<plan::Diagnosis> diagnosis_of(const Source& source, const Verdict&
   if (verdict.damage) return plan::explain_damage(source.file(), *verdict.damage);
   if (verdict.whole().cause.empty()) return std::nullopt;
   const auto images = all_images(verdict.code);
-  auto diagnosis =
-      plan::explain(verdict.whole(), {source.file(), images, verdict.device.name, verdict.machine});
+  auto diagnosis = plan::explain(verdict.whole(), {source.file(), images, verdict.device.name,
+                                                   verdict.machine, package_to_reinstall(source)});
   diagnosis.not_repaired = verdict.whole().withheld;
   return diagnosis;
 }

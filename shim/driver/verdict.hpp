@@ -16,6 +16,7 @@ struct Verdict {
   plan::Code code;
   plan::CodePlan plan;
   std::optional<Error> damage;
+  bool packs = false;  // some are named, and may serve this code
 
   const plan::Plan& whole() const { return plan.whole; }
   repair::Target target() const { return {machine.sm, machine.driver}; }
@@ -26,9 +27,14 @@ struct Verdict {
 // The GPU and driver that repairs are made for: the real ones, or those of GPUSHIM_PRETEND.
 plan::Machine machine_for(const real::Device& device);
 bool pretending();
+bool packs_named();
 
 // Unset if the code's bytes are gone.
 std::optional<Verdict> judge(const Source& source, const real::Device& device);
+Verdict verdict_without_code(const Source& source, const real::Device& device);
+
+// Withholds a repair that GPUSHIM_SKIP turns off for this file.
+void heed_skips(plan::Plan& plan, const std::string& file);
 
 // Takes in what only the driver could tell: it rejected code whose headers seemed fit.
 void reconsider(Verdict& verdict, int status, std::string_view jit_log);

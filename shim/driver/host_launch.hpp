@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "driver/launch_site.hpp"
+#include "pack/piece.hpp"
+
+struct gpushim_launch;
+
+namespace gpushim::driver {
+
+// A function of a pack's that runs in place of one kernel.
+struct HostFallback {
+  std::string kernel;
+  int (*function)(const gpushim_launch*) = nullptr;
+  bool capturable = false;
+  std::optional<image::Signature> signature;
+  std::vector<std::size_t> sizes;
+  // Found once, as real::driver() takes the loader's lock.
+  int (*is_capturing)(CUstream, CUstreamCaptureStatus*) = nullptr;
+  int (*synchronize)(CUstream) = nullptr;
+};
+
+Result<std::shared_ptr<const HostFallback>> load_fallback(
+    const std::string& kernel, const pack::Replacement& replacement,
+    std::optional<image::Signature> signature);
+
+struct HostOutcome {
+  int status = 0;
+  const char* refusal = nullptr;  // with no status, the original's stands
+};
+
+HostOutcome run_fallback(const HostFallback& fallback, const api::Call& call,
+                         const LaunchSite& site);
+
+}  // namespace gpushim::driver

@@ -1,0 +1,46 @@
+#include "pack/host.hpp"
+
+#include <dlfcn.h>
+#include <gpushim/host.h>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "pack/symbols.hpp"
+#include "real/loader.hpp"
+
+namespace gpushim::pack {
+
+Result<std::uint32_t> host_flags(const Entry& entry) {
+  const auto fault = [&](const auto&... words) { return Error{cat(entry.path, ": ", words...)}; };
+  const auto file = map_file(entry.path);
+  if (!file) return file.error();
+  const auto elf = image::read_elf(file->bytes);
+  if (!elf) return fault("it is not a shared library: ", elf.error().message);
+  bool defined = false;
+  std::optional<gpushim_host_declaration> declared;
+  each_symbol(*elf, ".dynsym", ".dynstr",
+              [&](std::string_view name, const Elf64_Sym& symbol, const image::Section& home) {
+                defined = defined || name == entry.symbol;
+                if (name != entry.symbol + "_gpushim") return;
+                declared =
+                    home.content.read<gpushim_host_declaration>(symbol.st_value - home.address);
+              });
+  if (!defined) return fault("it exports no ", entry.symbol);
+  if (!declared) return fault(entry.symbol, " is not defined with GPUSHIM_HOST_FUNCTION");
+  if (declared->version > GPUSHIM_HOST_VERSION) {
+    return fault(entry.symbol, " needs version ", declared->version,
+                 " of the host interface, and this gpushim has ", GPUSHIM_HOST_VERSION);
+  }
+  return declared->flags;
+}
+
+Result<void*> load_symbol(const std::string& library, const std::string& symbol) {
+  void* handle =
+      real::glibc_loader().dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  void* address = handle != nullptr ? real::glibc_loader().dlsym(handle, symbol.c_str()) : nullptr;
+  if (address != nullptr) return address;
+  const char* words = dlerror();
+  return Error{cat("cannot load ", library, ": ", words != nullptr ? words : symbol)};
+}
+
+}  // namespace gpushim::pack

@@ -1,0 +1,31 @@
+#include "pack/piece.hpp"
+
+#include <algorithm>
+
+#include "plan/explain.hpp"
+
+namespace gpushim::pack {
+
+Result<std::shared_ptr<const Piece>> make_piece(Module module, const Situation& situation,
+                                                std::optional<int> sm, bool from_source) {
+  const auto fault = [&](const auto&... words) { return Error{cat(module.file, ": ", words...)}; };
+  auto& images = module.container.images;
+  const auto other = [&](const image::Image& image) { return image.arch.sm != sm; };
+  if (!std::ranges::all_of(images, other)) std::erase_if(images, other);
+
+  plan::Policy policy = situation.policy;
+  if (from_source) policy.told.reset();
+  plan::Plan plan = plan::plan_for(module.container, situation.machine, policy);
+  if (!plan.image || (!plan.cause.empty() && plan.methods.empty())) {
+    if (plan.image && !plan.withheld.empty())
+      return fault(std::string_view(plan.withheld).substr(0, plan.withheld.size() - 1));
+    return fault("it has nothing that runs on sm_", situation.machine.sm, ": it has ",
+                 plan::contents_words(images));
+  }
+  auto inventory = inventory_of(*plan.image);
+  if (!inventory) return fault(inventory.error().message);
+  return std::make_shared<const Piece>(
+      Piece{std::move(module), std::move(plan), *std::move(inventory), from_source});
+}
+
+}  // namespace gpushim::pack

@@ -1,0 +1,2 @@
+gpushim_unit_tests(pack_tests gpushim_pack)
+gpushim_program_tests()
