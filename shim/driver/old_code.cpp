@@ -54,7 +54,7 @@ bool repair_ahead(const api::Call& call, const image::Wrapper* wrapper, const So
       !verdict.plan.objects.empty())
     return false;
   const std::uint64_t size = plan.image->unpacked_size;
-  if (size > kMostInOneModule || (repaired_ahead += size) > kMostInAll) return false;
+  if (size > kMostInOneModule || repaired_ahead.fetch_add(size) + size > kMostInAll) return false;
   auto lowered = repair::Translator(*plan.image, verdict.target(), places()).lower({});
   if (!lowered || user_has_a_say(source, plan, *lowered) ||
       std::ranges::any_of(lowered->kernels, [](auto& one) { return one.refusal.has_value(); })) {

@@ -201,6 +201,14 @@ def test_machine_code_is_relabelled_for_an_old_runtime(build, compiled):
     assert (done.out, done.methods) == ("25\n", {"sibling"})
 
 
+def test_a_donor_serves_an_old_runtime(build):
+    library = build(*nvcc.cubin_for(89))
+    donor = build(*nvcc.ptx_for(80), name="libdonor.so")
+    text = LOAD + "print(launch(function(module, 'through_bf16'), 259))"
+    done = run(text, library, sim="--gpu sm_80", env={"GPUSHIM_DONORS": donor})
+    assert (done.out, done.methods) == ("260\n", {"pack"})
+
+
 def test_a_static_runtime_with_nothing_for_the_gpu_is_explained():
     done = run(START_CUPY + SHOW, cupy(), sim="--gpu sm_120", env={"CUDA_DISABLE_PTX_JIT": 1})
     failure = done.of("failure")[0]
