@@ -6,6 +6,7 @@
 #include "base/files.hpp"
 #include "driver/failure.hpp"
 #include "driver/registry.hpp"
+#include "driver/supplies.hpp"
 #include "driver/verdict.hpp"
 #include "image/elf.hpp"
 #include "plan/capability.hpp"
@@ -49,6 +50,10 @@ bool survey_file(const std::string& path, plan::CapabilitySurvey& survey) {
 // Code that was in use before there was an answer may not be what such a GPU would run.
 bool runs_other_code(Unit& unit, const real::Device& device) {
   const std::lock_guard lock(unit.mutex);
+  if (const auto supplies = unit.supplies.find(device.sm);
+      supplies != unit.supplies.end() && trace::settings().repair == plan::Mode::kSafe &&
+      supplies->second->assumed_other_than(answers.at(device.sm)))
+    return true;
   const auto side = unit.sides.find(device.sm);
   const StandIn* stand_in = side != unit.sides.end() ? side->second.stand_in.get() : nullptr;
   const auto now =
@@ -114,6 +119,7 @@ int survey_loaded_files(const real::Device& device) {
   for (const std::string& path : paths) {
     if (!survey_file(path, survey)) break;
   }
+  add_donors_to(survey);
   for_sibling.at(device.sm) = !survey.saw_ptx();
   return survey.altered().value_or(device.sm);
 }

@@ -50,7 +50,7 @@ bool user_has_a_say(const Source& source, const plan::Plan& plan,
 bool repair_ahead(const api::Call& call, const image::Wrapper* wrapper, const Source& source,
                   const Verdict& verdict) {
   const plan::Plan& plan = verdict.whole();
-  if (plan.methods.empty() || plan.image->kind != image::Kind::kPtx ||
+  if (plan.methods.empty() || plan.image->kind != image::Kind::kPtx || verdict.packs ||
       !verdict.plan.objects.empty())
     return false;
   const std::uint64_t size = plan.image->unpacked_size;
@@ -109,9 +109,6 @@ void repair_old_code(const api::Call& call, std::span<const image::Wrapper* cons
     sources.push_back(Source::from_pointer(wrapper, call.caller()));
   settle_capabilities(sources, gpus);
 
-  const auto needs_work = [](const Verdict& verdict) {
-    return !verdict.whole().methods.empty() || verdict.overrules_driver();
-  };
   std::optional<std::pair<const Source*, Verdict>> hopeless;
   bool any_runs = false;
   for (std::size_t i = 0; i < sources.size(); ++i) {
@@ -120,7 +117,7 @@ void repair_old_code(const api::Call& call, std::span<const image::Wrapper* cons
       auto verdict = sources[i].closed() ? std::nullopt : judge(sources[i], gpu);
       if (verdict && !verdict->damage) verdicts.push_back(*std::move(verdict));
     }
-    if (std::ranges::any_of(verdicts, needs_work) && trace::settings().allowed.ptx) {
+    if (std::ranges::any_of(verdicts, needs_attention) && trace::settings().allowed.ptx) {
       if (gpus.size() > 1 || !repair_ahead(call, wrappers[i], sources[i], verdicts[0]))
         repair_at_first_use(wrappers[i], verdicts);
       any_runs = true;

@@ -9,10 +9,7 @@ namespace {
 // The runtime shares a managed variable between GPUs as it loads the module, where a stand-in has
 // no part.
 bool would_split_variables(const Verdict& verdict) {
-  if (real::devices().size() < 2 || !verdict.whole().image) return false;
-  repair::Translator translator(*verdict.whole().image, verdict.target(), places());
-  const auto contents = translator.contents();
-  return !contents || (*contents)->has_managed_variables;
+  return real::devices().size() > 1 && may_have_managed_variables(verdict);
 }
 
 StandIn* stand_in_for(const api::Call& call, Unit& unit) {
@@ -23,6 +20,7 @@ StandIn* stand_in_for(const api::Call& call, Unit& unit) {
   const Trouble trouble{suits ? CUDA_ERROR_NO_BINARY_FOR_GPU : verdict->whole().status, true};
   if (would_split_variables(*verdict)) {
     verdict->plan.whole.methods.clear();
+    verdict->packs = false;
     verdict->plan.whole.withheld =
         "its managed variables cannot be shared between GPUs under a runtime before CUDA 12. "
         "Choose one with CUDA_VISIBLE_DEVICES.";
