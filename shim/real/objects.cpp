@@ -6,6 +6,7 @@
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <exception>
 #include <vector>
 
 #include "base/fork.hpp"
@@ -14,13 +15,24 @@
 namespace gpushim::real {
 namespace {
 
-// `visit` returns true to stop.
+// `visit` returns true to stop. An exception must not pass through glibc, whose clean-up would use
+// another unwinder than the one that is linked in here, and abort.
 template <typename Visit>
 void iterate(Visit visit) {
+  std::exception_ptr thrown;
+  auto guarded = [&](const dl_phdr_info& info) {
+    try {
+      return visit(info) ? 1 : 0;
+    } catch (const std::exception&) {
+      thrown = std::current_exception();
+      return 1;
+    }
+  };
   const ForkDelay delay;
   dl_iterate_phdr([](dl_phdr_info* info, std::size_t,
-                     void* data) { return (*static_cast<Visit*>(data))(*info) ? 1 : 0; },
-                  &visit);
+                     void* data) { return (*static_cast<decltype(guarded)*>(data))(*info); },
+                  &guarded);
+  if (thrown) std::rethrow_exception(thrown);
 }
 
 Object object_of(const dl_phdr_info& info) {
