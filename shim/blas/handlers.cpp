@@ -16,15 +16,15 @@ constexpr std::string_view kMatmul = "cublasLtMatmul";
 // What cuBLAS calls on a fallback's behalf is not a call to be repaired.
 thread_local bool in_fallback = false;
 
-// A fault in the shim may come after some of the work, so the call is not made again.
+// A fault in the shim leaves the program with the library's own answer.
 template <typename Serve>
 std::optional<int> guarded(Serve serve) noexcept {
   if (in_fallback) return std::nullopt;
   in_fallback = true;
-  std::optional<int> status = kExecutionFailed;
+  std::optional<int> status;
   try {
     status = serve();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the status says it.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): run_step() has its own.
   }
   in_fallback = false;
   return status;

@@ -35,22 +35,27 @@ void Incident::act(void (*record)(const trace::Action&), plan::Method method,
 void Incident::repaired(plan::Method method, std::string_view detail,
                         const std::string& topic) noexcept try {
   if (!failure_) return;
-  act(trace::record_repair, method, detail);
+  std::string account(detail);
+  for (const Refusal& one : refusals_) {
+    if (one.by_user) act(trace::record_refusal, one.method, one.reason);
+    if (!one.by_user && one.method != method) account += cat("; ", one.method, ": ", one.reason);
+  }
+  act(trace::record_repair, method, account);
   trace::say(cat(failure_->function.name(), method, topic),
              {cat(failure_->diagnosis.message, " Repaired by ", method, '.')});
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the work is done.
 }
 
-void Incident::refuse(plan::Method method, const std::string& reason) {
-  if (!refusals_.empty() && refusals_.back().first == method) refusals_.pop_back();
-  refusals_.emplace_back(method, reason);
+void Incident::refuse(plan::Method method, const std::string& reason, bool by_user) {
+  if (!refusals_.empty() && refusals_.back().method == method) refusals_.pop_back();
+  refusals_.push_back({method, reason, by_user});
 }
 
 int Incident::stand() {
   if (!failure_) return status_;
   if (id_ == 0) id_ = trace::record_failure(*failure_);
-  for (const auto& [method, reason] : refusals_) act(trace::record_refusal, method, reason);
-  if (!refusals_.empty()) failure_->diagnosis.not_repaired = refusals_.back().second;
+  for (const Refusal& one : refusals_) act(trace::record_refusal, one.method, one.reason);
+  if (!refusals_.empty()) failure_->diagnosis.not_repaired = refusals_.back().reason;
   driver::leave_standing(*failure_, id_);
   return status_;
 }

@@ -20,17 +20,24 @@ class Incident {
 
   // `topic` is the same for all repairs that one line on the console stands for.
   void repaired(plan::Method method, std::string_view detail, const std::string& topic) noexcept;
-  void refuse(plan::Method method, const std::string& reason);
+  // Traced if the failure is left standing, or if it is the user's doing.
+  void refuse(plan::Method method, const std::string& reason, bool by_user = false);
   // The program gets the failure. Returns its status.
   int stand();
 
  private:
+  struct Refusal {
+    plan::Method method;
+    std::string reason;
+    bool by_user;
+  };
+
   void act(void (*record)(const trace::Action&), plan::Method method, std::string_view detail);
 
   int status_;
   std::optional<trace::Failure> failure_;  // empty once its call site has been traced enough
   trace::EventId id_ = 0;
-  std::vector<std::pair<plan::Method, std::string>> refusals_;
+  std::vector<Refusal> refusals_;  // the last of each method
 };
 
 // For a call that no fallback may serve.

@@ -28,6 +28,7 @@ int climb(const api::Call& call, int status, Origin origin, const Request& reque
   const bool expected =
       withheld.has_value() && !request.wrong_major && has_own_fallback(request.gemm);
   Incident incident(call, status, origin, explain(call, request), expected);
+  const std::string topic = types_of(request.gemm);
   for (const auto& [step, method, detail] : kSteps) {
     if (!forced.empty() && method != forced) continue;
     if (step == Step::kBridge && !request.wrong_major) continue;
@@ -36,13 +37,13 @@ int climb(const api::Call& call, int status, Origin origin, const Request& reque
       break;
     }
     if (const auto reason = forbidden(call, method)) {
-      incident.refuse(method, *reason);
+      incident.refuse(method, *reason, true);
       continue;
     }
     const Outcome outcome = run_step(request, step);
     if (outcome.kind == Outcome::Kind::kDone) {
       remember(shape, step);
-      incident.repaired(method, detail, types_of(request.gemm));
+      incident.repaired(method, detail, topic);
       return 0;
     }
     if (outcome.kind != Outcome::Kind::kNotApplicable) incident.refuse(method, outcome.reason);

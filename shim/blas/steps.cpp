@@ -1,5 +1,7 @@
 #include "blas/steps.hpp"
 
+#include <new>
+
 #include "api/functions.hpp"
 #include "base/text.hpp"
 #include "blas/convert.hpp"
@@ -40,7 +42,7 @@ plan::Method forced_method() {
   return settings.repair == plan::Mode::kOff ? plan::Method{} : settings.force_gemm;
 }
 
-Outcome run_step(const Request& request, Step step) {
+Outcome run_step(const Request& request, Step step) try {
   if (step < Step::kConvertNarrow) return ask_again(request, step);
   if (step == Step::kKernel)
     return request.gemm.empty() ? Outcome{Kind::kDone} : run_kernel(request);
@@ -48,6 +50,8 @@ Outcome run_step(const Request& request, Step step) {
   const bool forced = !forced_method().empty();
   if (forced && step != Step::kConvertWide) return {Kind::kNotApplicable};
   return convert(request, step, forced);
+} catch (const std::bad_alloc&) {
+  return {Kind::kBroken, "out of memory"};
 }
 
 }  // namespace gpushim::blas

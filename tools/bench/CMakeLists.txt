@@ -12,10 +12,13 @@ function(idle_library name soname)
 endfunction()
 idle_library(cuda 1)
 idle_library(cudart 13 ${CMAKE_DL_LIBS})
+idle_library(cublas 13)
+idle_library(cublasLt 13)
 
 add_executable(bench_calls calls.cpp)
 gpushim_source(bench_calls)
-target_link_libraries(bench_calls PRIVATE idle_cuda idle_cudart Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(bench_calls PRIVATE idle_cuda idle_cudart idle_cublas idle_cublasLt
+  Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB benchmarks CONFIGURE_DEPENDS *.cmake)
 foreach(benchmark IN LISTS benchmarks)

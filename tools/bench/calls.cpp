@@ -1,11 +1,13 @@
-// Prints "WAY<tab>NANOSECONDS" for a successful launch on each way in, with THREADS threads at
-// once.
+// Prints "WAY<tab>NANOSECONDS" for a successful launch on each way in, and for successful GEMMs,
+// with THREADS threads at once.
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <barrier>
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <ctime>
 #include <string>
 #include <thread>
@@ -52,6 +54,42 @@ void measure_pointer(const char* way, int threads, void* pointer) {
           [launch] { launch(nullptr, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr); });
 }
 
+constexpr std::int64_t kSide = 768;
+constexpr std::int64_t kRefusedSide = 51866;
+constexpr float kScalar = 1;
+float anywhere;
+
+int gemm_ex(int side, int algorithm) {
+  return cublasGemmEx(&anywhere, 0, 0, side, side, side, &kScalar, &anywhere, 0, side, &anywhere, 0,
+                      side, &kScalar, &anywhere, 0, side, 68, algorithm);
+}
+
+int matmul(const std::int64_t* layout, const void* algorithm) {
+  return cublasLtMatmul(&anywhere, &anywhere, &kScalar, &anywhere, layout, &anywhere, layout,
+                        &kScalar, &anywhere, layout, &anywhere, layout, algorithm, nullptr, 0,
+                        nullptr);
+}
+
+void measure_gemms(int threads) {
+  measure("cublasSgemm", threads, [] {
+    cublasSgemm_v2(&anywhere, 0, 0, kSide, kSide, kSide, &kScalar, &anywhere, kSide, &anywhere,
+                   kSide, &kScalar, &anywhere, kSide);
+  });
+  measure("cublasGemmEx", threads, [] { gemm_ex(kSide, -1); });
+  measure("cublasLtMatmul", threads, [] { matmul(&kSide, nullptr); });
+
+  // The idle libraries refuse any chosen algorithm, and the shim serves those calls by a retry.
+  const std::array<std::uint64_t, 8> algorithm{};
+  const int wanted = std::getenv("LD_PRELOAD") != nullptr ? 0 : kNotSupported;
+  if (gemm_ex(kRefusedSide, 1) != wanted || matmul(&kRefusedSide, &algorithm) != wanted) {
+    std::fputs("the refused calls were not repaired: set GPUSHIM_REPAIR=all\n", stderr);
+    std::exit(1);
+  }
+  measure("cublasGemmEx, another size refused", threads, [] { gemm_ex(kSide, -1); });
+  measure("cublasGemmEx, this size refused", threads, [] { gemm_ex(kRefusedSide, -1); });
+  measure("cublasLtMatmul, another refused", threads, [] { matmul(&kSide, nullptr); });
+}
+
 }  // namespace
 
 int main(int count, char** words) {
@@ -71,4 +109,5 @@ int main(int count, char** words) {
     __cudaPopCallConfiguration(nullptr, nullptr, nullptr, nullptr);
     __cudaLaunchKernel(nullptr, kOne, kOne, nullptr, 0, nullptr);
   });
+  measure_gemms(threads);
 }

@@ -20,6 +20,21 @@ int __cudaLaunchKernel(void* kernel, Dim3 grid, Dim3 block, void** arguments, st
                        void* stream);
 unsigned __cudaPushCallConfiguration(Dim3, Dim3, std::size_t, void*);
 int __cudaPopCallConfiguration(Dim3*, Dim3*, std::size_t*, void*);
+
+int cublasSgemm_v2(void* handle, int transa, int transb, int m, int n, int k, const float* alpha,
+                   const void* a, int lda, const void* b, int ldb, const float* beta, void* c,
+                   int ldc);
+int cublasGemmEx(void* handle, int transa, int transb, int m, int n, int k, const void* alpha,
+                 const void* a, int a_type, int lda, const void* b, int b_type, int ldb,
+                 const void* beta, void* c, int c_type, int ldc, int compute, int algorithm);
+// A layout is the address of an int64_t, the side of a square matrix.
+int cublasLtMatmul(void* handle, const void* operation, const void* alpha, const void* a,
+                   const void* a_layout, const void* b, const void* b_layout, const void* beta,
+                   const void* c, const void* c_layout, void* d, const void* d_layout,
+                   const void* algorithm, void* workspace, std::size_t workspace_size,
+                   void* stream);
 }
+
+inline constexpr int kNotSupported = 15;
 
 using LaunchKernel = decltype(&cuLaunchKernel);

@@ -1,4 +1,4 @@
-"""Print what the shim adds to a successful launch, and to the start of a process."""
+"""Print what the shim adds to a successful call, and to the start of a process."""
 
 import argparse
 import os
@@ -9,11 +9,13 @@ from pathlib import Path
 
 REPEATS = 5
 STARTS = 1500
+# The benchmark has two calls repaired, to time healthy ones after them.
+REPAIRING = {"GPUSHIM_REPAIR": "all", "GPUSHIM_TRACE": "off", "GPUSHIM_LOG": "quiet"}
 
 
-def launch_times(build: Path, threads: int, variables: dict[str, str]) -> dict[str, float]:
+def call_times(build: Path, threads: int, variables: dict[str, str]) -> dict[str, float]:
     command = [str(build / "tools" / "bench" / "bench_calls"), str(threads)]
-    lines = subprocess.check_output(command, env=variables, text=True).splitlines()
+    lines = subprocess.check_output(command, env={**variables, **REPAIRING}, text=True).splitlines()
     return {way: float(nanoseconds) for way, nanoseconds in (line.split("\t") for line in lines)}
 
 
@@ -29,9 +31,9 @@ def main() -> None:
     build = parser.parse_args().build.resolve()
     settings: list[dict[str, str]] = [{}, {"LD_PRELOAD": str(build / "libgpushim.so")}]
 
-    print(f"{'A launch, in ns':34} threads  alone  shim  added")
+    print(f"{'A call, in ns':34} threads  alone  shim  added")
     for threads in (1, 2):
-        runs = [[launch_times(build, threads, one) for one in settings] for _ in range(REPEATS)]
+        runs = [[call_times(build, threads, one) for one in settings] for _ in range(REPEATS)]
         for way in runs[0][0]:
             alone, shim = (min(run[i][way] for run in runs) for i in (0, 1))
             print(f"{way:34} {threads:7} {alone:6.1f} {shim:5.1f} {shim - alone:6.1f}")

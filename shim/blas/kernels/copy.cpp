@@ -16,8 +16,8 @@ int write_copy(Writer& out, const Kernel& kernel) {
 
   const Position corner = block_start(out, kernel.tile);
   const Value thread = out.b32("mov.u32", "%tid.x");
-  const Value along = out.b32("rem.u32", thread, kernel.tile);
-  const Value line = out.b32("div.u32", thread, kernel.tile);
+  const Value along = out.remainder(thread, kernel.tile);
+  const Value line = out.quotient(thread, kernel.tile);
   const auto address_in = [&](std::size_t matrix, const Value& row, const Value& column) {
     return address_of(out, matrix,
                       {plus(out, corner.row, row), plus(out, corner.column, column), corner.batch});

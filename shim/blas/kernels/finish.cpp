@@ -111,7 +111,7 @@ class Epilogue {
 void finish_square(Writer& out, const Kernel& kernel, const Position& corner, int side,
                    const SumSource& sum_at) {
   const Value number = out.b32("mov.u32", "%tid.x");
-  const Value row = plus(out, corner.row, out.b32("rem.u32", number, side));
+  const Value row = plus(out, corner.row, out.remainder(number, side));
   const Value columns = remaining(out, offsetof(Gemm, n), corner.column, side);
   const Value end = out.b32("mul.lo.s32", columns, side);
   const std::string next = out.new_label();
@@ -120,8 +120,7 @@ void finish_square(Writer& out, const Kernel& kernel, const Position& corner, in
   out.place(next);
   out.emit(".pragma", "\"nounroll\"");
   out.emit_if(out.pred("setp.ge.s32", number, end), "bra", done);
-  const Position position{row, plus(out, corner.column, out.b32("div.u32", number, side)),
-                          corner.batch};
+  const Position position{row, plus(out, corner.column, out.quotient(number, side)), corner.batch};
   Epilogue(out, kernel, position).write(sum_at(number, position));
   out.emit("add.s32", number, number, kernel.threads());
   out.emit("bra", next);

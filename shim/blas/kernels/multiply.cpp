@@ -56,30 +56,33 @@ class Feed {
     // Neighbouring threads read neighbouring elements, whichever way the operand lies.
     const Value along_k = out.pred("setp.lt.s64", k_step, line_step);
     const Value thread = out.b32("mov.u32", "%tid.x");
-    const Value line = out.b32("selp.b32", out.b32("div.u32", thread, kDepth),
-                               out.b32("rem.u32", thread, shape.lines_per_pass), along_k);
-    k_ = out.b32("selp.b32", out.b32("rem.u32", thread, kDepth),
-                 out.b32("div.u32", thread, shape.lines_per_pass), along_k);
-
-    const Value first = plus(out, is_a ? corner.row : corner.column, line);
-    const Value wide_k = out.b64("cvt.u64.u32", k_);
-    lines_left_ = remaining(out, is_a ? offsetof(Gemm, m) : offsetof(Gemm, n), first, shape.tile);
-    source_ = address_of(out, matrix, {is_a ? first : wide_k, is_a ? wide_k : first, corner.batch});
+    const Value line = out.b32("selp.b32", out.quotient(thread, kDepth),
+                               out.remainder(thread, shape.lines_per_pass), along_k);
+    const Value depth = out.b32("selp.b32", out.remainder(thread, kDepth),
+                                out.quotient(thread, shape.lines_per_pass), along_k);
     const Value place = out.b32("mad.lo.s32", line, shape.size, is_a ? 0 : shape.slice_size);
-    place_ = out.b32("mad.lo.s32", k_, shape.pitch, place);
+    place_ = out.b32("mad.lo.s32", depth, shape.pitch, place);
+
+    // The short slice is the first, and starts before the operand, so the loop has only whole ones.
+    const Value extent = out.parameter(offsetof(Gemm, k));
+    const Value lacking = out.b64("and.b64", out.b64("neg.s64", extent), kDepth - 1);
+    const Value k = plus(out, out.b64("neg.s64", lacking), depth);
+    const Value first = plus(out, is_a ? corner.row : corner.column, line);
+    lines_left_ = remaining(out, is_a ? offsetof(Gemm, m) : offsetof(Gemm, n), first, shape.tile);
+    source_ = address_of(out, matrix, {is_a ? first : k, is_a ? k : first, corner.batch});
     held_.resize(shape.tile / shape.lines_per_pass);
-    for (Value& element : held_) element = out.fresh(register_bits(type));
+    const int bits = register_bits(type);
+    for (Value& element : held_) element = out.make(bits, cat("mov.b", bits), 0);
+    fetch_if(out.pred("setp.lt.u64", k, extent));
   }
 
-  // Starts to load the next slice, which has `depth` steps of k. Zeros stand for what is outside.
-  void fetch(const Value& depth) {
-    const Value lines = out_.b32("selp.b32", lines_left_, 0, out_.pred("setp.lt.s32", k_, depth));
+  // Starts to load the next slice. What lies outside the operand stays zero.
+  void fetch_if(const Value& wanted) {
     Value address = source_;
     for (int line = 0; const Value& element : held_) {
       if (line > 0) address = out_.b64("add.s64", address, pass_step_);
-      out_.emit(cat("mov.b", register_bits(type_)), element, 0);
-      out_.emit_if(out_.pred("setp.gt.s32", lines, line), load_opcode(type_, true), element,
-                   at(address));
+      out_.emit_if(out_.pred("setp.gt.and.s32", lines_left_, line, wanted), load_opcode(type_),
+                   element, at(address));
       line += shape_.lines_per_pass;
     }
     out_.emit("add.s64", source_, source_, slice_step_);
@@ -98,7 +101,7 @@ class Feed {
   Writer& out_;
   const Geometry& shape_;
   Type type_;
-  Value k_, lines_left_, source_, pass_step_, slice_step_, place_;
+  Value lines_left_, source_, pass_step_, slice_step_, place_;
   std::vector<Value> held_;
 };
 
@@ -118,12 +121,12 @@ class Tile {
       : out_(out), kernel_(kernel), shape_(kernel), corner_(block_start(out, kernel.tile)) {
     // A warp stands 8 by 4, so that each of its reads is one wavefront of shared memory.
     const Value thread = out.b32("mov.u32", "%tid.x");
-    const Value warp = out.b32("div.u32", thread, 32);
+    const Value warp = out.quotient(thread, 32);
     const int warps_down = shape_.side / 8;
-    const Value x = out.b32("mad.lo.s32", out.b32("rem.u32", warp, warps_down), 8,
-                            out.b32("rem.u32", thread, 8));
-    const Value y = out.b32("mad.lo.s32", out.b32("div.u32", warp, warps_down), 4,
-                            out.b32("rem.u32", out.b32("div.u32", thread, 8), 4));
+    const Value x =
+        out.b32("mad.lo.s32", out.remainder(warp, warps_down), 8, out.remainder(thread, 8));
+    const Value y = out.b32("mad.lo.s32", out.quotient(warp, warps_down), 4,
+                            out.remainder(out.quotient(thread, 8), 4));
     row_offset_ = out.b32("mul.lo.s32", x, kRun * shape_.size);
     column_offset_ = out.b32("mul.lo.s32", y, kRun * shape_.size);
     sums_.resize(shape_.runs * kRun, std::vector<Value>(shape_.runs * kRun));
@@ -141,23 +144,20 @@ class Tile {
     Feed a(out_, shape_, Feed::Operand::kA, kernel_.a, corner_);
     Feed b(out_, shape_, Feed::Operand::kB, kernel_.b, corner_);
     const Value k_left = out_.parameter(offsetof(Gemm, k));
-    const auto fetch = [&] {
-      const Value depth = out_.b32("cvt.u32.u64", out_.b64("min.s64", k_left, kDepth));
-      a.fetch(depth);
-      b.fetch(depth);
-    };
     const Value buffer = out_.b32("mov.u32", "tile");
     const Value both_buffers = out_.b32("mad.lo.s32", buffer, 2, 2 * shape_.slice_size);
-    fetch();
     const std::string next = start_loop();
     a.put_in(buffer);
     b.put_in(buffer);
-    out_.emit("bar.sync", 0);
     out_.emit("sub.s64", k_left, k_left, kDepth);
-    fetch();
+    const Value more = out_.pred("setp.gt.s64", k_left, 0);
+    // ptxas would move the loads to the loop's end, but for the barrier; `.nc` ones would cross it.
+    a.fetch_if(more);
+    b.fetch_if(more);
+    out_.emit("bar.sync", 0);
     multiply_slice(buffer);
     out_.emit("sub.s32", buffer, both_buffers, buffer);
-    out_.emit_if(out_.pred("setp.gt.s64", k_left, 0), "bra.uni", next);
+    out_.emit_if(more, "bra.uni", next);
   }
 
   // The sums pass through shared memory a square at a time, so the epilogue is written only once.
@@ -168,8 +168,7 @@ class Tile {
     out_.emit("bar.sync", 0);
     put_square_in(shared, square);
     out_.emit("bar.sync", 0);
-    const auto start = [&](const Value& tile_start, const char* split) {
-      const Value run = out_.b32(split, square, shape_.runs);
+    const auto start = [&](const Value& tile_start, const Value& run) {
       return plus(out_, tile_start, out_.b32("mul.lo.s32", run, shape_.square));
     };
     const auto read_sum = [&](const Value& number, const Position&) {
@@ -177,7 +176,8 @@ class Tile {
                        at(out_.b32("mad.lo.s32", number, shape_.size, shared)));
     };
     finish_square(out_, kernel_,
-                  {start(corner_.row, "rem.u32"), start(corner_.column, "div.u32"), corner_.batch},
+                  {start(corner_.row, out_.remainder(square, shape_.runs)),
+                   start(corner_.column, out_.quotient(square, shape_.runs)), corner_.batch},
                   shape_.square, read_sum);
     out_.emit("add.s32", square, square, 1);
     out_.emit_if(out_.pred("setp.lt.s32", square, shape_.runs * shape_.runs), "bra", next);

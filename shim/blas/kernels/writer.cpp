@@ -18,6 +18,12 @@ std::string_view prefix_for(int bits) {
 
 }  // namespace
 
+Value Writer::quotient(const Value& value, unsigned by) {
+  return b32("shr.u32", value, std::countr_zero(by));
+}
+
+Value Writer::remainder(const Value& value, unsigned by) { return b32("and.b32", value, by - 1); }
+
 Value Writer::fresh(int bits) { return cat(prefix_for(bits), names_++); }
 
 Value Writer::parameter(std::size_t offset) {

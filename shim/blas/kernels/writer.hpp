@@ -38,6 +38,10 @@ class Writer {
   Value b32(std::string_view opcode, const auto&... from) { return make(32, opcode, from...); }
   Value b64(std::string_view opcode, const auto&... from) { return make(64, opcode, from...); }
 
+  // Of 32 bits by a power of two. ptxas would make a real division of `div` and `rem`.
+  Value quotient(const Value& value, unsigned by);
+  Value remainder(const Value& value, unsigned by);
+
   // A register of 1, 16, 32 or 64 bits.
   Value fresh(int bits);
   // The 64 bits at this offset in the kernel's one parameter.
