@@ -7,6 +7,7 @@
 #include "blas/handlers.hpp"
 #include "driver/failure.hpp"
 #include "driver/handlers.hpp"
+#include "hook/first_handle.hpp"
 #include "hook/proc_address.hpp"
 #include "trace/events.hpp"
 #include "trace/settings.hpp"
@@ -62,6 +63,8 @@ Treatment treatment_of(api::Function function, const void* real) {
   if (real == nullptr) return {Way::kHandle, driver::missing_function};
   const bool all_calls = trace::settings().all_calls;
   if (const api::Handler handler = proc_address_handler(function)) return {Way::kHandle, handler};
+  if (const api::Handler handler = first_handle_handler(function, real))
+    return {Way::kHandle, handler};
   if (const auto* row = driver::find_handler(function)) {
     const bool at_once = !row->only_when_watching || all_calls;
     return {at_once ? Way::kHandle : Way::kHandleWhenWatching, row->handler};
