@@ -7,6 +7,7 @@
 #include "env.hpp"
 #include "inspect.hpp"
 #include "lower.hpp"
+#include "pack.hpp"
 #include "prepare.hpp"
 #include "report.hpp"
 #include "run.hpp"
@@ -140,6 +141,23 @@ void add_env(CLI::App& app, int& status) {
       ->excludes(command.add_flag("--json", options.json, "Print JSON"));
 }
 
+void add_pack(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("pack", "Work with packs of replacement kernels")
+                           ->require_subcommand(1)
+                           ->add_subcommand("check", "List what a pack or donor leaves missing");
+  command.footer(
+      "It needs no GPU. The exit status is 1 if a kernel is missing or refused.\n\n"
+      "Examples:\n  gpushim pack check my-pack --against libphi.so --gpu sm_60\n"
+      "  gpushim pack check other/libtorch_cuda.so --against libtorch_cuda.so");
+  PackOptions& options = on_chosen(command, pack_check, status);
+  command.add_option("pack", options.pack, "A pack's folder, or a donor")->required();
+  command.add_option("--against", options.against, "The program, library or folder to repair")
+      ->required();
+  command.add_option("--gpu", options.gpu, "Leave out what runs on this GPU anyway");
+  command.add_option("--driver", options.driver, "The driver, such as 12.4 or 550");
+  command.add_flag("--json", options.json, "Print JSON");
+}
+
 void add_cache(CLI::App& app, int& status) {
   CLI::App& command = *app.add_subcommand("cache", "Show or clear the cache of repaired kernels");
   command.footer("Examples:\n  gpushim cache\n  gpushim cache clear");
@@ -178,6 +196,7 @@ int main(int argc, char** argv) {
   add_prepare(app, status);
   add_cache(app, status);
   add_env(app, status);
+  add_pack(app, status);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
