@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(gpushim VERSION 0.1.0 LANGUAGES C CXX ASM)
+project(gpushim VERSION 0.2.0 LANGUAGES C CXX ASM
+  DESCRIPTION "Explains and repairs CUDA programs that do not match their machine")
 
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   message(FATAL_ERROR "gpushim runs on x86-64 Linux only.")
@@ -22,6 +23,7 @@ include(cmake/targets.cmake)
 
 add_subdirectory(shim)
 add_subdirectory(tools)
+include(cmake/install.cmake)
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)

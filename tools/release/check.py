@@ -1,0 +1,94 @@
+"""Installs each of the given wheels or URLs in a new environment, and tries it as a user would."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+OLDEST_GLIBC = (2, 17)
+GLIBC = {"libc", "libm", "libdl", "libpthread", "librt", "ld-linux-x86-64"}
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def require(holds: bool, claim: str) -> None:
+    print("  ok    " if holds else "  FAILED", claim, flush=True)
+    if not holds:
+        sys.exit(1)
+
+
+def check_needs(binary: Path) -> None:
+    text = output_of("readelf", "-dVnW", binary)
+    newest = max((int(a), int(b)) for a, b in re.findall(r"GLIBC_(\d+)\.(\d+)", text))
+    needed = set(re.findall(r"\(NEEDED\).*\[(.*)\.so", text))
+    require(needed <= GLIBC and newest <= OLDEST_GLIBC, f"{binary.name} needs glibc 2.17 alone")
+    require(
+        not re.search(r"\(R(UN)?PATH\)|ISA needed:.*x86-64-v", text), "no RPATH, baseline x86-64"
+    )
+
+
+def check_on_old_glibc(prefix: Path) -> None:
+    (old,) = Path(os.environ["GPUSHIM_DEPS"]).glob("release/*/sysroot/lib64")
+    done = subprocess.run(
+        [
+            old / "ld-linux-x86-64.so.2",
+            "--library-path",
+            old,
+            prefix / "bin/gpushim",
+            "inspect",
+            SOURCE / "README.md",
+        ],
+        env={"LD_PRELOAD": str(prefix / "lib/libgpushim.so"), "LD_BIND_NOW": "1"},
+        capture_output=True,
+        text=True,
+    )
+    require(done.returncode == 2 and "ld.so" not in done.stderr, "both run on glibc 2.17 itself")
+
+
+def check_demo(prefix: Path) -> None:
+    folder = prefix / "demo"
+    folder.mkdir()
+    shutil.copy(SOURCE / "tools/demo/infer.py", folder)
+    site = Path(sysconfig.get_path("purelib"))
+    env = {
+        **os.environ,
+        "PATH": f"{prefix}/bin:{os.environ['PATH']}",
+        "PYTHONPATH": str(site),
+        "LD_LIBRARY_PATH": str(site / "nvidia/cu13/lib"),
+        "DEV": "CUDA",
+        "XDG_CACHE_HOME": str(folder),
+        "GPUSHIM_TRACE": str(folder),
+        "GPUSHIM_CACHE": "off",
+    }
+
+    def status(*words: str) -> int:
+        simulated = [str(SOURCE / "build/simgpu"), "--gpu", "sm_80", "--driver", "12.4", "--"]
+        command = [*simulated, *words, "python", "infer.py"]
+        return subprocess.run(command, cwd=folder, env=env, capture_output=True).returncode
+
+    require(status() != 0, "the demo fails alone on simgpu")
+    require(status("gpushim", "run", "--") == 0, "gpushim run repairs it")
+
+
+def main() -> None:
+    for package in sys.argv[1:]:
+        print(package, flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            prefix = Path(folder)
+            output_of(sys.executable, "-m", "venv", prefix)
+            output_of(prefix / "bin/python", "-m", "pip", "install", "-q", package)
+            check_needs(prefix / "bin/gpushim")
+            check_needs(prefix / "lib/libgpushim.so")
+            check_on_old_glibc(prefix)
+            check_demo(prefix)
+
+
+if __name__ == "__main__":
+    main()
