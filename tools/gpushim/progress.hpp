@@ -14,7 +14,7 @@ class Progress {
  public:
   explicit Progress(std::size_t total) : total_(total) { advance(0); }
   ~Progress() {
-    if (shown_) std::fputs("\r\033[K", stderr);
+    if (percent_ != SIZE_MAX) std::fputs("\r\033[K", stderr);
   }
 
   void advance(std::size_t amount) {

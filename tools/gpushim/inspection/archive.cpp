@@ -145,7 +145,8 @@ std::optional<Error> each_member(const std::string& path, Allowance& allowance,
   while (archive_entry* entry = reader.next()) {
     const auto size = static_cast<std::uint64_t>(archive_entry_size(entry));
     if (auto error = allowance.take(std::max(size, kCostOfHeader))) return error;
-    if (size == 0 || archive_entry_filetype(entry) != AE_IFREG) continue;
+    // Folders and links have no size. The type is no guide: `ar` leaves it out.
+    if (size == 0) continue;
     if (auto error = visit_member(reader, entry, members)) return error;
   }
   return reader.failure();

@@ -135,6 +135,7 @@ bool holds_data(const image::Section& section) {
 Binary read_host_file(const image::Elf& elf, DeviceCode code, std::string_view name) {
   Binary binary{{code.file}, std::move(code.modules), std::move(code.objects)};
   binary.is_host_file = true;
+  binary.keeps_objects = !binary.modules.empty();
   binary.linked = linked_modules(elf);
   binary.needed = needed_by(elf);
   binary.runtime.major = shared_runtime_among(binary.needed);

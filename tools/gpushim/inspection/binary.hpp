@@ -23,6 +23,7 @@ struct Binary {
   // The program hands these to the driver itself: a file of device code, or one kept as data.
   std::vector<image::Container> loose;
   bool is_host_file = false;
+  bool keeps_objects = false;  // beside what it has made of them, unlike a static library
   Runtime runtime;
   std::vector<std::string> needed;  // shared libraries
 

@@ -33,6 +33,7 @@ struct Question {
   plan::Mode mode = plan::Mode::kSafe;
   // A file's kernels are tried in the rewriter if the PTX to repair is no larger than this.
   std::uint64_t most_ptx = 0;
+  bool shows_progress = false;
 };
 
 struct Judgement {

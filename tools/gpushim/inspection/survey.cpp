@@ -124,13 +124,14 @@ class Reading {
   }
 
   void add(const Place& place, const Binary& binary) {
-    const auto& linked = binary.modules.empty() ? binary.objects : binary.modules;
-    File file{place.shown, place.package, binary.runtime, linked.size() + binary.loose.size()};
+    const std::size_t objects = binary.keeps_objects ? 0 : binary.objects.size();
+    File file{place.shown, place.package, binary.runtime,
+              binary.modules.size() + objects + binary.loose.size()};
     if (file.modules == 0 && binary.runtime.major == 0 && !place.named) return;
     if (binary.is_host_file) file.embedded_modules = binary.loose.size();
-    add_images(file.images, linked);
+    add_images(file.images, binary.modules);
     add_images(file.images, binary.loose);
-    if (!binary.modules.empty()) add_images(file.relocatable_images, binary.objects);
+    add_images(binary.keeps_objects ? file.relocatable_images : file.images, binary.objects);
 
     // libcublas.so may be a link, and only the file's full name tells its release.
     std::error_code error;
@@ -173,7 +174,7 @@ Survey survey(const std::vector<std::string>& paths, const Question& question) {
   const Listing listing = list_files(paths);
   std::uint64_t total = 0;
   for (const Entry& entry : listing.entries) total += entry.size;
-  Progress progress(total);
+  Progress progress(question.shows_progress ? total : 0);
   std::vector<Survey> parts(listing.entries.size());
   in_parallel(parts.size(), kThreads, [&](std::size_t index) {
     parts[index] = Reading(listing.entries[index], question, progress).run();
