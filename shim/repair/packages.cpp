@@ -1,11 +1,14 @@
 #include "repair/packages.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <map>
 #include <mutex>
 #include <vector>
 
+#include "base/descriptor.hpp"
 #include "base/files.hpp"
 #include "base/per_process.hpp"
 
@@ -21,10 +24,10 @@ struct Owner {
 
 std::vector<fs::path> entries_of(const fs::path& folder, std::string_view ending) {
   std::vector<fs::path> found;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (entry->path().native().ends_with(ending)) found.push_back(entry->path());
+  // A directory_iterator ends the program if it runs out of memory.
+  const Descriptor place(open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  for (const std::string& name : names_in(*place)) {
+    if (name.ends_with(ending) && name != "." && name != "..") found.push_back(folder / name);
   }
   std::ranges::sort(found);
   return found;
