@@ -30,7 +30,7 @@ def an_object():
 
 def compare_with_cuobjdump(*paths):
     cuobjdump = fetched("binutils") / "bin" / "cuobjdump"
-    script = SOURCE / "tools" / "corpus" / "inspection.py"
+    script = SOURCE / "tools" / "corpus" / "listings.py"
     command = [sys.executable, "-B", script, "--gpushim", GPUSHIM, "--cuobjdump", cuobjdump, *paths]
     return subprocess.run(command, capture_output=True, text=True).stdout.splitlines()[-1]
 

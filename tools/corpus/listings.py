@@ -20,6 +20,8 @@ SOURCE = Path(__file__).resolve().parents[2]
 DEPS = Path(os.environ.get("GPUSHIM_DEPS", Path.home() / ".cache" / "gpushim-dev"))
 GROUPS = ["llama.cpp", "libtorch-2.10", "libtorch-2.5", "bitsandbytes"]
 WHEEL_GROUPS = ["torch-wheel", "paddle-wheel"]
+# CUDA 13's stops at the machine code for sm_35 that Paddle has.
+CUOBJDUMP_GROUP = "cuobjdump-12.9"
 MAGICS = (b"\x7fELF", b"!<ar", b"\x50\xed\x55\xba")
 
 Images = Counter[tuple[str, str]]
@@ -27,6 +29,8 @@ Images = Counter[tuple[str, str]]
 
 def listed(cuobjdump: Path, path: Path) -> Images:
     done = subprocess.run([cuobjdump, "-lelf", "-lptx", path], capture_output=True, text=True)
+    if "cuobjdump fatal" in done.stderr:
+        sys.exit(f"{path}: {done.stderr}")
     names = re.findall(r"\.(sm_\d+[af]?)\.(cubin|ptx)$", done.stdout, re.M)
     return Counter((kind, target) for target, kind in names)
 
@@ -63,7 +67,9 @@ def binaries(path: Path) -> Iterator[tuple[str, Path]]:
 
 
 def default_paths() -> list[Path]:
-    missing = [group for group in GROUPS + WHEEL_GROUPS if not (DEPS / group).exists()]
+    missing = [
+        group for group in (*GROUPS, *WHEEL_GROUPS, CUOBJDUMP_GROUP) if not (DEPS / group).exists()
+    ]
     if missing:
         sys.exit(f"run tools/setup/install {' '.join(missing)}")
     wheels = [wheel for group in WHEEL_GROUPS for wheel in (DEPS / group).glob("*.whl")]
@@ -74,7 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="*", type=Path, help="by default, the whole corpus")
     parser.add_argument("--gpushim", type=Path, default=SOURCE / "build" / "gpushim")
-    parser.add_argument("--cuobjdump", type=Path, default=DEPS / "binutils" / "bin" / "cuobjdump")
+    parser.add_argument("--cuobjdump", type=Path, default=DEPS / CUOBJDUMP_GROUP / "bin/cuobjdump")
     arguments = parser.parse_args()
     files = images = differences = 0
     for path in arguments.paths or default_paths():
