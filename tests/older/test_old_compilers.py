@@ -3,7 +3,7 @@
 import nvcc
 import pytest
 from client import kernels, script
-from places import fetched
+from places import DEPS, fetched
 
 BLACKWELL = "--gpu sm_120 --driver 13.0"
 BIAS = "print(launch(Code(*args).kernel('twice_plus_bias'), 10))"
@@ -48,6 +48,12 @@ def test_a_compiler_that_rejects_the_gpu_is_named(release, option):
     assert (done.out, failure["cause"]) == ("failed 5\n", "compiler-too-old")
     assert f"CUDA {release}" in failure["message"] and "CUDA 12.8" in failure["advice"]
     assert "GPUSHIM_REPAIR=all" in done.err
+
+
+def test_a_compiler_that_has_dropped_the_gpu_is_named():
+    nvrtc = next(DEPS.glob("venv/lib/*/site-packages/nvidia/cu13/lib/libnvrtc.so.13"))
+    done = script(COMPILE + "compile('-arch=sm_61')", nvrtc, sim="--gpu sm_61")
+    assert (done.out, done.causes) == ("failed 5\n", {"library-dropped-gpu"})
 
 
 def test_another_wrong_option_is_not_blamed_on_the_compilers_age():

@@ -201,6 +201,26 @@ def test_machine_code_is_relabelled_for_an_old_runtime(build, compiled):
     assert (done.out, done.methods) == ("25\n", {"sibling"})
 
 
+def test_relocatable_code_is_linked_from_its_lowered_objects(compiled, tmp_path):
+    flags = ("-Xcompiler=-fPIC", "-rdc=true", *nvcc.ptx_for(80))
+    code, linked = compiled(*flags), tmp_path / "linked.o"
+    command = [fetched("nvcc-12.9") / "bin" / "nvcc", "-allow-unsupported-compiler", *flags]
+    subprocess.run([*command, "-dlink", "-cudadevrt=none", code, "-o", linked], check=True)
+    library = cc.library(
+        tmp_path / "librdc.so", code, linked, *cc.linked_to(runtime("11.8")), "-lstdc++"
+    )
+    text = "use_device(); (wrapper,) = library.replaced(); print(launch(function(load_unseen(wrapper), 'through_bf16'), 259))"
+    assert run(START + text, library).out == "260\n"
+
+
+def test_a_kernel_that_the_user_skips_is_refused_at_its_launch(build):
+    text = (
+        "print(*(status(launch, function(module, k)) for k in ('through_bf16', 'twice_plus_bias')))"
+    )
+    env = {"GPUSHIM_SKIP": "kernel=through_bf16"}
+    assert run(LOAD + text, build(*nvcc.ptx_for(80)), env=env).out == "209 0\n"
+
+
 def test_a_donor_serves_an_old_runtime(build):
     library = build(*nvcc.cubin_for(89))
     donor = build(*nvcc.ptx_for(80), name="libdonor.so")

@@ -176,7 +176,7 @@ def test_with_both_siblings_present_each_runs_its_own(for_sm_61, everything):
         code = Code(*args)
         for ordinal in (0, 1):
             use_device(ordinal)
-            print(launch(code.kernel('plain'), 40), status(code.kernel, 'dot'))
+            print(launch(code.kernel('plain'), 40), status(lambda: launch(code.kernel('dot'))))
     """
     done = script(
         text, "cuLibraryLoadData", for_sm_61, sim=on("60,sm_61", for_sm_61), env=everything
