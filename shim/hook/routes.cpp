@@ -69,6 +69,13 @@ void add_route(Range range, const api::Binding& binding, const void* entry) {
   }
 }
 
+// A driver call that went unwrapped could launch a kernel that must be refused.
+const api::Binding* binding_despite_fault(api::Function function, const void* real) try {
+  return function.library() == api::Library::kDriver ? bind(function, real) : nullptr;
+} catch (const std::exception&) {
+  return nullptr;
+}
+
 }  // namespace
 
 void forget_routes() {
@@ -102,6 +109,7 @@ extern "C" const api::Binding* gpushim_route(int id, const void* caller) {
     if (real != nullptr && configures_launch(function)) step_aside(caller, function, real);
   } catch (const std::exception&) {
     if (real == nullptr) real = global_definition(function.name(), nullptr);
+    if (binding == nullptr) binding = binding_despite_fault(function, real);
   }
   errno = saved_errno;
   return binding != nullptr ? binding : &unwrapped(function, real);

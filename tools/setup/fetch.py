@@ -46,6 +46,7 @@ GROUPS = {
     "driver-575": Group(("cuda-compat-impl ==575.57.08",)),
     "driver-595": Group(("cuda-compat-impl ==595.45.04",)),
     "binutils": Group(("cuda-cuobjdump 13.0.*", "cuda-nvdisasm 13.0.*")),
+    "cuobjdump-12.9": Group(("cuda-cuobjdump ==12.9.82",)),
     "nvdisasm-12.9": Group(("cuda-nvdisasm ==12.9.88",)),
     "clang": Group(("clang-tools ==22.1.0", "clang 22.*"), with_dependencies=True),
     # All that cmake/release.cmake builds with.
