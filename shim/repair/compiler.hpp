@@ -11,8 +11,6 @@
 
 namespace gpushim::repair {
 
-using trace::kLongestCompilation;
-
 // A ptxas on this machine.
 struct Compiler {
   std::string path;

@@ -1,6 +1,6 @@
-#include <glob.h>
 #include <sys/auxv.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -8,6 +8,7 @@
 
 #include "base/per_process.hpp"
 #include "repair/compiler.hpp"
+#include "repair/library_file.hpp"
 #include "repair/subprocess.hpp"
 
 namespace gpushim::repair {
@@ -36,16 +37,9 @@ std::string_view prefix_of_program() {
   return program.substr(0, bin != program.npos ? bin : 0);
 }
 
-// A relative folder would make whatever lies in the working folder run.
 void add_matches(std::vector<std::string>& paths, std::string_view folder,
                  std::string_view pattern) {
-  if (!folder.starts_with('/')) return;
-  std::string escaped;
-  for (const char letter : folder) escaped += letter == '/' ? cat(letter) : cat('\\', letter);
-  glob_t found{};
-  if (glob(cat(escaped, '/', pattern).c_str(), GLOB_BRACE, nullptr, &found) == 0)
-    paths.insert(paths.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
+  std::ranges::move(paths_under(folder, pattern), std::back_inserter(paths));
 }
 
 std::vector<std::string> candidates(std::string_view program,

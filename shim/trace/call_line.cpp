@@ -4,6 +4,7 @@
 #include "trace/heading.hpp"
 #include "trace/log.hpp"
 #include "trace/memo.hpp"
+#include "trace/old_numbers.hpp"
 #include "trace/value.hpp"
 
 namespace gpushim::trace {
@@ -26,12 +27,13 @@ struct Form {
 };
 
 constinit Memo<Form> forms;
-constinit Memo<std::string> statuses;
+constinit Memo<std::string_view> status_names;
 constinit Memo<Value> enumerators;
 
 Form form_of(const api::Call& call, int status) {
+  const std::string_view name = status_name(call.function(), in_todays_numbers(call, status));
   Form form{cat(R"("api":")", call.function().name(), R"(","status":)",
-                status_text(call.function(), status), R"(,"args":{)")};
+                status_json(status, name).text(), R"(,"args":{)")};
   std::size_t longest = form.start.size() + kLongestValue;
   for (const api::Parameter& parameter : parameters_of(call)) {
     form.fields.push_back({cat(form.fields.empty() ? "\"" : ",\"", parameter.name, "\":"),
@@ -77,15 +79,19 @@ char* put_argument(char* out, const api::Call& call, const Field& field) {
 }  // namespace
 
 // A status that the shim infers at a driver call may be the runtime's.
-std::string status_text(api::Function function, int status) {
-  const auto make = [&] {
+std::string_view status_name(api::Function function, int status) {
+  const auto find = [&] {
     std::string_view name = api::status_name(function.library(), status);
     if (name.empty() && function.library() == api::Library::kDriver)
       name = api::status_name(api::Library::kRuntime, status);
-    return cat(R"({"code":)", status, R"(,"name":")", name.empty() ? "unknown" : name, "\"}");
+    return name.empty() ? "unknown" : name;
   };
-  const std::string* known = statuses.get(function.name(), status, make);
-  return known != nullptr ? *known : make();
+  const std::string_view* known = status_names.get(function.name(), status, find);
+  return known != nullptr ? *known : find();
+}
+
+Json status_json(int code, std::string_view name) {
+  return Json::object({{"code", code}, {"name", name}});
 }
 
 bool write_plain_call(const api::Call& call, int status, std::chrono::nanoseconds duration) {

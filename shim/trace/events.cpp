@@ -6,6 +6,7 @@
 #include "trace/call_line.hpp"
 #include "trace/json.hpp"
 #include "trace/metrics.hpp"
+#include "trace/old_numbers.hpp"
 #include "trace/process.hpp"
 #include "trace/repeats.hpp"
 #include "trace/settings.hpp"
@@ -13,71 +14,90 @@
 namespace gpushim::trace {
 namespace {
 
-Json json_of(const Value& value) {
-  return std::visit([](const auto& held) { return Json(held); }, value);
+Json value_json(const Value& value) {
+  const auto convert = []<typename T>(const T& held) {
+    if constexpr (std::same_as<T, std::vector<std::uint64_t>>) {
+      return Json::array(held);
+    } else {
+      return Json(held);
+    }
+  };
+  return std::visit(convert, value);
 }
 
-Json json_of(const std::vector<Argument>& arguments) {
+Json arguments_json(const std::vector<Argument>& arguments) {
   Json object = Json::object();
-  for (const Argument& argument : arguments)
-    object[std::string(argument.name)] = json_of(argument.value);
+  for (const Argument& argument : arguments) object.add(argument.name, value_json(argument.value));
   return object;
 }
 
-Json json_of(const EarlierLaunch& launch) {
-  Json object = {{"api", launch.function.name()}, {"handle", hex(launch.handle)}};
-  if (!launch.kernel.empty()) {
-    object["name"] = launch.kernel;
-    object["demangled"] = demangle(launch.kernel);
-  }
-  object["repaired"] = launch.repaired;
+void add_names(Json& object, const std::string& kernel) {
+  if (kernel.empty()) return;
+  object.add("name", kernel);
+  object.add("demangled", demangle(kernel));
+}
+
+Json earlier_launch_json(const EarlierLaunch& launch) {
+  Json object = Json::object({{"api", launch.function.name()}, {"handle", hex(launch.handle)}});
+  add_names(object, launch.kernel);
+  object.add("repaired", launch.repaired);
   return object;
 }
 
-Json json_of(const image::Image& image) {
-  Json object = {{"kind", image::kind_name(image.kind)}, {"sm", image.arch.sm}};
-  if (image.arch.lock != Arch::Lock::kNone) object["target"] = image.arch.text();
-  if (image.kind == image::Kind::kPtx) object["ptx_version"] = image.ptx_version.text();
-  if (image.compression != image::Compression::kNone) {
-    object["compression"] = image.compression == image::Compression::kZstd ? "zstd" : "lz4";
-  }
+Json image_json(const image::Image& image) {
+  Json object = Json::object({{"kind", image::kind_name(image.kind)}, {"sm", image.arch.sm}});
+  if (image.arch.lock != Arch::Lock::kNone) object.add("target", image.arch.text());
+  if (image.kind == image::Kind::kPtx) object.add("ptx_version", image.ptx_version.text());
+  if (image.compression != image::Compression::kNone)
+    object.add("compression", image.compression == image::Compression::kZstd ? "zstd" : "lz4");
   return object;
 }
 
-void add(Json& fields, const Launch& launch) {
-  fields["grid"] = launch.grid;
-  fields["block"] = launch.block;
-  fields["shared_bytes"] = launch.shared_bytes;
-  if (!launch.parameters) return;
-  Json& parameters = fields["params"] = Json::array();
-  for (const Parameter& one : *launch.parameters) {
-    parameters.push_back({{"type", one.type}, {"size", one.size}, {"value", json_of(one.value)}});
-  }
+Json module_json(const Module& module) {
+  Json object = Json::object({{"file", module.file},
+                              {"in_memory", module.in_memory},
+                              {"images", Json::array(module.images, image_json)}});
+  if (const std::string id = module.in_memory ? "" : build_id_of(module.file); !id.empty())
+    object.add("build_id", id);
+  return object;
+}
+
+Json parameter_json(const Parameter& one) {
+  return Json::object({{"type", one.type}, {"size", one.size}, {"value", value_json(one.value)}});
+}
+
+Json kernel_json(const std::string& kernel, const std::optional<Launch>& launch) {
+  Json object = Json::object();
+  add_names(object, kernel);
+  if (!launch) return object;
+  object.add("grid", Json::array(launch->grid));
+  object.add("block", Json::array(launch->block));
+  object.add("shared_bytes", launch->shared_bytes);
+  if (launch->parameters) object.add("params", Json::array(*launch->parameters, parameter_json));
+  return object;
+}
+
+Json library_json(const Library& library) {
+  Json object = Json::object({{"role", library.role}, {"file", library.file}});
+  if (!library.release.empty()) object.add("release", library.release);
+  return object;
 }
 
 void add(Json& fields, const Subject& subject) {
   if (const auto& device = subject.device) {
-    fields["device"] = {{"name", device->name}, {"sm", device->sm}, {"ordinal", device->ordinal}};
+    fields.add(
+        "device",
+        Json::object({{"name", device->name}, {"sm", device->sm}, {"ordinal", device->ordinal}}));
   }
   if (const auto& driver = subject.driver) {
-    fields["driver"] = {{"version", driver->text()}, {"max_ptx", plan::max_ptx(*driver).text()}};
+    fields.add("driver", Json::object({{"version", driver->text()},
+                                       {"max_ptx", plan::max_ptx(*driver).text()}}));
   }
-  if (const auto& module = subject.module) {
-    Json images = Json::array();
-    for (const image::Image& image : module->images) images.push_back(json_of(image));
-    fields["module"] = {
-        {"file", module->file}, {"in_memory", module->in_memory}, {"images", images}};
-    if (const std::string id = module->in_memory ? "" : build_id_of(module->file); !id.empty())
-      fields["module"]["build_id"] = id;
-  }
-  if (!subject.kernel.empty()) {
-    fields["kernel"] = {{"name", subject.kernel}, {"demangled", demangle(subject.kernel)}};
-  }
-  if (subject.launch) add(fields["kernel"], *subject.launch);
-  for (const auto& [role, file, release] : subject.libraries) {
-    Json& library = fields["libraries"].emplace_back(Json{{"role", role}, {"file", file}});
-    if (!release.empty()) library["release"] = release;
-  }
+  if (subject.module) fields.add("module", module_json(*subject.module));
+  if (!subject.kernel.empty() || subject.launch)
+    fields.add("kernel", kernel_json(subject.kernel, subject.launch));
+  if (!subject.libraries.empty())
+    fields.add("libraries", Json::array(subject.libraries, library_json));
 }
 
 template <typename Event>
@@ -86,14 +106,14 @@ std::string_view api_of(const Event& event) {
 }
 
 void write_action(std::string_view event, const char* detail_name, const Action& action) {
-  Json fields = {{"api", api_of(action)}};
-  if (!action.method.empty()) fields["method"] = action.method;
-  if (action.failure != 0) fields["failure"] = action.failure;
+  Json fields = Json::object({{"api", api_of(action)}});
+  if (!action.method.empty()) fields.add("method", action.method);
+  if (action.failure != 0) fields.add("failure", action.failure);
   add(fields, action.subject);
-  fields["cause"] = action.cause;
-  fields[detail_name] = action.detail;
+  fields.add("cause", action.cause);
+  fields.add(detail_name, action.detail);
   tally_action(event, action.method, action.cause);
-  write_event(event, fields_of(fields));
+  write_event(event, fields.fields());
   if (settings().log == Level::kDebug) {
     print_debug(
         cat(event, ' ', action.method, ' ', demangle(action.subject.kernel), ": ", action.detail));
@@ -108,33 +128,34 @@ void write_action(std::string_view event, const char* detail_name, const Action&
 }  // namespace
 
 EventId record_failure(const Failure& failure) {
-  Json status = Json::parse(status_text(failure.function, failure.status));
-  if (!failure.other_status.empty()) status["name"] = failure.other_status;
-  if (failure.old_code) status["code"] = *failure.old_code;
-  Json fields = {
-      {"api", api_of(failure)}, {"status", status}, {"args", json_of(failure.arguments)}};
+  const Json status =
+      status_json(failure.old_code.value_or(failure.status),
+                  failure.other_status.empty() ? status_name(failure.function, failure.status)
+                                               : failure.other_status);
+  const Json arguments = arguments_json(failure.arguments);
+  Json fields = Json::object({{"api", api_of(failure)}, {"status", status}, {"args", arguments}});
   add(fields, failure.subject);
-  fields["cause"] = failure.diagnosis.cause;
-  fields["message"] = failure.diagnosis.message;
-  fields["advice"] = failure.diagnosis.advice;
-  fields["expected"] = failure.expected;
-  if (failure.inferred) fields["inferred"] = true;
-  if (!failure.jit_log.empty()) fields["jit_log"] = failure.jit_log;
-  if (failure.first) fields["first"] = {{"id", failure.first->id}, {"api", failure.first->api}};
-  for (const EarlierLaunch& launch : failure.last_launches)
-    fields["last_launches"].push_back(json_of(launch));
+  fields.add("cause", failure.diagnosis.cause);
+  fields.add("message", failure.diagnosis.message);
+  fields.add("advice", failure.diagnosis.advice);
+  fields.add("expected", failure.expected);
+  if (failure.inferred) fields.add("inferred", true);
+  if (!failure.jit_log.empty()) fields.add("jit_log", failure.jit_log);
+  if (const auto& first = failure.first)
+    fields.add("first", Json::object({{"id", first->id}, {"api", first->api}}));
+  if (!failure.last_launches.empty())
+    fields.add("last_launches", Json::array(failure.last_launches, earlier_launch_json));
   // Last, so that it can be cut short.
-  Json& frames = fields["backtrace"] = Json::array();
-  for (const void* address : failure.backtrace) frames.push_back(frame_words(address));
+  fields.add("backtrace", Json::array(failure.backtrace, frame_words));
   if (settings().log == Level::kDebug) {
-    print_debug(cat(api_of(failure), text_of(fields["args"]), " = ", failure.status, ", ",
+    print_debug(cat(api_of(failure), arguments.text(), " = ", failure.status, ", ",
                     failure.diagnosis.cause));
   }
   if (failure.other_api.empty())
     note_cause(failure.function, failure.status, failure.diagnosis.cause);
   tally_failure(failure.diagnosis.cause, failure.expected);
-  const Omission omission = omission_of(api_of(failure), text_of(status), failure.expected);
-  return write_event("failure", fields_of(fields), &omission);
+  const Omission omission = omission_of(api_of(failure), status.text(), failure.expected);
+  return write_event("failure", fields.fields(), &omission);
 }
 
 void record_repair(const Action& action) { write_action("repair", "detail", action); }
@@ -142,10 +163,12 @@ void record_refusal(const Action& action) { write_action("refusal", "reason", ac
 
 void record_call(const api::Call& call, int status, std::chrono::nanoseconds duration) {
   if (write_plain_call(call, status, duration)) return;
-  write_event("call", fields_of({{"api", call.function().name()},
-                                 {"status", Json::parse(status_text(call.function(), status))},
-                                 {"args", json_of(decode_arguments(call))},
-                                 {"duration_ns", duration.count()}}));
+  const std::string_view name = status_name(call.function(), in_todays_numbers(call, status));
+  const Json fields = Json::object({{"api", call.function().name()},
+                                    {"status", status_json(status, name)},
+                                    {"args", arguments_json(decode_arguments(call))},
+                                    {"duration_ns", duration.count()}});
+  write_event("call", fields.fields());
 }
 
 void finish_trace() {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <array>
 
 #include "api/functions.hpp"
 #include "base/descriptor.hpp"
@@ -65,27 +66,27 @@ std::string process_fields() {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
   const plan::Mode mode = settings().repair;
-  Json fields = {{"program", real::program_path()},
-                 {"host", host.data()},
-                 {"parent", getppid()},
-                 {"gpushim", release()},
-                 {"repair", mode == plan::Mode::kOff   ? "off"
-                            : mode == plan::Mode::kAll ? "all"
-                                                       : "safe"}};
-  if (const char* run = secure_getenv("GPUSHIM_RUN")) fields["run"] = run;
-  if (const auto path = real::driver_path()) fields["driver_file"] = *path;
-  if (const char* home = secure_getenv("HOME")) fields["home"] = home;
+  Json fields = Json::object({{"program", real::program_path()},
+                              {"host", host.data()},
+                              {"parent", getppid()},
+                              {"gpushim", release()},
+                              {"repair", mode == plan::Mode::kOff   ? "off"
+                                         : mode == plan::Mode::kAll ? "all"
+                                                                    : "safe"}});
+  if (const char* run = secure_getenv("GPUSHIM_RUN")) fields.add("run", run);
+  if (const auto path = real::driver_path()) fields.add("driver_file", *path);
+  if (const char* home = secure_getenv("HOME")) fields.add("home", home);
   std::string shim;
   Json ids = Json::object();
   real::each_object([&](const real::Object& object) {
     if (object.is_shim()) shim = object.path();
     if (!object.is_shim() && *object.loader_name != 0 && !api::library_in_file(object.loader_name))
       return;
-    if (const std::string id = build_id_of(object); !id.empty()) ids[object.path()] = id;
+    if (const std::string id = build_id_of(object); !id.empty()) ids.add(object.path(), id);
   });
-  fields["preloads"] = preloads_besides(shim);
-  fields["build_ids"] = ids;
-  return fields_of(fields);
+  fields.add("preloads", Json::array(preloads_besides(shim)));
+  fields.add("build_ids", ids);
+  return std::string(fields.fields());
 }
 
 std::string build_id_of(const std::string& path) {

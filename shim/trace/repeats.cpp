@@ -58,7 +58,8 @@ bool worth_recording(const api::Call& call, int status, bool expected) {
   const auto cause = cause_of_repeat(call, status, expected);
   if (!cause) return true;
   tally_failure(*cause, expected);
-  count_event(omission_of(call.function().name(), status_text(call.function(), status), expected));
+  const Json shown = status_json(status, status_name(call.function(), status));
+  count_event(omission_of(call.function().name(), shown.text(), expected));
   return false;
 }
 
