@@ -34,7 +34,9 @@ api::Binding make_binding(api::Function function, const void* real) {
   const char* entry = gpushim_intercept;
   if (treatment.way == Way::kPass) entry = gpushim_pass;
   if (treatment.way == Way::kCheck) entry = wrapper + WRAPPER_CHECK;
-  if (treatment.way == Way::kHandleWhenWatching) entry = wrapper + WRAPPER_LAUNCH;
+  if (treatment.way == Way::kHandleWhenWatching) entry = wrapper + WRAPPER_WATCHED;
+  if (treatment.way == Way::kLaunchOfFirst) entry = wrapper + WRAPPER_LAUNCH_OF_FIRST;
+  if (treatment.way == Way::kLaunchOfSecond) entry = wrapper + WRAPPER_LAUNCH_OF_SECOND;
   if (treatment.way == Way::kHandleRefusedSizes) entry = wrapper + WRAPPER_GEMM;
   if (treatment.way == Way::kHandleAfterRefusal) entry = wrapper + WRAPPER_MATMUL;
   return {entry,   real,    static_cast<std::uint64_t>(*stack_class / 2 * 2 + 2), treatment.handler,

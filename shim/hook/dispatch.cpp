@@ -1,12 +1,18 @@
 #include "hook/dispatch.hpp"
 
+#include <pthread.h>
+
 #include <cerrno>
 #include <chrono>
 #include <exception>
 
 #include "blas/handlers.hpp"
 #include "driver/failure.hpp"
+#include "driver/fatal.hpp"
 #include "driver/handlers.hpp"
+#include "driver/last_launches.hpp"
+#include "driver/own_fault.hpp"
+#include "driver/registry.hpp"
 #include "hook/first_handle.hpp"
 #include "hook/proc_address.hpp"
 #include "trace/events.hpp"
@@ -31,6 +37,24 @@ class DriverCallScope {
   bool entered_;
 };
 
+// The shim's reads and writes are points at which a thread can be cancelled. The program's call
+// was not one.
+class NoCancellation {
+ public:
+  NoCancellation() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  ~NoCancellation() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = PTHREAD_CANCEL_ENABLE;
+};
+
+// `status` is what the program gets.
+void conclude(const api::Call& call, int status) {
+  if (status == 0) return;
+  driver::forget_failed_launch(call.function());
+  if (!handling_driver_call) driver::stop_if_fatal(call, status);
+}
+
 std::uint64_t forward_and_check(api::Call& call) { return blas::checked(call, call.invoke()); }
 
 Way way_for(blas::Trigger trigger) {
@@ -49,8 +73,18 @@ std::uint64_t run_handler(api::Call& call) {
   }
   const auto start = std::chrono::steady_clock::now();
   const std::uint64_t result = call.binding().handler(call);
-  trace::record_call(call, static_cast<int>(result), std::chrono::steady_clock::now() - start);
+  try {
+    trace::record_call(call, static_cast<int>(result), std::chrono::steady_clock::now() - start);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the handler's result stands.
+  }
   return result;
+}
+
+// A fault in the shim leaves the program with the real function's result, where that is safe.
+std::uint64_t result_after_own_fault(api::Call& call) {
+  if (call.invoked() && static_cast<int>(call.result()) != 0) return call.result();
+  if (!driver::is_safe_unhandled(call)) return CUDA_ERROR_OUT_OF_MEMORY;
+  return call.invoked() ? call.result() : call.invoke_for_word();
 }
 
 }  // namespace
@@ -65,7 +99,13 @@ Treatment treatment_of(api::Function function, const void* real) {
   if (const api::Handler handler = proc_address_handler(function)) return {Way::kHandle, handler};
   if (const api::Handler handler = first_handle_handler(function, real))
     return {Way::kHandle, handler};
-  if (const auto* row = driver::find_handler(function)) {
+  const auto* row = driver::find_handler(function);
+  if (const auto slot = driver::launched_slot(function)) {
+    if (all_calls) driver::watch_launches();
+    return {*slot == 0 ? Way::kLaunchOfFirst : Way::kLaunchOfSecond,
+            row != nullptr ? row->handler : forward_and_check};
+  }
+  if (row != nullptr) {
     const bool at_once = !row->only_when_watching || all_calls;
     return {at_once ? Way::kHandle : Way::kHandleWhenWatching, row->handler};
   }
@@ -77,25 +117,27 @@ Treatment treatment_of(api::Function function, const void* real) {
   return {Way::kCheck};
 }
 
-// A fault in the shim leaves the program with the real function's result.
 extern "C" std::uint64_t gpushim_handle(api::Frame* frame) {
+  const NoCancellation scope;
   api::Call call(*frame);
   const int errno_before = errno;
   std::uint64_t result = CUDA_ERROR_UNKNOWN;
   try {
     result = run_handler(call);
   } catch (const std::exception&) {
-    if (call.binding().real != nullptr)
-      result = call.invoked() ? call.result() : call.invoke_for_word();
+    if (call.binding().real != nullptr) result = result_after_own_fault(call);
   }
+  conclude(call, static_cast<int>(result));
   errno = call.invoked() ? call.real_errno() : errno_before;
   return result;
 }
 
 extern "C" int gpushim_after_failure(api::Frame* frame, int status) {
   const int real_errno = errno;
+  const NoCancellation scope;
   const api::Call call(*frame);
   if (!handling_driver_call) status = blas::checked(call, status);
+  conclude(call, status);
   errno = real_errno;
   return status;
 }

@@ -8,6 +8,8 @@ enum class Way {
   kPass,                // jump to the real function
   kCheck,               // call it, and report a failure
   kHandleWhenWatching,  // kCheck, until some kernel needs its launches looked at
+  kLaunchOfFirst,       // kHandleWhenWatching, once the first argument is noted as launched
+  kLaunchOfSecond,      // the same for the second
   kHandleRefusedSizes,  // kCheck, unless a GEMM of this m, n and k may have been refused
   kHandleAfterRefusal,  // kCheck, until cuBLASLt has refused some matmul
   kHandle,              // run the handler

@@ -1,6 +1,7 @@
 // The code between a program and a real function. A call comes to a thunk, which puts its Binding
 // in %r11 and jumps to the binding's entry. No CUDA function takes anything in %rax, %r10 or %r11.
 #include "blas/layout.h"
+#include "driver/launch_ring.h"
 #include "hook/layout.h"
 
 .macro FUNCTION name
@@ -27,6 +28,17 @@
   .irp n, 0, 1, 2, 3, 4, 5, 6, 7
   movq %xmm\n, FRAME_FLOATS+8*\n(%rsp)
   .endr
+.endm
+
+// Puts the call in this thread's driver::LaunchRing.
+.macro NOTE_LAUNCH handle
+  mov gpushim_launch_ring@gottpoff(%rip), %rax
+  mov %fs:(%rax), %r10d
+  add $RING_ENTRY_SIZE, %r10d
+  and $((RING_ENTRIES - 1) * RING_ENTRY_SIZE), %r10d
+  mov %r10d, %fs:(%rax)
+  mov %r11, %fs:RING_FIRST_ENTRY(%rax,%r10)
+  mov \handle, %fs:RING_FIRST_ENTRY+8(%rax,%r10)
 .endm
 
 .macro LEAVE_AND instruction:vararg
@@ -63,8 +75,11 @@ FUNCTION gpushim_wrappers
   .set index, 0
   .irp words, STACK_CLASSES
   .set start, gpushim_wrappers + index * WRAPPER_SIZE
-  .org start + WRAPPER_GEMM
+  .org start + WRAPPER_LAUNCH_OF_SECOND
   .cfi_startproc
+  NOTE_LAUNCH %rsi
+  jmp 3f
+  .org start + WRAPPER_GEMM
   imul $(SCREEN_MULTIPLIER), %ecx, %eax  // blas::screen_slot(m, n, k)
   .irp size, r8d, r9d
   add %\size, %eax
@@ -79,7 +94,11 @@ FUNCTION gpushim_wrappers
   cmpb $0, gpushim_watching_matmuls(%rip)
   je 2f
   jmp gpushim_intercept
-  .org start + WRAPPER_LAUNCH
+  .org start + WRAPPER_LAUNCH_OF_FIRST
+  NOTE_LAUNCH %rdi
+  .balign 16
+  .org start + WRAPPER_WATCHED
+3:
   cmpb $0, gpushim_watching_launches(%rip)
   jne gpushim_intercept
   .balign 16

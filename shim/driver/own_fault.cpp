@@ -1,0 +1,36 @@
+#include "driver/own_fault.hpp"
+
+#include "driver/capability.hpp"
+#include "driver/registry.hpp"
+
+namespace gpushim::driver {
+namespace {
+
+bool is_repaired(const void* handle) {
+  const auto known = registry().find(handle);
+  if (!known) return false;
+  const Unit& unit = *known->unit;
+  return known->stand_in != nullptr || known->needs_watching() || unit.handle_is_anchor ||
+         !unit.linked.empty() || unit.health == Unit::Health::kTroubled ||
+         unit.health == Unit::Health::kTroubledOnSomeGpus;
+}
+
+}  // namespace
+
+// The arguments are taken as bare words, since decoding them needs memory. A word that only looks
+// like a handle costs an error, and never a wrong result.
+bool is_safe_unhandled(const api::Call& call) noexcept try {
+  constexpr int kSlotsWithHandles = 3;
+  const std::string_view name = call.function().plain_name();
+  if (call.function().library() != api::Library::kDriver || name.ends_with("Unload")) return true;
+  // The driver may have taken code that this process must not run.
+  if (name.starts_with("cuModuleLoad")) return !pretending() && !any_capability_altered();
+  for (int slot = 0; slot < kSlotsWithHandles; ++slot) {
+    if (is_repaired(call.get<const void*>(slot))) return false;
+  }
+  return true;
+} catch (const std::exception&) {
+  return true;  // the registry could not be made, so it knows of no repair
+}
+
+}  // namespace gpushim::driver
