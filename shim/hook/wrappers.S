@@ -106,11 +106,16 @@ FUNCTION gpushim_wrappers
   .set copy_size, (\words + 1) / 2 * 16
   ENTER copy_size
   .set offset, 0
-  .rept \words
+  .rept \words / 2  // half as many stores; loads of 16 bytes would stall on the caller's pushes
+  movq copy_size+FRAME_STACK+offset(%rsp), %xmm8
+  movhps copy_size+FRAME_STACK+offset+8(%rsp), %xmm8
+  movups %xmm8, offset(%rsp)
+  .set offset, offset + 16
+  .endr
+  .if \words % 2
   mov copy_size+FRAME_STACK+offset(%rsp), %rax
   mov %rax, offset(%rsp)
-  .set offset, offset + 8
-  .endr
+  .endif
   call *BINDING_REAL(%r11)
   test %eax, %eax
   jnz 1f
