@@ -139,7 +139,8 @@ std::optional<Choice> choose(std::string_view file, const std::optional<Package>
   for (const Build& build : kBuilds) {
     if (build.project != project || !fits(build, sm, driver)) continue;
     Choice choice = choice_of(build, installed);
-    if (installed == cat(choice.version, '+', build.cuda)) continue;
+    // The installed build fits, so the trouble is not the choice of build.
+    if (installed == cat(choice.version, '+', build.cuda)) return std::nullopt;
     if (!best || choice.distance < best->distance) best = std::move(choice);
   }
   return best;

@@ -86,6 +86,19 @@ def test_a_runtime_too_new_is_traced_to_the_framework_that_brought_it(tmp_path):
     assert command_in(advice) == TORCH.format("2.11.0", "cu126") and "driver 580" in advice
 
 
+def test_a_cudnn_that_dropped_the_gpu_is_replaced_and_the_pytorch_that_fits_is_kept(tmp_path):
+    cudnn = cc.library(tmp_path / "libcudnn.so.9", "int unused;")
+    site, relative = tmp_path / "site", "nvidia/cudnn/lib/libcudnn.so.9"
+    library = install(site, "nvidia_cudnn_cu12", "9.11.0.98", relative, cudnn)
+    install(
+        site, "torch", "2.10.0+cu126", "torch/k.so", cudnn, "Requires-Dist: nvidia-cudnn-cu12\n"
+    )
+    found = judgement(library, "--gpu", "V100", "--driver", "550")
+    assert (found["verdict"], found["cause"]) == ("fails", "library-dropped-gpu")
+    assert "nvidia-cudnn-cu12<9.11" in found["advice"] and "torch==" not in found["advice"]
+    assert judgement(library, "--gpu", "T4", "--driver", "550")["verdict"] == "runs"
+
+
 def test_a_command_that_is_wrapped_can_be_pasted(tmp_path):
     library = install(tmp_path, "llama_cpp_python", "0.3.9", "llama_cpp/k.so", machine_code())
     lines = inspect(library, *PASCAL).out.splitlines()
