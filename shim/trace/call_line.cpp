@@ -64,10 +64,13 @@ struct PutValue {
   }
 };
 
+// The commonest kinds do not go through a Value.
 char* put_argument(char* out, const api::Call& call, const Field& field) {
   const int slot = field.parameter.slot;
   if (field.kind == Kind::kPointer)
     return put(put(put(out, "\"0x"), call.get<std::uint64_t>(slot), 16), "\"");
+  if (field.kind == Kind::kU32) return put(out, call.get<std::uint32_t>(slot));
+  if (field.kind == Kind::kI32) return put(out, call.get<std::int32_t>(slot));
   const auto value = [&] { return decode(call, field.parameter, field.kind); };
   const Value* known =
       field.kind == Kind::kEnumeration

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FAILING_CALL = "cuMemFree_v2"
-MOST_GROWTH_KB = 2048
+MOST_GROWTH_KB = 1024
 SCORE = struct.Struct("6q")  # as in workload.hpp
 FAULTS = {
     "fork": "fork with threads running",

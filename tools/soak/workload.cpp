@@ -7,8 +7,8 @@
 
 namespace {
 
-constexpr int kLaunches = 38;
-constexpr int kFailures = 15;
+constexpr int kLaunches = 195;
+constexpr int kFailures = 100;
 constexpr long kDistinctModules = 50;
 
 // Once lowered for an older GPU, `stub` is a kernel that the shim must refuse to launch.

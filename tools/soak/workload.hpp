@@ -13,6 +13,6 @@ struct Score {
   std::atomic<long> late_kilobytes;
 };
 
-// About a hundred calls: a module that needs repair and then a healthy one under the same handles,
+// About 500 calls: a module that needs repair and then a healthy one under the same handles,
 // their launches, and calls that fail. With `may_go_unrepaired`, an error is right too.
 void run_round(Score& score, long number, bool may_go_unrepaired);
