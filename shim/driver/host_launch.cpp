@@ -9,35 +9,28 @@ namespace gpushim::driver {
 namespace {
 
 // A null stream means another one to a _ptsz entry point, and perhaps to the fallback's own calls.
-CUstream stream_of(const api::Call& call, const LaunchSite& site) {
-  if (site.stream != nullptr) return site.stream;
-  const bool per_thread = std::string_view(call.function().name()).ends_with("_ptsz");
+CUstream stream_of(const api::Call& call, const LaunchCall& kind) {
+  if (CUstream stream = stream_of_direct_launch(call, kind)) return stream;
+  const bool per_thread = call.function().name()[kind.name.size()] != '\0';
   return per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
 }
 
-// The addresses of arguments that the program passed packed. Unset if they cannot be found.
-std::optional<std::vector<void*>> unpacked(const HostFallback& fallback, void** extra) {
-  const char* buffer = packed_buffer(extra);
-  if (!fallback.signature || buffer == nullptr) return std::nullopt;
-  std::vector<void*> arguments;
-  for (const image::Parameter& parameter : *fallback.signature)
-    arguments.push_back(const_cast<char*>(buffer) + parameter.offset);
-  return arguments;
-}
-
-HostOutcome call_fallback(const HostFallback& fallback, const LaunchSite& site, CUstream stream,
-                          void* const* arguments) {
-  const auto& [grid, block, shared_bytes, decoded] = site.launch;
-  const gpushim_launch launch{fallback.kernel.c_str(),
-                              {grid[0], grid[1], grid[2]},
-                              {block[0], block[1], block[2]},
-                              static_cast<unsigned>(shared_bytes),
-                              stream,
-                              arguments,
-                              fallback.signature ? fallback.sizes.data() : nullptr,
-                              fallback.sizes.size()};
+HostOutcome call_fallback(const HostFallback& fallback, const gpushim_launch& launch) {
   const int status = fallback.function(&launch);
   return {status, status != 0 ? "its host fallback returned an error" : nullptr};
+}
+
+[[gnu::noinline]] HostOutcome call_with_packed(const HostFallback& fallback, gpushim_launch launch,
+                                               void** extra) {
+  const char* buffer = packed_buffer(extra);
+  if (buffer == nullptr) return {CUDA_ERROR_INVALID_VALUE};
+  if (!fallback.signature) return {0, "its arguments are packed, and their layout is not known"};
+  std::vector<void*> arguments;
+  arguments.reserve(launch.count);
+  for (const image::Parameter& parameter : *fallback.signature)
+    arguments.push_back(const_cast<char*>(buffer) + parameter.offset);
+  launch.arguments = arguments.data();
+  return call_fallback(fallback, launch);
 }
 
 }  // namespace
@@ -61,25 +54,31 @@ Result<std::shared_ptr<const HostFallback>> load_fallback(
 }
 
 HostOutcome run_fallback(const HostFallback& fallback, const api::Call& call,
-                         const LaunchSite& site) {
-  for (std::size_t side = 0; side < site.launch.grid.size(); ++side) {
-    if (site.launch.grid[side] == 0 || site.launch.block[side] == 0)
-      return {CUDA_ERROR_INVALID_VALUE};
+                         const LaunchCall& kind) {
+  const auto size = [&](int number) { return size_of_direct_launch(call, kind, number); };
+  const gpushim_launch launch{fallback.kernel.c_str(),
+                              {size(0), size(1), size(2)},
+                              {size(3), size(4), size(5)},
+                              size(6),
+                              stream_of(call, kind),
+                              parameters_of_direct_launch(call, kind),
+                              fallback.signature ? fallback.sizes.data() : nullptr,
+                              fallback.sizes.size()};
+  for (int side = 0; side < 3; ++side) {
+    if (launch.grid[side] == 0 || launch.block[side] == 0) return {CUDA_ERROR_INVALID_VALUE};
   }
-  CUstream stream = stream_of(call, site);
   if (!fallback.capturable) {
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    if (const int status = fallback.is_capturing(stream, &capture); status != 0) return {status};
+    if (const int status = fallback.is_capturing(launch.stream, &capture); status != 0)
+      return {status};
     if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
       return {0, "its host fallback does not declare that it can be captured into a graph"};
-    if (const int status = fallback.synchronize(stream); status != 0) return {status};
+    if (const int status = fallback.synchronize(launch.stream); status != 0) return {status};
   }
-  if (site.parameters != nullptr || (site.extra == nullptr && fallback.sizes.empty()))
-    return call_fallback(fallback, site, stream, site.parameters);
-  if (site.extra == nullptr) return {CUDA_ERROR_INVALID_VALUE};
-  const auto arguments = unpacked(fallback, site.extra);
-  if (!arguments) return {0, "its arguments are packed, and their layout is not known"};
-  return call_fallback(fallback, site, stream, arguments->data());
+  void** extra = extra_of_direct_launch(call, kind);
+  if (launch.arguments != nullptr || (extra == nullptr && launch.count == 0))
+    return call_fallback(fallback, launch);
+  return call_with_packed(fallback, launch, extra);
 }
 
 }  // namespace gpushim::driver

@@ -30,7 +30,8 @@ struct HostOutcome {
   const char* refusal = nullptr;  // with no status, the original's stands
 };
 
+// `kind` must be direct.
 HostOutcome run_fallback(const HostFallback& fallback, const api::Call& call,
-                         const LaunchSite& site);
+                         const LaunchCall& kind);
 
 }  // namespace gpushim::driver

@@ -5,33 +5,36 @@
 namespace gpushim::driver {
 namespace {
 
-// What CUlaunchConfig and cudaLaunchConfig_t both start with. The runtime's size is wider.
-template <typename Size>
-struct Config {
+// What cudaLaunchConfig_t starts with.
+struct RuntimeConfig {
   std::array<unsigned, 3> grid;
   std::array<unsigned, 3> block;
-  Size shared_bytes;
+  std::size_t shared_bytes;
   CUstream stream;
 };
-
-std::array<unsigned, 3> three_from(const api::Call& call, int slot) {
-  return {call.get<unsigned>(slot), call.get<unsigned>(slot + 1), call.get<unsigned>(slot + 2)};
-}
 
 std::array<unsigned, 3> dim3_at(const api::Call& call, int slot) {
   const auto xy = call.get<std::array<unsigned, 2>>(slot);
   return {xy[0], xy[1], call.get<unsigned>(slot + 1)};
 }
 
-template <typename Size>
-LaunchSite from_config(const api::Call& call, void** extra) {
-  Config<Size> config{};
-  std::memcpy(&config, call.get<const void*>(0), sizeof config);
-  return {call.get<void*>(1),
-          {config.grid, config.block, config.shared_bytes},
-          call.get<void**>(2),
-          extra,
-          config.stream};
+LaunchSite from_direct(const api::Call& call, const LaunchCall& kind) {
+  const auto size = [&](int number) { return size_of_direct_launch(call, kind, number); };
+  return {call.get<void*>(kind.slot),
+          {{size(0), size(1), size(2)}, {size(3), size(4), size(5)}, size(6)},
+          parameters_of_direct_launch(call, kind),
+          extra_of_direct_launch(call, kind),
+          stream_of_direct_launch(call, kind)};
+}
+
+std::optional<LaunchSite> from_runtime_config(const api::Call& call) {
+  const auto config = real::peek<RuntimeConfig>(call.get<const void*>(0));
+  if (!config) return std::nullopt;
+  return LaunchSite{call.get<void*>(1),
+                    {config->grid, config->block, config->shared_bytes},
+                    call.get<void**>(2),
+                    nullptr,
+                    config->stream};
 }
 
 std::optional<LaunchSite> from_node(const void* address, std::size_t size) {
@@ -51,29 +54,15 @@ std::optional<LaunchSite> from_node(const void* address, std::size_t size) {
 
 }  // namespace
 
-LaunchSite direct_launch_site(const api::Call& call, const LaunchCall& kind) {
-  if (kind.shape == Shape::kConfig) return from_config<unsigned>(call, call.get<void**>(3));
-  return {call.get<void*>(0),
-          {three_from(call, 1), three_from(call, 4), call.get<unsigned>(7)},
-          call.get<void**>(9),
-          kind.shape == Shape::kPlain ? call.get<void**>(10) : nullptr,
-          stream_of_direct_launch(call, kind)};
-}
-
-CUstream stream_of_direct_launch(const api::Call& call, const LaunchCall& kind) {
-  return kind.shape == Shape::kConfig ? call.get<const CUlaunchConfig*>(0)->hStream
-                                      : call.get<CUstream>(8);
-}
-
 std::optional<LaunchSite> read_launch_site(const api::Call& call, const LaunchCall& kind) {
   auto* first = call.get<char*>(kind.slot);
   switch (kind.shape) {
     case Shape::kPlain:
     case Shape::kCooperative:
-      return direct_launch_site(call, kind);
+      return from_direct(call, kind);
     case Shape::kConfig:
-      if (!real::peek<Config<unsigned>>(call.get<const void*>(0))) return std::nullopt;
-      return direct_launch_site(call, kind);
+      if (!real::peek<CUlaunchConfig>(call.get<const void*>(0))) return std::nullopt;
+      return from_direct(call, kind);
     case Shape::kHandleOnly:
       return LaunchSite{first};
     case Shape::kNodeV1:
@@ -88,8 +77,7 @@ std::optional<LaunchSite> read_launch_site(const api::Call& call, const LaunchCa
                         {dim3_at(call, 1), dim3_at(call, 3), call.get<std::size_t>(6)},
                         call.get<void**>(5)};
     case Shape::kRuntimeConfig:
-      if (!real::peek<Config<std::size_t>>(call.get<const void*>(0))) return std::nullopt;
-      return from_config<std::size_t>(call, nullptr);
+      return from_runtime_config(call);
   }
   return std::nullopt;
 }

@@ -69,9 +69,26 @@ inline bool is_direct(const LaunchCall& kind) {
          kind.shape == Shape::kConfig;
 }
 
-// Of a direct launch. This trusts a configuration's address, as the driver does.
-LaunchSite direct_launch_site(const api::Call& call, const LaunchCall& kind);
-CUstream stream_of_direct_launch(const api::Call& call, const LaunchCall& kind);
+// These trust a configuration's address, as the driver does. They are inline for a launch's sake.
+inline CUstream stream_of_direct_launch(const api::Call& call, const LaunchCall& kind) {
+  return kind.shape == Shape::kConfig ? call.get<const CUlaunchConfig*>(0)->hStream
+                                      : call.get<CUstream>(8);
+}
+
+// The grid's x, y and z, the block's, and the shared bytes: numbers 0 to 6.
+inline unsigned size_of_direct_launch(const api::Call& call, const LaunchCall& kind, int number) {
+  return kind.shape == Shape::kConfig ? call.get<const unsigned*>(0)[number]
+                                      : call.get<unsigned>(1 + number);
+}
+
+inline void** parameters_of_direct_launch(const api::Call& call, const LaunchCall& kind) {
+  return call.get<void**>(kind.shape == Shape::kConfig ? 2 : 9);
+}
+
+inline void** extra_of_direct_launch(const api::Call& call, const LaunchCall& kind) {
+  if (kind.shape == Shape::kCooperative) return nullptr;
+  return call.get<void**>(kind.shape == Shape::kConfig ? 3 : 10);
+}
 
 // Unset for a graph node of another kind, or a structure that cannot be read.
 std::optional<LaunchSite> read_launch_site(const api::Call& call, const LaunchCall& kind);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/no_cancellation.hpp"
 #include "driver/failure.hpp"
 #include "driver/host_launch.hpp"
 #include "driver/lookups.hpp"
@@ -66,7 +67,7 @@ int refuse(const api::Call& call, const void* kernel, Treatment reason = {}) try
   return CUDA_ERROR_NO_BINARY_FOR_GPU;
 }
 
-int launch_serialised(api::Call& call, void* kernel) {
+[[gnu::noinline]] int launch_serialised(api::Call& call, void* kernel) {
   constexpr std::size_t kMostAttributes = 32;  // there are fewer kinds
   CUlaunchConfig config = *call.get<const CUlaunchConfig*>(0);
   if (config.numAttrs > kMostAttributes || (config.numAttrs > 0 && config.attrs == nullptr))
@@ -86,23 +87,26 @@ int launch_serialised(api::Call& call, void* kernel) {
   return status;
 }
 
-[[gnu::noinline]] int refuse_host(const api::Call& call, const void* kernel, HostOutcome outcome) {
+[[gnu::noinline]] int failed(const api::Call& call, const void* kernel, HostOutcome outcome) {
+  const NoCancellation scope;
+  if (outcome.refusal == nullptr) return checked(call, outcome.status);
   return refuse(call, kernel, {.refusal = outcome.refusal, .status = outcome.status});
 }
 
-int follow(api::Call& call, const LaunchCall& kind, const Shortcut& shortcut) {
+[[gnu::always_inline]] inline int follow(api::Call& call, const LaunchCall& kind,
+                                         Shortcut shortcut) {
   int status = 0;
   if (shortcut.way == Shortcut::Way::kHost) {
-    const HostOutcome outcome = run_fallback(*static_cast<const HostFallback*>(shortcut.helper),
-                                             call, direct_launch_site(call, kind));
-    if (outcome.refusal != nullptr) return refuse_host(call, shortcut.kernel, outcome);
+    const HostOutcome outcome =
+        run_fallback(*static_cast<const HostFallback*>(shortcut.helper), call, kind);
+    if (outcome.refusal != nullptr) return failed(call, shortcut.kernel, outcome);
     status = outcome.status;
   } else if (shortcut.way == Shortcut::Way::kSerialised && kind.shape == Shape::kConfig) {
     status = launch_serialised(call, shortcut.kernel);
   } else {
     status = call.invoke_with(kind.slot, shortcut.kernel);
   }
-  return status == 0 ? 0 : checked(call, status);
+  return status == 0 ? 0 : failed(call, shortcut.kernel, {status});
 }
 
 // Null if the driver does not tell.
@@ -118,7 +122,7 @@ void add_shortcut(std::uint64_t era, const LaunchSite& site, const Shortcut& sho
   const void* helper = real::driver_symbol("cuStreamGetCtx");
   if (CUcontext context = context_of(helper, site.stream)) {
     shortcuts.add(era, site.kernel, context, shortcut);
-    if (!shortcuts.find(site.kernel))
+    if (shortcuts.find(site.kernel).way == Shortcut::Way::kUnknown)
       shortcuts.add(era, site.kernel, nullptr, {Shortcut::Way::kByContext, nullptr, helper});
   }
 }
@@ -140,12 +144,13 @@ int launch_node(api::Call& call, const LaunchCall& kind, void* kernel) {
 }
 
 [[gnu::noinline]] int launch_by_registry(api::Call& call, const LaunchCall& kind) {
+  const NoCancellation scope;
   const std::uint64_t era = shortcuts.era();
   const auto site = read_launch_site(call, kind);
   if (!site) return checked(call, call.invoke());
   const auto kernel = resolve(call, site->kernel, [&] { return device_of(*site); });
   if (!kernel) return kernel.error();
-  Shortcut shortcut{.kernel = kernel->handle};
+  Shortcut shortcut{Shortcut::Way::kLaunch, kernel->handle};
   if (const Known* known = kernel->known.get()) {
     if (!known->treatment.refusal.empty()) return refuse(call, kernel->handle);
     if (is_outlawed(*known->unit, *site)) {
@@ -180,15 +185,18 @@ std::uint64_t guard_launch(api::Call& call, const LaunchCall& kind) {
   if (!is_direct(kind) || call.get<const void*>(0) == nullptr)
     return launch_by_registry(call, kind);
   const void* handle = call.get<const void*>(kind.slot);
-  auto shortcut = shortcuts.find(handle);
-  if (shortcut && shortcut->way == Shortcut::Way::kByContext) {
-    CUcontext context = context_of(shortcut->helper, stream_of_direct_launch(call, kind));
-    shortcut = context != nullptr ? shortcuts.find(handle, context) : std::nullopt;
+  Shortcut shortcut = shortcuts.find(handle);
+  if (shortcut.way == Shortcut::Way::kByContext) {
+    CUcontext context = context_of(shortcut.helper, stream_of_direct_launch(call, kind));
+    if (context == nullptr) return launch_by_registry(call, kind);
+    shortcut = shortcuts.find(handle, context);
   }
-  return shortcut ? follow(call, kind, *shortcut) : launch_by_registry(call, kind);
+  return shortcut.way != Shortcut::Way::kUnknown ? follow(call, kind, shortcut)
+                                                 : launch_by_registry(call, kind);
 }
 
 int on_kernel(api::Call& call, int kernel_slot, int device_slot) {
+  const NoCancellation scope;
   const auto kernel = resolve_at(call, kernel_slot, device_slot);
   return kernel ? checked(call, call.invoke_with(kernel_slot, kernel->handle)) : kernel.error();
 }

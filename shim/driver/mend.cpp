@@ -64,6 +64,7 @@ bool needs_attention(const Verdict& verdict) {
 }
 
 bool may_have_managed_variables(const Verdict& verdict) {
+  if (verdict.code.main.images.empty() && verdict.code.objects.empty()) return false;
   const auto& planned = verdict.whole().image;
   const image::Image* image = planned ? &*planned : pack::lightest_image(verdict.code.main);
   const auto inventory = image != nullptr ? pack::inventory_of(*image) : Error{};

@@ -3,7 +3,6 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <optional>
 
 // What a watched launch last did with a kernel, so that the next need not ask the registry. Readers
 // take no lock and write nothing. An entry may be lost at any time.
@@ -11,13 +10,14 @@ namespace gpushim::driver {
 
 struct Shortcut {
   enum class Way : std::uint8_t {
+    kUnknown,
     kLaunch,      // `kernel`, as it is
     kSerialised,  // the same, but never overlapping the kernel before
     kHost,        // `helper` is the HostFallback
     kByContext,   // look again, with the context that `helper`, cuStreamGetCtx, gives
   };
 
-  Way way = Way::kLaunch;
+  Way way = Way::kUnknown;
   void* kernel = nullptr;
   const void* helper = nullptr;
 };
@@ -28,10 +28,21 @@ class Shortcuts {
   std::uint64_t era() const { return forgotten_.load(std::memory_order_acquire) + 1; }
   void forget_all() { forgotten_.fetch_add(1, std::memory_order_release); }
 
-  std::optional<Shortcut> find(const void* handle, const void* context = nullptr) const {
+  // Inlined, as passing the result through memory costs more than finding it.
+  [[gnu::always_inline]] Shortcut find(const void* handle, const void* context = nullptr) const {
     const std::size_t place = place_of(handle, context);
-    const auto first = read(slots_[place], handle, context);
-    return first ? first : read(slots_[place ^ 1], handle, context);
+    const std::uint64_t now = era();
+    for (const Slot* slot : {&slots_[place], &slots_[place ^ 1]}) {
+      const std::uint64_t writes = slot->writes.load(kAcquire);
+      if (slot->handle.load(kAcquire) != handle || slot->context.load(kAcquire) != context ||
+          slot->era.load(kAcquire) != now)
+        continue;
+      const Shortcut::Way way = slot->way.load(kAcquire);
+      void* kernel = slot->kernel.load(kAcquire);
+      const void* helper = slot->helper.load(kAcquire);
+      if (writes % 2 == 0 && slot->writes.load(kRelaxed) == writes) return {way, kernel, helper};
+    }
+    return {};
   }
 
   void add(std::uint64_t era, const void* handle, const void* context, Shortcut shortcut) {
@@ -70,17 +81,6 @@ class Shortcuts {
     const auto key =
         reinterpret_cast<std::uintptr_t>(handle) + 3 * reinterpret_cast<std::uintptr_t>(context);
     return key * kGoldenRatio >> (64 - kBits);
-  }
-
-  std::optional<Shortcut> read(const Slot& slot, const void* handle, const void* context) const {
-    const std::uint64_t writes = slot.writes.load(kAcquire);
-    if (slot.handle.load(kAcquire) != handle || slot.context.load(kAcquire) != context ||
-        slot.era.load(kAcquire) != era())
-      return std::nullopt;
-    const Shortcut found{slot.way.load(kAcquire), slot.kernel.load(kAcquire),
-                         slot.helper.load(kAcquire)};
-    if (writes % 2 != 0 || slot.writes.load(kRelaxed) != writes) return std::nullopt;
-    return found;
   }
 
   std::atomic<std::uint64_t> forgotten_;

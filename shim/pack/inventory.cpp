@@ -142,8 +142,14 @@ const image::Image* lightest_image(const image::Container& container) {
 
 std::optional<std::string> layout_difference(const image::Signature& original,
                                              const image::Signature& replacement) {
-  const auto place = [](const image::Parameter& one) { return std::pair(one.offset, one.size); };
-  if (std::ranges::equal(original, replacement, {}, place, place)) return std::nullopt;
+  // Machine code pads the start to align an address, by an amount that depends on the GPU.
+  const auto places_in = [](const image::Signature& signature) {
+    return [&signature](const image::Parameter& one) {
+      return std::pair(one.offset - signature.front().offset, one.size);
+    };
+  };
+  if (std::ranges::equal(original, replacement, {}, places_in(original), places_in(replacement)))
+    return std::nullopt;
   return cat("its parameters have another layout: in bytes they are ", layout_words(replacement),
              ", and the original's are ", layout_words(original));
 }

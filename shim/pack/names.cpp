@@ -149,7 +149,8 @@ std::vector<std::string> aliases_of(const std::string& kernel) {
 std::optional<std::vector<int>> tuned_for(std::string_view kernel) {
   const auto qualifiers = qualifiers_of(kernel);
   const auto library = std::ranges::find_if(qualifiers, is_cub_or_thrust);
-  if (library == qualifiers.end()) return std::nullopt;
+  // A build may wrap them in one namespace. Deeper down is a program's own, such as at::cuda::cub.
+  if (library == qualifiers.end() || library - qualifiers.begin() > 1) return std::nullopt;
   std::vector<int> list;
   // CUB_300001_SM_750_800, THRUST_200802_SM_750_800_NS, or before CCCL 2.6 CUB_200200_750_800_NS.
   const auto words = split(library + 1 != qualifiers.end() ? library[1] : "", '_');

@@ -61,6 +61,7 @@ TEST(Names, CubsNamespaceListsItsArchitectures) {
               Optional(ElementsAre(60)));
   EXPECT_THAT(tuned_for("_ZN14at_cuda_detail3cub11EmptyKernelIvEEvv"), Optional(IsEmpty()));
   EXPECT_EQ(tuned_for("_Z4sortIN3cub4LessEEvT_"), std::nullopt);
+  EXPECT_EQ(tuned_for("_ZN2at4cuda3cub15calc_block_sumsEv"), std::nullopt);
   EXPECT_TRUE(mentions_cub_or_thrust("_Z4sortIN3cub4LessEEvT_"));
   EXPECT_FALSE(mentions_cub_or_thrust("_Z13cubic_interp2dv"));
 }

@@ -1,5 +1,6 @@
 """Wrong packs, and replacements that would give wrong results."""
 
+import re
 import shutil
 
 import nvcc
@@ -182,3 +183,25 @@ def test_a_kernel_for_a_healthy_module_may_not_bring_its_own_copy_of_a_variable(
         "Code(*args).kernel('peek')", "cuModuleLoadData", original, sim=HOPPER, env=variables
     )
     assert done.out == "failed 500\n" and "would split the variable bias" in done.err
+
+
+@pytest.mark.parametrize(
+    "version, mode, out",
+    [("8.0", "safe", "30"), ("7.8", "safe", "failed 218"), ("7.8", "all", "30")],
+)
+def test_a_wrapped_cub_from_another_toolkit_needs_all(version, mode, out, tmp_path):
+    name = "_ZN14at_cuda_detail3cub6TripleEPii"
+    ptx = code("plain", *nvcc.ptx_for(75), kind="ptx").read_text().replace("triple", name)
+    ours, theirs = (re.sub(r"\.version \S+", f".version {one}", ptx) for one in ("8.0", version))
+    # The driver refuses the original for its target, and lowering is turned off.
+    (tmp_path / "original.ptx").write_text(ours.replace("sm_75", "sm_80"))
+    (tmp_path / "donor.ptx").write_text(theirs)
+    variables = {
+        "GPUSHIM_DONORS": tmp_path / "donor.ptx",
+        "GPUSHIM_REPAIR": mode,
+        "GPUSHIM_SKIP": "method=lower-target",
+    }
+    arguments = TRIPLE.replace("triple", name), "cuModuleLoad", tmp_path / "original.ptx"
+    done = script(*arguments, sim="--gpu sm_75", env=variables)
+    assert done.out == f"{out}\n"
+    assert ("another CUDA toolkit" in reasons(done)) == (out != "30")

@@ -4,6 +4,7 @@ import nvcc
 import pytest
 from client import script
 from packing import HOPPER, PASCAL, code, machine_code, reasons
+from places import SOURCE, fetched
 
 TEXT = """
     code = Code(*args)
@@ -49,3 +50,13 @@ def test_a_repair_is_turned_off_by_kernel_by_library_and_by_method(method, how):
         whole = (f"failed {status}\n", f"{status} {status}\n")
         assert done.out in ((f"0 {status}\n",) if skip.startswith("kernel") else whole)
         assert f"GPUSHIM_SKIP has {skip}" in reasons(done)
+
+
+def test_compile_is_turned_off_alone():
+    fetched("ptxas-12.0")
+    source = SOURCE / "tests" / "repair" / "wide_atomic.cu"
+    arguments = "cuModuleLoad", nvcc.compile_to("fatbin", source, *nvcc.ptx_for(80), "-lineinfo")
+    text = "print(status(Code(*args).kernel, 'wide_load'))"
+    for skip, out in (("method=other", "0\n"), ("method=compile", "222\n")):
+        variables = {"GPUSHIM_LIBRARIES": fetched("ptxas-12.9"), "GPUSHIM_SKIP": skip}
+        assert script(text, *arguments, sim="--driver 12.0", env=variables).out == out

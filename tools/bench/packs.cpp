@@ -13,8 +13,8 @@ extern "C" decltype(cuLaunchKernel) idle_launch;
 
 namespace {
 
-constexpr int kCalls = 200'000;
-constexpr int kRounds = 45;
+constexpr int kCalls = 10'000;
+constexpr int kRounds = 300;
 // A fat binary with no images.
 constexpr std::array<std::uint32_t, 4> kNoCode{0xba55ed50, 0x00100001};
 constexpr const char* kOverlapping =

@@ -50,16 +50,14 @@ def main() -> None:
     donors = kernels_in(options.donor, options.arch)
 
     rest: Counter[str] = Counter()
-    print(f"{'':16}{'original':>10}{'in both':>10}{'replaced':>10}")
+    print(f"{'':16}{'original':>10}{'in both':>10}{'matched':>10}{'replaced':>10}")
     named = list(zip(kernels, plain_names([kernel["name"] for kernel in kernels]), strict=True))
     for group, title in (("other", "others"), ("cub", "CUB and Thrust")):
         own = [(kernel, name) for kernel, name in named if kernel["group"] == group]
         both = [kernel for kernel, name in own if name in donors]
         left = [kernel for kernel in both if kernel["status"] != "replaced"]
-        matched = len(both) - len(left)
-        print(
-            f"{title:16}{len(own):10}{len(both):10}{matched:10}{matched / max(len(both), 1):8.2%}"
-        )
+        matched = sum(kernel["status"] != "missing" for kernel in both)
+        print(f"{title:16}{len(own):10}{len(both):10}{matched:10}{len(both) - len(left):10}")
         for kernel in left:
             reason = re.sub(r"^\S+: |: in bytes.*", "", kernel.get("reason", "no name matches"))
             rest[f"{title}, {reason}: {kernel['demangled'].split('<')[0][:90]}"] += 1
