@@ -103,6 +103,8 @@ int refuse(const api::Call& call, const void* kernel, Treatment reason = {}) try
     status = outcome.status;
   } else if (shortcut.way == Shortcut::Way::kSerialised && kind.shape == Shape::kConfig) {
     status = launch_serialised(call, shortcut.kernel);
+  } else if (shortcut.kernel == call.get<void*>(kind.slot)) {
+    status = call.invoke();
   } else {
     status = call.invoke_with(kind.slot, shortcut.kernel);
   }
@@ -112,7 +114,8 @@ int refuse(const api::Call& call, const void* kernel, Treatment reason = {}) try
 // Null if the driver does not tell.
 CUcontext context_of(const void* stream_get_context, CUstream stream) {
   CUcontext context = nullptr;
-  const auto ask = reinterpret_cast<int (*)(CUstream, CUcontext*)>(stream_get_context);
+  const auto ask =
+      reinterpret_cast<int (*)(CUstream, CUcontext*)>(const_cast<void*>(stream_get_context));
   return ask != nullptr && ask(stream, &context) == 0 ? context : nullptr;
 }
 

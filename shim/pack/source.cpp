@@ -24,6 +24,7 @@ std::string preamble(const Dialect& dialect, int target) {
   if (target > dialect.sm || !dialect.list.empty())
     text = cat("#undef __CUDA_ARCH__\n#define __CUDA_ARCH__ ", dialect.sm * 10, '\n');
   std::vector<std::string> list;
+  list.reserve(dialect.list.size());
   for (const int sm : dialect.list) list.push_back(cat(sm * 10));
   if (!list.empty())
     text += cat("#undef __CUDA_ARCH_LIST__\n#define __CUDA_ARCH_LIST__ ", join(list, ","), '\n');

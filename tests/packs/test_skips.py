@@ -55,7 +55,8 @@ def test_a_repair_is_turned_off_by_kernel_by_library_and_by_method(method, how):
 def test_compile_is_turned_off_alone():
     fetched("ptxas-12.0")
     source = SOURCE / "tests" / "repair" / "wide_atomic.cu"
-    arguments = "cuModuleLoad", nvcc.compile_to("fatbin", source, *nvcc.ptx_for(80), "-lineinfo")
+    flags = *nvcc.ptx_for(80), *nvcc.compressed("none")
+    arguments = "cuModuleLoad", nvcc.compile_to("fatbin", source, *flags)
     text = "print(status(Code(*args).kernel, 'wide_load'))"
     for skip, out in (("method=other", "0\n"), ("method=compile", "222\n")):
         variables = {"GPUSHIM_LIBRARIES": fetched("ptxas-12.9"), "GPUSHIM_SKIP": skip}
