@@ -1,11 +1,11 @@
 #include "hook/dispatch.hpp"
 
-#include <pthread.h>
-
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <exception>
 
+#include "base/no_cancellation.hpp"
 #include "blas/handlers.hpp"
 #include "driver/failure.hpp"
 #include "driver/fatal.hpp"
@@ -14,6 +14,7 @@
 #include "driver/own_fault.hpp"
 #include "driver/registry.hpp"
 #include "hook/first_handle.hpp"
+#include "hook/layout.h"
 #include "hook/proc_address.hpp"
 #include "trace/events.hpp"
 #include "trace/settings.hpp"
@@ -21,8 +22,13 @@
 namespace gpushim::hook {
 namespace {
 
+static_assert(offsetof(api::Binding, handler) == BINDING_HANDLER);
+
 // A shim loaded after this one may pass a call that is being handled back through a wrapper.
-thread_local bool handling_driver_call = false;
+[[gnu::tls_model("initial-exec")]] thread_local bool handling_driver_call = false;
+
+// Set before the first launch can be made, and quicker to ask than the settings.
+constinit std::atomic<bool> tracing_all_calls{false};
 
 class DriverCallScope {
  public:
@@ -35,17 +41,6 @@ class DriverCallScope {
 
  private:
   bool entered_;
-};
-
-// The shim's reads and writes are points at which a thread can be cancelled. The program's call
-// was not one.
-class NoCancellation {
- public:
-  NoCancellation() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  ~NoCancellation() { pthread_setcancelstate(before_, nullptr); }
-
- private:
-  int before_ = PTHREAD_CANCEL_ENABLE;
 };
 
 // `status` is what the program gets.
@@ -96,14 +91,17 @@ bool configures_launch(api::Function function) {
 Treatment treatment_of(api::Function function, const void* real) {
   if (real == nullptr) return {Way::kHandle, driver::missing_function};
   const bool all_calls = trace::settings().all_calls;
+  if (all_calls) tracing_all_calls = true;
   if (const api::Handler handler = proc_address_handler(function)) return {Way::kHandle, handler};
   if (const api::Handler handler = first_handle_handler(function, real))
     return {Way::kHandle, handler};
   const auto* row = driver::find_handler(function);
   if (const auto slot = driver::launched_slot(function)) {
     if (all_calls) driver::watch_launches();
+    // With no handler, a runtime's launch keeps to the healthy path: the driver's call is watched.
+    const api::Handler otherwise = all_calls ? forward_and_check : nullptr;
     return {*slot == 0 ? Way::kLaunchOfFirst : Way::kLaunchOfSecond,
-            row != nullptr ? row->handler : forward_and_check};
+            row != nullptr ? row->handler : otherwise};
   }
   if (row != nullptr) {
     const bool at_once = !row->only_when_watching || all_calls;
@@ -129,6 +127,24 @@ extern "C" std::uint64_t gpushim_handle(api::Frame* frame) {
   }
   conclude(call, static_cast<int>(result));
   errno = call.invoked() ? call.real_errno() : errno_before;
+  return result;
+}
+
+// The same, short enough for every launch. These handlers put off cancellation themselves.
+extern "C" std::uint64_t gpushim_handle_watched(api::Frame* frame) {
+  if (handling_driver_call || tracing_all_calls) return gpushim_handle(frame);
+  api::Call call(*frame);
+  std::uint64_t result = 0;
+  try {
+    const DriverCallScope scope(true);
+    result = call.binding().handler(call);
+  } catch (const std::exception&) {
+    result = result_after_own_fault(call);
+  }
+  if (result == 0) return 0;
+  const NoCancellation scope;
+  conclude(call, static_cast<int>(result));
+  if (call.invoked()) errno = call.real_errno();
   return result;
 }
 

@@ -4,6 +4,7 @@
 
 // Sizes and offsets that this folder's assembly shares with its C++.
 #define MOST_BINDINGS 8192
+#define BINDING_HANDLER 24
 #define THUNK_SIZE 16
 #define EXPORT_SIZE 64
 // Each wrapper copies a fixed number of stack words.

@@ -100,7 +100,7 @@ FUNCTION gpushim_wrappers
   .org start + WRAPPER_WATCHED
 3:
   cmpb $0, gpushim_watching_launches(%rip)
-  jne gpushim_intercept
+  jne 4f
   .balign 16
 2:
   .set copy_size, (\words + 1) / 2 * 16
@@ -125,6 +125,11 @@ FUNCTION gpushim_wrappers
   mov %eax, %esi
   call gpushim_after_failure
   LEAVE_AND ret
+  .cfi_adjust_cfa_offset -depth
+4:
+  cmpq $0, BINDING_HANDLER(%r11)
+  je 2b
+  jmp gpushim_intercept_watched
   .cfi_endproc
   .set index, index + 1
   .endr
@@ -136,6 +141,15 @@ FUNCTION gpushim_intercept
   SAVE_FLOATS
   mov %rsp, %rdi
   call gpushim_handle
+  LEAVE_AND ret
+  .cfi_endproc
+
+// That of a launch, or another call about a kernel, while launches are watched. None takes a float.
+FUNCTION gpushim_intercept_watched
+  .cfi_startproc
+  ENTER
+  mov %rsp, %rdi
+  call gpushim_handle_watched
   LEAVE_AND ret
   .cfi_endproc
 
