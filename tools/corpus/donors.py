@@ -15,7 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 DEPS = Path(os.environ.get("GPUSHIM_DEPS", Path.home() / ".cache" / "gpushim-dev"))
-# A hash, or CUB's version and architecture list: two builds may differ in these and mean one kernel.
+# Two builds may differ in a hash, or in CUB's version and architectures, and mean one kernel.
 BUILD_MARKS = re.compile(r"(_INTERNAL_|CUB_\d|THRUST_\d)\w*::")
 
 
