@@ -7,6 +7,7 @@
 #include "image/fatbin.hpp"
 #include "plan/releases.hpp"
 #include "repair/subprocess.hpp"
+#include "trace/settings.hpp"
 
 namespace gpushim::repair {
 namespace {
@@ -33,6 +34,12 @@ std::string_view first_error_in(std::string_view log) {
     }
   }
   return trim(log.substr(0, log.find('\n')));
+}
+
+// The ladder gives the reason of its first rung, which would hide that the compiler is broken.
+Error reported(Error error) {
+  trace::say(error.message, {cat(error.message, ", so a kernel was not compiled.")});
+  return error;
 }
 
 }  // namespace
@@ -68,7 +75,8 @@ Result<std::string> assemble(const Compiler& compiler, std::string_view ptx, Arc
   command.insert(command.end(), options.begin(), options.end());
   command.insert(command.end(), {"-arch", arch.text(), "-o", kProductPath, kInputPath});
   auto finished = run_subprocess(command, ptx, trace::settings().compile_patience);
-  if (!finished) return finished.error();
+  if (!finished) return reported(finished.error());
+  if (finished->crashed) return reported({cat(compiler.path, ' ', finished->failure)});
   // The exit status may be lost, so the cubin must show by itself that it is whole.
   const Bytes cubin(finished->product);
   if (finished->failure.empty() && image::is_elf(cubin) && image::elf_size(cubin) <= cubin.size() &&

@@ -106,7 +106,7 @@ Result<Finished> run_subprocess(const std::vector<std::string>& command, std::st
                   : status != 0       ? cat("ended with status ", WEXITSTATUS(status))
                                       : "",
                   log.content(kLongestLog).value_or(""),
-                  product.content(image::kLargestImage).value_or("")};
+                  product.content(image::kLargestImage).value_or(""), WIFSIGNALED(status)};
 }
 
 }  // namespace gpushim::repair

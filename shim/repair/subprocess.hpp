@@ -19,6 +19,7 @@ struct Finished {
   std::string failure;
   std::string log;  // standard output and error
   std::string product;
+  bool crashed = false;
 };
 
 // Runs command[0], a path, with no shell and nothing preloaded. It is killed after `patience`.

@@ -85,9 +85,9 @@ bool TraceFile::map_room_for(std::size_t bytes) {
   const std::uint64_t start = (size_ - 1) / kPage * kPage;
   const std::uint64_t room = std::clamp(std::bit_floor(size_), kSmallestWindow, kLargestWindow);
   const std::uint64_t length = (size_ + bytes + room) / room * room;
-  std::string padding(length - length_ + 1, ' ');
-  padding.back() = '\n';
-  if (!write_quietly(*file, padding, length_ - 1)) {
+  padding_.assign(length - length_ + 1, ' ');
+  padding_.back() = '\n';
+  if (!write_quietly(*file, padding_, length_ - 1)) {
     cut_to(file, length_);
     write_quietly(*file, "\n", length_ - 1);
     return false;

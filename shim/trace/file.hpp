@@ -44,6 +44,7 @@ class TraceFile {
   std::uint64_t length_ = 0;
   std::shared_ptr<char> window_;  // from window_start_ to length_
   std::uint64_t window_start_ = 0;
+  std::string padding_;  // kept, or each thread's heap would come to hold a copy
 };
 
 }  // namespace gpushim::trace

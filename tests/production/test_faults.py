@@ -137,6 +137,29 @@ def test_with_no_free_descriptor_the_event_goes_to_standard_error_and_the_next_t
     assert (written(done.events), written(diverted(done.err))) == (2, 1)
 
 
+def test_a_child_of_fork_inherits_no_held_lock(tmp_path):
+    source = """
+        #include <link.h>
+        #include <pthread.h>
+        #include <sys/wait.h>
+        int stop() { return 1; }
+        void use() { CUmodule m; cuModuleLoadData(&m, ".version 8.0"), cuModuleUnload(m), cuMemFree(8); }
+        void* work(void* unused) { for (;;) use(); }
+        int main() {
+          pthread_t thread;
+          int status = 0;
+          for (int i = 0; i < 3; i++) pthread_create(&thread, 0, work, 0);
+          for (int i = 0; i < 60 && status == 0; i++) {
+            if (fork() == 0) alarm(30), dl_iterate_phdr(stop, 0), use(), _exit(0);
+            wait(&status);
+          }
+          _exit(status != 0);
+        }
+    """
+    program = mocked.program(tmp_path / "forks", source)
+    assert shimmed.run(program, env={"GPUSHIM_TRACE": "off"}).status == 0
+
+
 def test_a_cancelled_thread_is_not_ended_inside_the_shim(tmp_path):
     source = """
         #include <pthread.h>

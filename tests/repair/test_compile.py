@@ -6,7 +6,7 @@ from pathlib import Path
 import nvcc
 import pytest
 import shimmed
-from client import script
+from client import kernels, script
 from places import GPUSHIM, fetched
 
 OLD_DRIVER = "--gpu sm_80 --driver 12.0"
@@ -74,3 +74,28 @@ def test_a_compilation_in_a_trace_is_prepared(env, tmp_path):
     entries = set((tmp_path / "cache").rglob("*"))
     assert script(LAUNCH, "cuModuleLoad", fatbin(), sim=OLD_DRIVER, env=env).out == "142\n"
     assert set((tmp_path / "cache").rglob("*")) == entries
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("exec sleep 1000", "was stopped after 3 seconds"),
+        ("kill -KILL $$", "was killed by signal 9"),
+        ("exec yes", "was stopped for writing too much"),
+    ],
+)
+def test_a_compiler_that_misbehaves_costs_one_repair(fault, words, env, tmp_path):
+    real = env["GPUSHIM_LIBRARIES"] / "bin" / "ptxas"
+    broken = tmp_path / "ptxas"
+    broken.write_text(f'#!/bin/sh\n[ "$1" = --version ] && exec "{real}" "$1"\n{fault}\n')
+    broken.chmod(0o700)
+    text = """
+        print(status(lambda: launch(Code("cuModuleLoadData", args[0]).kernel("wide_load"))))
+        print(launch(Code("cuModuleLoadData", args[1]).kernel("twice_plus_bias"), 10))
+    """
+    env = {"GPUSHIM_LIBRARIES": tmp_path, "GPUSHIM_COMPILE_SECONDS": 3}
+    images = fatbin("-DALONE"), kernels("ptx", *nvcc.ptx_for(80))
+    done = script(text, *images, sim=OLD_DRIVER, env=env)
+    alone = script(text, *images, sim=OLD_DRIVER, preload=None)
+    assert done.out.split() == [alone.out.split()[0], "25"] and not done.out.startswith("0")
+    assert any(f"{broken} {words}" in line for line in done.messages)
