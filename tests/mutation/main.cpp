@@ -20,8 +20,8 @@
 namespace gpushim::mutation {
 namespace {
 
-// A test that a mutant keeps busy this long would never have passed.
-constexpr rlim_t kMostSeconds = 120;
+// Of processor time. The slowest test takes seven, so a mutant that uses this up never ends.
+constexpr rlim_t kMostSeconds = 30;
 
 // Every test belongs to the first pass that names it. Those most likely to fail soon come first.
 struct Pass {
@@ -32,6 +32,7 @@ constexpr Pass kPasses[] = {
     {"PtxLower.*:PtxRefusal.Names*:PtxRefusal.Stops*:Order.*"},
     {"*PtxLoweredForms.*:*PtxasCompiles*", true},
     {"*ByPtxas*", true},
+    {"Scratch.*"},
     {"*Replacements.Agree*:*LoweredFormsAgree*"},
     {"*"},
 };
@@ -50,7 +51,13 @@ struct Campaign {
 } campaign;
 
 class Listener : public testing::EmptyTestEventListener {
-  void OnTestStart(const testing::TestInfo& /*test*/) override { campaign.tried.clear(); }
+  void OnTestStart(const testing::TestInfo& /*test*/) override {
+    campaign.tried.clear();
+    const auto skip_is_caught = [](const ptx::Rule* rule) { return campaign.fates[{rule}].caught; };
+    if (campaign.pass->skipped_rules_only && std::ranges::all_of(campaign.rules, skip_is_caught)) {
+      GTEST_SKIP();
+    }
+  }
 
   void OnTestPartResult(const testing::TestPartResult& result) override {
     if (result.passed()) return;
@@ -80,7 +87,8 @@ void report(const std::vector<const ptx::Rule*>& rules) {
     int caught = 0, all = 0;
   } skipped, shortened;
   for (const ptx::Rule* rule : rules) {
-    campaign.fates.try_emplace({rule}, Fate{"no test reaches it"});
+    Fate& fate = campaign.fates[{rule}];
+    if (fate.instruction.empty()) fate.instruction = "no test reaches it";
   }
   for (const auto& [mutant, fate] : campaign.fates) {
     const bool is_skipped = mutant.place == Mutant::kSkipped;

@@ -15,13 +15,13 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::StartsWith;
 
-std::string text_for(int sm, std::string_view body) {
-  return lowered(cat(kHeader, kernel("k", body)), sm).text;
+std::string text_for(int sm, std::string_view body, Version max_ptx = {8, 8}) {
+  return lowered(cat(kHeader, kernel("k", body)), sm, max_ptx).text;
 }
 
 // The opcodes that replace `body`, separated by spaces.
-std::string opcodes_for(int sm, std::string_view body) {
-  const std::string text = text_for(sm, body);
+std::string opcodes_for(int sm, std::string_view body, Version max_ptx = {8, 8}) {
+  const std::string text = text_for(sm, body, max_ptx);
   Scanner scanner(std::string_view(text).substr(text.find('{')));
   std::vector<std::string> opcodes;
   for (Statement s; (s = next_statement(scanner)).kind != Statement::Kind::kEnd;) {
@@ -88,6 +88,35 @@ TEST(PtxLower, WhatOnlyTimingOrANewerDriverWouldShow) {
   EXPECT_EQ(opcodes_for(75, "cp.async.mbarrier.arrive.b64 [%d0];"), "membar.cta");
   EXPECT_THAT(text_for(89, "stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r0], {%r1};"),
               HasSubstr("bar.warp.sync -1;\n}"));
+  EXPECT_THAT(opcodes_for(60, "wmma.load.c.sync.aligned.row.m8n8k4.f64 {%fd0,%fd1}, [%d0];"),
+              StartsWith("bar.warp.sync"));
+  EXPECT_EQ(opcodes_for(75, "bar.cta.sync 0;", {7, 0}), "bar.sync");
+  EXPECT_EQ(
+      opcodes_for(90, "fence.proxy.async::generic.release.sync_restrict::shared::cta.cluster;",
+                  {8, 0}),
+      "fence.proxy.async fence.acq_rel.cluster");
+}
+
+// Before sm_70 a ballot also counts other groups at the same instruction. The interpreter's does
+// not.
+TEST(PtxLower, ABallotIsCutDownToItsMembers) {
+  for (const char* body : {"redux.sync.add.u32 %r0, %r1, %r2;", "redux.sync.min.f32 %f0, %f1, %r2;",
+                           "match.any.sync.b32 %r0, %r1, %r2;", "match.all.sync.b32 %r0, %r1, %r2;",
+                           "elect.sync %r0|%p0, %r2;"}) {
+    const std::string text = opcodes_for(60, body);
+    const std::vector<std::string_view> opcodes = split(text, ' ');
+    ASSERT_THAT(text, HasSubstr("vote.sync.ballot"));
+    for (std::size_t i = 0; i + 1 < opcodes.size(); ++i) {
+      if (opcodes[i] == "vote.sync.ballot.b32") EXPECT_EQ(opcodes[i + 1], "and.b32") << body;
+    }
+  }
+}
+
+TEST(PtxLower, EveryCompareAndSwapIsTriedAgainWhenItLoses) {
+  for (const char* type : {"f16x2 [%d0], {%r0,%r1};", "f16 [%d0], {%h0,%h1};"}) {
+    EXPECT_THAT(opcodes_for(60, cat("red.global.max.noftz.v2.", type)),
+                testing::EndsWith("atom.global.cas.b32 setp.ne.b32 bra"));
+  }
 }
 
 TEST(PtxLower, AGuardCoversTheWholeReplacement) {

@@ -191,6 +191,15 @@ TEST(Matrix, KeepsASparseProductWhenOnlyOrderedMetadataIsTooNew) {
   EXPECT_THAT(lowered(c.ptx, 80, {8, 4}).text, HasSubstr("mma.sp.sync.aligned.m16n8k32"));
 }
 
+TEST(Matrix, ReplacesTheSparseFp8ProductThatAdaLacks) {
+  const Lowered result = lowered_instructions(
+      "mma.sp::ordered_metadata.sync.aligned.m16n8k64.row.col.f16.e4m3.e4m3.f16 {%r0,%r1}, "
+      "{%r2,%r3,%r4,%r5}, {%r6,%r7,%r8,%r9}, {%r0,%r1}, %r10, 0;",
+      89);
+  EXPECT_THAT(result.text, Not(HasSubstr("mma.sp")));
+  EXPECT_THAT(result.text, HasSubstr("m16n8k16.row.col.f32.f16.f16.f32"));
+}
+
 TEST(Matrix, ReplacesEveryWmmaOfAKernelIfAFunctionThatItCallsHasOneThatTheGpuLacks) {
   const std::string fragment = matrix_cases::register_list('r', 0, 8);
   const std::string text =
