@@ -4,6 +4,7 @@
 
 #include "image/elf.hpp"
 #include "image/fatbin.hpp"
+#include "image/relabel.hpp"
 
 namespace gpushim::image {
 namespace {
@@ -56,6 +57,22 @@ TEST(ImageLimits, SectionsCannotAllHaveOneEndlessName) {
                               .sh_size = kNameSize});
   file.append((kSections - 1) * sizeof(Elf64_Shdr), '\0').append(kNameSize, 'x');
   EXPECT_THAT(read_elf(Bytes(file)).error().message, HasSubstr("section names"));
+}
+
+TEST(ImageLimits, SymbolsCannotAllHaveOneEndlessName) {
+  using namespace std::string_view_literals;
+  constexpr std::uint64_t kTableSize = 4 << 20;
+  constexpr std::string_view kNames = ".symtab\0.strtab\0"sv;
+  constexpr std::uint64_t kStart = sizeof(Elf64_Ehdr) + 3 * sizeof(Elf64_Shdr);
+  const auto section = [](Elf64_Word name, std::uint64_t offset, std::uint64_t size) {
+    return bytes_of(
+        Elf64_Shdr{.sh_name = name, .sh_type = SHT_PROGBITS, .sh_offset = offset, .sh_size = size});
+  };
+  const std::string file =
+      cat(cubin_header(3), section(7, kStart + 2 * kTableSize, kNames.size()),
+          section(0, kStart, kTableSize), section(8, kStart + kTableSize, kTableSize),
+          std::string(kTableSize, '\0'), std::string(kTableSize, 'x'), kNames);
+  EXPECT_THAT(read_cubin_code(Bytes(file)).error().message, HasSubstr("symbol names"));
 }
 
 // Starting again inside it would read its entries once for each header that they hide.

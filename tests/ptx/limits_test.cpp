@@ -116,6 +116,14 @@ TEST(PtxFindings, AVariableHasNoBodyToSurvey) {
   EXPECT_EQ(error_of(cat(".shared .u32 tile;", kernel("k", "ld.shared.u32 %r0, [tile];"))), "");
 }
 
+// The first was read and the second checked, which divided by zero.
+TEST(PtxFindings, AWmmaWithTwoShapesIsRefused) {
+  for (const char* body : {"wmma.load.c.sync.row.m32n8.m32n8k16.f32 {%r0}, [%d0];",
+                           "wmma.mma.sync.row.row.m8n0k0.m16n16k16.f32.f32 {a}, {b}, {c}, {d};"}) {
+    EXPECT_THAT(refusal_of(body)->reason, HasSubstr("no such shape"));
+  }
+}
+
 TEST(PtxFindings, TheHeaderEndsAtANulAsTheModuleDoes) {
   using namespace std::string_view_literals;
   EXPECT_EQ(read_header(".version 8.8 .target sm_80\0junk"sv)->target.sm, 80);

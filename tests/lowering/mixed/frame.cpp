@@ -42,7 +42,8 @@ cvt.u64.u32 %w, %mine; cvta.shared.u64 %w, %w; cvta.global.u64 %either, %own;
 rem.u32 %t, %thread, 3; setp.eq.u32 %q, %t, 0; @%q mov.u64 %either, %w;
 )";
   std::size_t offset = 0;
-  return text + for_each_register([&](auto name) { return load_register(name, offset += 8); });
+  return text +
+         for_each_register([&](const auto& name) { return load_register(name, offset += 8); });
 }
 
 }  // namespace

@@ -158,7 +158,7 @@ class Generator {
         if (is_new || (any_aliasing && pool->bits > 1)) choice = drawn;
         if (is_new) names.push_back(drawn);
       }
-      renamed.append(copied, name.data()) += choice;
+      renamed.append(copied, name.begin()) += choice;
       copied = name.data() + name.size();
     }
     text = renamed + copied;

@@ -118,6 +118,7 @@ std::string wmma(const std::string& form) {
   return text;
 }
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): long patterns take several lines.
 constexpr std::string_view kProducts[] = {
     "mma.sync.aligned.m16n8k<8|16>.row.col.<f32.f16.f16.f32|f16.f16.f16.f16|f32.bf16.bf16.f32>",
     "mma.sync.aligned.m16n8k<4|8>.row.col.f32.tf32.tf32.f32",
@@ -137,6 +138,8 @@ constexpr std::string_view kWmmaProducts[] = {
     "<m16n16k16|m8n32k16|m32n8k16> <f16 f32|f16 f16|bf16 f32|s8 s32> <row|col> <row|col>",
     "<m16n16k8 tf32 f32|m8n8k4 f64 f64|m8n8k32 u4 s32> row <row|col>",
 };
+
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 }  // namespace
 

@@ -75,6 +75,7 @@ std::vector<std::string> approximations() {
   return forms;
 }
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): long patterns take several lines.
 Rows access_rows() {
   return spelled({
       "@ ld.global<|.L1::no_allocate>.v8.b32 {%r0,%r1,<%r2|_>,%r3,%r4,%r5,%r6,%r7}, [%own];",
@@ -179,6 +180,8 @@ Rows block_wait_rows() {
       "setp.eq.u32 %q, %thread, 0; @%q mbarrier.inval.shared.b64 [barriers];",
   });
 }
+
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 }  // namespace
 

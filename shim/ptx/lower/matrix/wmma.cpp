@@ -4,12 +4,19 @@
 
 #include "ptx/lower/matrix/product.hpp"
 #include "ptx/lower/matrix/rewrites.hpp"
+#include "ptx/words.hpp"
 
 namespace gpushim::ptx::matrix {
 namespace {
 
 constexpr std::string_view kShapes = "m16n16k16|m8n32k16|m32n8k16|m16n16k8|m8n8k4|m8n8k32|m8n8k128";
 constexpr std::size_t kF16Registers = 8;  // of A and of B in every shape, so some are repeats
+
+// Asks of the shape that is read, since damaged text may name two.
+bool has_known_shape(const Instruction& in) {
+  const auto [m, n, k] = shape_of(in);
+  return one_of(cat('m', m, 'n', n, 'k', k), kShapes);
+}
 
 // A wmma as a grid of mma. Since no mma is 8 by 32, that shape is computed transposed.
 struct Grid {
@@ -148,7 +155,8 @@ Fragment part_of(const Fragment& whole, int index, int size) {
 void move_wmma_fragment(const Instruction& in, Emitter& out) {
   const int bits = element_bits(in.type());
   const bool is_factor = in.has("a|b");
-  if (!in.has(kShapes) || bits == 0 || (!is_factor && bits < 16)) return out.refuse(kUnknownForm);
+  if (!has_known_shape(in) || bits == 0 || (!is_factor && bits < 16))
+    return out.refuse(kUnknownForm);
   const Grid grid(in);
   const Layout layout =
       is_factor ? factor_layout(grid, in.has("a"), bits) : accumulator_layout(grid);
@@ -173,7 +181,7 @@ void move_wmma_fragment(const Instruction& in, Emitter& out) {
 void multiply_wmma(const Instruction& in, Emitter& out) {
   std::vector<std::string_view> types = in.types();
   if (types.size() == 2) types.insert(types.begin() + 1, 2, "f16");
-  if (!in.has(kShapes) || types.size() != 4 || element_bits(types[1]) == 0) {
+  if (!has_known_shape(in) || types.size() != 4 || element_bits(types[1]) == 0) {
     return out.refuse(kUnknownForm);
   }
   if (in.has("satfinite") && types[0] != "s32") {
