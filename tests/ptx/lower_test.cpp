@@ -102,7 +102,7 @@ TEST(PtxLower, WhatOnlyTimingOrANewerDriverWouldShow) {
 TEST(PtxLower, ABallotIsCutDownToItsMembers) {
   for (const char* body : {"redux.sync.add.u32 %r0, %r1, %r2;", "redux.sync.min.f32 %f0, %f1, %r2;",
                            "match.any.sync.b32 %r0, %r1, %r2;", "match.all.sync.b32 %r0, %r1, %r2;",
-                           "elect.sync %r0|%p0, %r2;"}) {
+                           "match.all.sync.b64 %r0, %d1, %r2;", "elect.sync %r0|%p0, %r2;"}) {
     const std::string text = opcodes_for(60, body);
     const std::vector<std::string_view> opcodes = split(text, ' ');
     ASSERT_THAT(text, HasSubstr("vote.sync.ballot"));

@@ -28,5 +28,7 @@ std::vector<Case> move_cases();  // ldmatrix, stmatrix and movmatrix
 std::vector<Case> mma_cases();   // dense and sparse
 std::vector<Case> wmma_cases();
 std::vector<Case> all_cases();
+// Not among those, because ptxas takes it for no plain target: it can only be run lowered.
+Case sparse_fp8_to_f16_case();
 
 }  // namespace gpushim::matrix_cases

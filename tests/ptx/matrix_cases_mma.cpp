@@ -286,6 +286,12 @@ std::vector<Form> forms() {
 
 }  // namespace
 
+Case sparse_fp8_to_f16_case() {
+  std::mt19937_64 random(4);  // NOLINT(bugprone-random-generator-seed)
+  const Arithmetic types = {"f16", "e4m3", "e4m3", "f16"};
+  return MmaCase({16, 64, types, 120, {8, 7}, "row.col", ".sp::ordered_metadata"}).make(random);
+}
+
 std::vector<Case> mma_cases() {
   std::mt19937_64 random(2);  // NOLINT(bugprone-random-generator-seed)
   std::vector<Case> cases;

@@ -191,13 +191,20 @@ TEST(Matrix, KeepsASparseProductWhenOnlyOrderedMetadataIsTooNew) {
   EXPECT_THAT(lowered(c.ptx, 80, {8, 4}).text, HasSubstr("mma.sp.sync.aligned.m16n8k32"));
 }
 
+TEST(Matrix, AnFp8ProductThatNamesItsKindAgreesWithTheModel) {
+  const Case& c = case_named("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e5m2");
+  std::string text = c.ptx;
+  for (std::size_t at; (at = text.find(".col.f32")) != text.npos;) {
+    text.replace(at, 4, ".col.kind::f8f6f4");
+  }
+  EXPECT_EQ(c.check(Simulation(lowered(text, 75).text, 75).run(c)), "");
+}
+
 TEST(Matrix, ReplacesTheSparseFp8ProductThatAdaLacks) {
-  const Lowered result = lowered_instructions(
-      "mma.sp::ordered_metadata.sync.aligned.m16n8k64.row.col.f16.e4m3.e4m3.f16 {%r0,%r1}, "
-      "{%r2,%r3,%r4,%r5}, {%r6,%r7,%r8,%r9}, {%r0,%r1}, %r10, 0;",
-      89);
-  EXPECT_THAT(result.text, Not(HasSubstr("mma.sp")));
-  EXPECT_THAT(result.text, HasSubstr("m16n8k16.row.col.f32.f16.f16.f32"));
+  const Case c = matrix_cases::sparse_fp8_to_f16_case();
+  const std::string text = lowered(c.ptx, 89).text;
+  EXPECT_THAT(text, Not(HasSubstr("mma.sp")));
+  EXPECT_EQ(c.check(Simulation(text, 89).run(c)), "");
 }
 
 TEST(Matrix, ReplacesEveryWmmaOfAKernelIfAFunctionThatItCallsHasOneThatTheGpuLacks) {
