@@ -87,6 +87,7 @@ def test_an_unchecked_launch_with_no_code_is_printed(runtime):
     program = mistakes(runtime, *nvcc.cubin_for(90))
     done = shimmed.run(program, "none", sim=AMPERE)
     assert done.causes == {"no-code-for-gpu"}
+    assert len(done.of("failure")[0]["module"].pop("build_id")) == 40
     assert done.of("failure")[0]["module"] == {
         "file": str(program),
         "in_memory": False,

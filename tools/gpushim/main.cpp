@@ -109,9 +109,7 @@ void add_prepare(CLI::App& app, int& status) {
       "Examples:\n  gpushim prepare ~/.local/state/gpushim\n"
       "  gpushim prepare libggml-cuda.so --gpu sm_60,sm_70 --driver 12.4");
   PrepareOptions& options = on_chosen(command, prepare, status);
-  command
-      .add_option("paths", options.paths,
-                  "Traces, folders of traces, programs, libraries, fat binaries or PTX")
+  command.add_option("paths", options.paths, "Traces or their folders, binaries or PTX")
       ->required();
   add_list(command, "--gpu", options.gpus, "GPUs, such as sm_60,sm_70");
   add_list(command, "--driver", options.drivers, "Drivers, such as 12.4,535");
@@ -126,7 +124,7 @@ void add_doctor(CLI::App& app, int& status) {
   command.footer("Examples:\n  gpushim doctor\n  gpushim doctor --python .venv/bin/python --json");
   DoctorOptions& options = on_chosen(command, doctor, status);
   command.add_option("--python", options.python, "The interpreter whose libraries count");
-  command.add_option("--root", options.root, "The folder that has the host's /proc, /sys and /dev")
+  command.add_option("--root", options.root, "Where the host's /proc, /sys and /dev are")
       ->check(CLI::ExistingDirectory);
   command.add_flag("--json", options.json, "Print JSON");
   command.add_flag("--preload-probe", options.preload_probe)->group("");

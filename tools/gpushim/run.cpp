@@ -90,7 +90,9 @@ void choose_driver(const trace::Settings& settings, const Scratch& scratch) {
                       driver_in_words(drivers.front()), ". --keep-driver turns this off.")});
 }
 
-void explain_idle_run(const trace::Settings& settings, const trace::RunNotes& notes) {
+// After a failure the shim has said what is lacking.
+void explain_idle_run(const trace::Settings& settings, trace::RunNotes notes, bool failed) {
+  if (failed) notes.files.clear();
   std::vector<std::string> words = {
       !notes.started       ? "no kernel was launched: no process started a CUDA driver."
       : notes.gpus.empty() ? "no kernel was launched: CUDA found no GPU. gpushim doctor says why."
@@ -106,8 +108,7 @@ void explain_idle_run(const trace::Settings& settings, const trace::RunNotes& no
   tell(settings, words);
 }
 
-std::string summary(const std::string& folder, const std::string& run_name) {
-  const auto findings = gather(traces_of_run(folder, run_name));
+std::string summary(const Result<Findings>& findings) {
   if (!findings) return findings.error().message;
   if (findings->problems.empty() && findings->refusals.empty() && findings->changes.empty()) {
     return "no CUDA failure was recorded.";
@@ -144,9 +145,11 @@ int run(const RunOptions& options) {
   if (status == kNotFound || settings.log == trace::Level::kQuiet) return status;
   // The command's status must come through whatever goes wrong in explaining it.
   try {
+    const bool traced = settings.trace.starts_with('/');
+    const auto findings = gather(traced ? traces_of_run(settings.trace, run_name) : Paths());
     if (const auto noted = trace::read_run_notes(notes); noting && !noted.launched)
-      explain_idle_run(settings, noted);
-    if (settings.trace.starts_with('/')) trace::print({summary(settings.trace, run_name)});
+      explain_idle_run(settings, noted, findings && findings->root_cause() != nullptr);
+    if (traced) trace::print({summary(findings)});
   } catch (const std::exception& error) {
     give_up({error.what()});
   }

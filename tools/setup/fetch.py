@@ -41,6 +41,7 @@ GROUPS = {
             *(f"cuda-{part}-impl ==12.9.86" for part in ("nvcc", "nvvm")),
             "cuda-cudart-dev_linux-64 ==12.9.79",
             "cuda-cccl_linux-64 ==12.9.27",
+            "libcublas-dev 12.9.*",
         )
     ),
     "driver-575": Group(("cuda-compat-impl ==575.57.08",)),
