@@ -16,6 +16,13 @@ function(gpushim_layer name)
   target_compile_options(gpushim_${name} PRIVATE -ffunction-sections -fdata-sections)
   set_target_properties(gpushim_${name} PROPERTIES CXX_VISIBILITY_PRESET hidden)
   gpushim_source(gpushim_${name})
+  set_property(GLOBAL APPEND PROPERTY GPUSHIM_LAYERS gpushim_${name})
+endfunction()
+
+# A sanitizer's start-up calls dlsym, and so these files, before libc's string functions or
+# instrumented code can run.
+function(gpushim_runs_before_libc)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "-O2;-fno-builtin;-fno-sanitize=all")
 endfunction()
 
 # Adds every folder below the current one that has a CMakeLists.txt.

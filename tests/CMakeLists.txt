@@ -1,2 +1,1 @@
-include(../cmake/testing.cmake)
 gpushim_add_subfolders()

@@ -4,7 +4,6 @@ add_custom_command(OUTPUT index.cpp exports.inc DEPENDS ${inputs}
           "${CMAKE_CURRENT_SOURCE_DIR}/table" "${CMAKE_CURRENT_BINARY_DIR}" VERBATIM)
 
 gpushim_layer(api gpushim_base)
-target_sources(gpushim_api PRIVATE index.cpp)
+target_sources(gpushim_api PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/index.cpp")
 target_include_directories(gpushim_api INTERFACE "${CMAKE_CURRENT_BINARY_DIR}")
-# find_function runs inside a sanitizer's start-up, when libc's string functions cannot be called.
-set_source_files_properties(functions.cpp PROPERTIES COMPILE_OPTIONS -fno-builtin)
+gpushim_runs_before_libc(functions.cpp)

@@ -30,7 +30,7 @@ class Bytes {
   std::optional<T> read(std::uint64_t offset) const {
     const auto bytes = slice(offset, sizeof(T));
     if (!bytes) return std::nullopt;
-    T value;
+    T value{};
     bytes->text_.copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }

@@ -17,8 +17,6 @@
 namespace gpushim::driver {
 namespace {
 
-constexpr int kInsufficientDriver = 35;
-
 // NVIDIA's libraries carry code for every GPU, and try what they have.
 bool is_library_probe(const api::Call& call, int status) {
   return call.function().library() == api::Library::kDriver &&
@@ -35,7 +33,7 @@ std::optional<plan::Diagnosis> own_diagnosis(const api::Call& call, trace::Failu
   }
   auto diagnosis = identify_subject(call, failure.status, failure.subject);
   const auto library = real::object_at(call.binding().real);
-  if (failure.status == kInsufficientDriver &&
+  if (failure.status == plan::kInsufficientDriver &&
       call.function().library() == api::Library::kRuntime && library) {
     return plan::explain_old_driver(library->path(), library->major_version(),
                                     failure.subject.driver,

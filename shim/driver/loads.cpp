@@ -21,9 +21,9 @@ JitOptions options_at(const api::Call& call, int names, int values, int count) {
 }
 
 Loader library_loader(const api::Call& call) {
-  constexpr unsigned kMostOptions = 16;
+  constexpr unsigned kMostLibraryOptions = 16;
   Loader loader{.library = true, .options = options_at(call, 2, 3, 4)};
-  for (unsigned i = 0; i < std::min(call.get<unsigned>(7), kMostOptions); ++i) {
+  for (unsigned i = 0; i < std::min(call.get<unsigned>(7), kMostLibraryOptions); ++i) {
     if (real::peek<int>(call.get<const int*>(5) + i) !=
         CU_LIBRARY_HOST_UNIVERSAL_FUNCTION_AND_DATA_TABLE)
       continue;

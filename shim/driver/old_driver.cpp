@@ -4,14 +4,13 @@
 
 #include "driver/failure.hpp"
 #include "driver/old_runtime.hpp"
+#include "plan/statuses.hpp"
 #include "real/objects.hpp"
 #include "repair/packages.hpp"
 #include "trace/backtrace.hpp"
 
 namespace gpushim::driver {
 namespace {
-
-constexpr int kInsufficientDriver = 35;
 
 struct Asked {
   const void* caller = nullptr;
@@ -22,7 +21,7 @@ thread_local constinit Asked newest_asked;
 
 void report(api::Function function, const real::Object& caller, int runtime_major) {
   trace::Failure failure{.function = function,
-                         .status = kInsufficientDriver,
+                         .status = plan::kInsufficientDriver,
                          .inferred = true,
                          .backtrace = trace::backtrace()};
   failure.subject.driver = real::driver_version();

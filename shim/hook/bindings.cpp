@@ -72,6 +72,10 @@ const api::Binding* bind(api::Function function, const void* real) {
   }
 }
 
+const api::Binding* first_binding(api::Function function) {
+  return gpushim_first_bindings[function.id];
+}
+
 bool only_forwards(const api::Binding& binding) { return binding.entry == gpushim_pass; }
 
 void* wrap(api::Function function, void* real) {

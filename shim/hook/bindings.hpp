@@ -24,4 +24,7 @@ const api::Binding* binding_behind(const void* address);
 void* exported_address(api::Function function);
 std::optional<api::Function> export_at(const void* address);
 
+// The head of the list of this function's bindings.
+const api::Binding* first_binding(api::Function function);
+
 }  // namespace gpushim::hook

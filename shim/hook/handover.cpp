@@ -11,9 +11,6 @@
 #include "hook/bindings.hpp"
 #include "hook/routes.hpp"
 
-extern "C" [[gnu::visibility("hidden")]] std::atomic<gpushim::api::Binding*>
-    gpushim_first_bindings[];
-
 namespace gpushim::hook {
 namespace {
 
@@ -45,7 +42,7 @@ const Handover* handover_of(const Copies& copies, const void* address) {
 // The pointers that dlsym gave out lead through bindings, so those are changed in place.
 void rebind_all(const Handover& handover) {
   for (const api::Function function : api::functions_starting_with("cublas")) {
-    for (api::Binding* binding = gpushim_first_bindings[function.id]; binding != nullptr;
+    for (auto* binding = const_cast<api::Binding*>(first_binding(function)); binding != nullptr;
          binding = const_cast<api::Binding*>(binding->next)) {
       if (!handover.from.contains(binding->real) || !goes_along(function)) continue;
       const void* real = handover.to.symbols().find(function.name());

@@ -6,6 +6,8 @@
 // What a status says by itself. Since CUDA 10.1 the driver and the runtime share their numbers.
 namespace gpushim::plan {
 
+inline constexpr int kInsufficientDriver = 35;
+
 Diagnosis explain_status(api::Function function, int status);
 
 // "Not finished yet" is the answer to a question, and programs ask it in tight loops.

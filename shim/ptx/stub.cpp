@@ -11,7 +11,7 @@
 namespace gpushim::ptx {
 namespace {
 
-using Names = std::unordered_set<std::string_view>;
+using NameSet = std::unordered_set<std::string_view>;
 
 bool is_printer(std::string_view name) { return one_of(name, "vprintf|__assertfail"); }
 
@@ -25,7 +25,7 @@ bool branches(const Step& step) {
   return !statement.guard.empty() || statement.is("brx");
 }
 
-bool prints(const Statement& statement, const Names& printers) {
+bool prints(const Statement& statement, const NameSet& printers) {
   if (!statement.guard.empty()) return false;
   if (statement.name() != "call") return statement.name() == "trap";
   return std::ranges::any_of(identifiers_in(statement.operands), [&](std::string_view name) {
@@ -33,7 +33,7 @@ bool prints(const Statement& statement, const Names& printers) {
   });
 }
 
-bool prints_on_every_path(const std::vector<Step>& steps, const Names& printers) {
+bool prints_on_every_path(const std::vector<Step>& steps, const NameSet& printers) {
   std::vector<bool> seen(steps.size() + 1);
   std::vector<std::size_t> pending = {0};
   bool printed = false;
@@ -74,7 +74,7 @@ std::vector<SymbolId> stubs_among(const Module& module, std::span<const SymbolId
   std::vector<SymbolId> stubs = that_store_nothing(module, kernels);
   const std::vector<SymbolId> used = slice(module, stubs);
   // Callees are mostly declared before their callers; one that is not counts as silent.
-  Names printers;
+  NameSet printers;
   std::vector<SymbolId> with_branch;
   for (const SymbolId id : used) {
     const std::vector<Step> steps = control_flow(module.symbols[id].body());

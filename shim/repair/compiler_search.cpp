@@ -1,12 +1,12 @@
 #include <sys/auxv.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <set>
 
 #include "base/per_process.hpp"
+#include "base/variable.hpp"
 #include "repair/compiler.hpp"
 #include "repair/library_file.hpp"
 #include "repair/subprocess.hpp"
@@ -23,11 +23,6 @@ constinit PerProcess<Searches> searches;
 
 // Where wheels put it, under site-packages: NVIDIA's cuda_nvcc or cu13, and Triton's copy.
 constexpr std::string_view kInWheels = "{nvidia/cu*,triton/backends/nvidia}/bin/";
-
-std::string_view variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value != nullptr ? value : "";
-}
 
 // The Python of a virtual environment is a link out of it, so the name that was run counts.
 std::string_view prefix_of_program() {
@@ -49,14 +44,14 @@ std::vector<std::string> candidates(std::string_view program,
     add_matches(paths, folder, cat("{,bin/,", kInWheels, '}', program));
   const std::string user = variable("HOME").empty() ? "" : cat(variable("HOME"), "/.local");
   const std::string in_environment = cat("lib/python3*/{site,dist}-packages/", kInWheels);
-  for (const std::string_view prefix : {prefix_of_program(), variable("VIRTUAL_ENV"),
-                                        variable("CONDA_PREFIX"), std::string_view(user)}) {
+  for (const std::string& prefix : {std::string(prefix_of_program()), variable("VIRTUAL_ENV"),
+                                    variable("CONDA_PREFIX"), user}) {
     add_matches(paths, prefix, cat(in_environment, program));
   }
   for (const char* name : {"CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"})
     add_matches(paths, variable(name), cat("bin/", program));
-  for (const std::string_view folder : split(variable("PATH"), ':'))
-    add_matches(paths, folder, program);
+  const std::string path = variable("PATH");
+  for (const std::string_view folder : split(path, ':')) add_matches(paths, folder, program);
   add_matches(paths, "/usr/local", cat("{cuda*/bin/,", in_environment, '}', program));
   return paths;
 }

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <set>
 
 #include "base/files.hpp"
+#include "base/variable.hpp"
 #include "real/objects.hpp"
 
 namespace gpushim::repair {
@@ -18,11 +18,6 @@ using plan::Origin;
 constexpr std::string_view kInSite = "{nvidia/*,torch}/lib";
 constexpr std::string_view kSites = "lib{,64}/python3*/{site,dist}-packages/";
 constexpr std::string_view kInToolkit = "{lib64,lib,targets/x86_64-linux/lib}";
-
-std::string variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value != nullptr ? value : "";
-}
 
 std::string before_last(const std::string& path, std::string_view mark) {
   const std::size_t at = path.rfind(mark);

@@ -21,7 +21,7 @@ namespace {
 constexpr PacedCount::Pace kPace{16, 1};
 constexpr PacedCount::Pace kPaceWhileFailing{1, 60};
 constexpr std::size_t kLargestFile = 1 << 20;
-constexpr int kFlags = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+constexpr int kMetricsFlags = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
 
 struct Family {
   std::string_view name;
@@ -48,7 +48,7 @@ struct Metrics {
 constinit PerProcess<Metrics> metrics;
 
 Totals totals_in(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | kFlags));
+  const Descriptor file(open(path.c_str(), O_RDONLY | kMetricsFlags));
   const std::string text = file.content(kLargestFile).value_or("");
   Totals totals;
   for (const std::string_view line : split(text, '\n')) {
@@ -80,7 +80,8 @@ std::optional<Error> add_to_file(const Counts& counts) {
   const std::string stem = cat(folder, "/gpushim-", geteuid());
   const std::string path = stem + ".prom";
   const std::string draft = stem + ".new";
-  Descriptor lock(open((stem + ".lock").c_str(), O_RDWR | O_CREAT | kFlags, S_IRUSR | S_IWUSR));
+  Descriptor lock(
+      open((stem + ".lock").c_str(), O_RDWR | O_CREAT | kMetricsFlags, S_IRUSR | S_IWUSR));
   if (!lock) return system_error(folder);
   const Turn turn(std::move(lock), 0, std::chrono::seconds(2));
   if (turn.timed_out()) return Error{cat(stem, ".lock is held by another process")};
@@ -89,7 +90,7 @@ std::optional<Error> add_to_file(const Counts& counts) {
   for (const auto& [series, count] : counts) totals[series] += count.unsaved();
   const std::string text = text_of(totals);
   unlink(draft.c_str());  // a killed writer's
-  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | kFlags, kForAll));
+  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | kMetricsFlags, kForAll));
   if (!file) return system_error(draft);
   fchmod(*file, kForAll);
   if (write_quietly(*file, text) && std::rename(draft.c_str(), path.c_str()) == 0)

@@ -12,7 +12,7 @@
 namespace gpushim::trace {
 namespace {
 
-std::string_view variable(const char* name) {
+std::string_view value_of(const char* name) {
   const char* value = secure_getenv(name);
   return value != nullptr ? trim(value) : "";
 }
@@ -21,13 +21,13 @@ std::string_view variable(const char* name) {
 template <typename T>
 T choice(Settings& settings, const char* name,
          std::initializer_list<std::pair<const char*, T>> choices) {
-  const std::string given = lower_case(variable(name));
+  const std::string given = lower_case(value_of(name));
   std::vector<std::string> words;
   for (const auto& [word, value] : choices) {
     if (given.empty() || given == word) return value;
     words.emplace_back(word);
   }
-  settings.warnings.push_back(cat(name, '=', variable(name), " is not one of ", join(words, ", "),
+  settings.warnings.push_back(cat(name, '=', value_of(name), " is not one of ", join(words, ", "),
                                   ". Using ", words.front(), '.'));
   return choices.begin()->second;
 }
@@ -39,22 +39,22 @@ std::string absolute(std::string_view path) {
 }
 
 std::string folder(const char* name, const char* xdg, std::string_view under_home) {
-  const std::string_view given = variable(name);
+  const std::string_view given = value_of(name);
   if (lower_case(given) == "off") return "off";
   if (!given.empty()) return absolute(given);
-  if (variable(xdg).starts_with('/')) return cat(variable(xdg), "/gpushim");
-  return variable("HOME").empty() ? "" : cat(variable("HOME"), '/', under_home, "/gpushim");
+  if (value_of(xdg).starts_with('/')) return cat(value_of(xdg), "/gpushim");
+  return value_of("HOME").empty() ? "" : cat(value_of("HOME"), '/', under_home, "/gpushim");
 }
 
 std::vector<std::string> paths(const char* name) {
   std::vector<std::string> found;
-  for (const auto path : split(variable(name), ':')) found.push_back(absolute(path));
+  for (const auto path : split(value_of(name), ':')) found.push_back(absolute(path));
   return found;
 }
 
 // Semicolons part the items, as kernels' names have colons and commas in them.
 void read_skips(Settings& settings) {
-  for (const std::string_view item : split(variable("GPUSHIM_SKIP"), ';')) {
+  for (const std::string_view item : split(value_of("GPUSHIM_SKIP"), ';')) {
     const std::size_t equals = item.find('=');
     const std::string kind = lower_case(trim(item.substr(0, equals)));
     if (equals != std::string_view::npos &&
@@ -69,7 +69,7 @@ void read_skips(Settings& settings) {
 }
 
 void read_pretence(Settings& settings) {
-  const std::string_view given = variable("GPUSHIM_PRETEND");
+  const std::string_view given = value_of("GPUSHIM_PRETEND");
   if (given.empty()) return;
   const auto words = split(given, ',');
   const auto gpu = words.empty() ? std::nullopt : Arch::parse(words[0]);
@@ -85,7 +85,7 @@ void read_pretence(Settings& settings) {
 
 // Bytes, or with K, M, G or T, which B or iB may follow.
 std::uint64_t read_size(Settings& settings, const char* name, std::uint64_t usual) {
-  const std::string given = lower_case(variable(name));
+  const std::string given = lower_case(value_of(name));
   if (given.empty()) return usual;
   const std::size_t digits = std::min(given.find_first_not_of("0123456789"), given.size());
   const auto number = parse_number<std::uint64_t>(given.substr(0, digits));
@@ -97,13 +97,13 @@ std::uint64_t read_size(Settings& settings, const char* name, std::uint64_t usua
     shift += 10;
   }
   settings.warnings.push_back(
-      cat(name, '=', variable(name), " is not a size such as 500M or 4G. Using ",
+      cat(name, '=', value_of(name), " is not a size such as 500M or 4G. Using ",
           usual >> 30 > 0 ? cat(usual >> 30, "G.") : cat(usual >> 20, "M.")));
   return usual;
 }
 
 void read_compile_patience(Settings& settings) {
-  const std::string_view given = variable("GPUSHIM_COMPILE_SECONDS");
+  const std::string_view given = value_of("GPUSHIM_COMPILE_SECONDS");
   if (const int seconds = parse_number<int>(given).value_or(0); seconds > 0) {
     settings.compile_patience = std::chrono::seconds(seconds);
   } else if (!given.empty()) {
@@ -114,7 +114,7 @@ void read_compile_patience(Settings& settings) {
 }
 
 bool driver_switch(const char* name, const char* older_name) {
-  return (variable(name).empty() ? variable(older_name) : variable(name)) == "1";
+  return (value_of(name).empty() ? value_of(older_name) : value_of(name)) == "1";
 }
 
 }  // namespace
@@ -128,7 +128,7 @@ Settings read_settings() {
   read.log = choice<Level>(
       read, "GPUSHIM_LOG",
       {{"normal", Level::kNormal}, {"quiet", Level::kQuiet}, {"debug", Level::kDebug}});
-  read.trace = lower_case(variable("GPUSHIM_TRACE")) == "stderr"
+  read.trace = lower_case(value_of("GPUSHIM_TRACE")) == "stderr"
                    ? "stderr"
                    : folder("GPUSHIM_TRACE", "XDG_STATE_HOME", ".local/state");
   // Whoever runs a set-uid program reads its standard error, and must not learn its addresses.
@@ -144,7 +144,7 @@ Settings read_settings() {
                                           {"cublas-convert", plan::method::kCublasConvert},
                                           {"cublas-kernel", plan::method::kCublasKernel}});
   read.fatal_launches = choice<bool>(read, "GPUSHIM_FATAL", {{"off", false}, {"launch", true}});
-  if (const auto metrics = variable("GPUSHIM_METRICS");
+  if (const auto metrics = value_of("GPUSHIM_METRICS");
       !metrics.empty() && lower_case(metrics) != "off")
     read.metrics = absolute(metrics);
   read_skips(read);

@@ -1,1 +1,1 @@
-gpushim_program_tests()
+gpushim_program_tests(PLAIN)

@@ -1,2 +1,2 @@
 include(instructions.cmake)
-gpushim_program_tests()
+gpushim_program_tests(PLAIN)

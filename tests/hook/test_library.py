@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import sanitizers
 import shimmed
 from places import SHIM
 
@@ -47,3 +48,11 @@ def test_without_cuda_it_makes_no_file_thread_or_output_and_offers_no_function(t
         "",
         [],
     )
+
+
+def test_the_shim_that_the_tests_preload_is_instrumented_just_when_that_is_asked():
+    maps = shimmed.run("cat", "/proc/self/maps").out
+    (shim,) = set(re.findall(r"\S+/libgpushim\S*", maps))
+    imports = subprocess.check_output(["nm", "-Du", shim], text=True)
+    found = set(re.findall(r"__(asan|ubsan|tsan)_", imports))
+    assert found == {"": set(), "address": {"asan", "ubsan"}, "thread": {"tsan"}}[sanitizers.KIND]

@@ -18,4 +18,4 @@ target_link_libraries(mixed_kernels PRIVATE lowering_simulation)
 target_compile_options(mixed_kernels PRIVATE -O0)
 
 gpushim_unit_tests(lowering_tests lowering_simulation cuda_headers)
-gpushim_program_tests()
+gpushim_program_tests(PLAIN)

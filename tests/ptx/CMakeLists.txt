@@ -13,4 +13,5 @@ add_library(matrix_cases STATIC
 target_include_directories(matrix_cases PUBLIC "${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(matrix_cases PUBLIC gpushim_base)
 target_compile_options(matrix_cases PRIVATE -O1)
+set_target_properties(matrix_cases PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(ptx_tests PRIVATE matrix_cases interp_test_device)

@@ -47,7 +47,7 @@ TEST(PtxForms, AreValidAsWritten) {
   EXPECT_EQ(with_lines(ptxas_errors("12.9", text, *Arch::parse("sm_100a")), text), "");
 }
 
-struct Case {
+struct FormCase {
   int sm;
   Version ptx;
   std::string_view ptxas = "12.9";
@@ -55,13 +55,15 @@ struct Case {
   std::vector<std::string_view> too_new = {};
 };
 
-void PrintTo(const Case& c, std::ostream* out) { *out << "sm_" << c.sm << "_ptx_" << c.ptx.text(); }
+void PrintTo(const FormCase& c, std::ostream* out) {
+  *out << "sm_" << c.sm << "_ptx_" << c.ptx.text();
+}
 
-class PtxLoweredForms : public testing::TestWithParam<Case> {};
+class PtxLoweredForms : public testing::TestWithParam<FormCase> {};
 
 TEST_P(PtxLoweredForms, AreAcceptedByPtxas) {
   SKIP_WITHOUT_PTXAS();
-  const Case& target = GetParam();
+  const FormCase& target = GetParam();
   std::vector<Form> forms = read_forms();
   std::erase_if(forms, [&](const Form& form) {
     const auto mentioned = [&](std::string_view word) { return form.text.find(word) != word.npos; };
@@ -77,20 +79,22 @@ TEST_P(PtxLoweredForms, AreAcceptedByPtxas) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Gpus, PtxLoweredForms,
-                         testing::Values(Case{50, {8, 8}}, Case{53, {8, 8}}, Case{60, {9, 0}},
-                                         Case{61, {8, 8}}, Case{70, {8, 8}}, Case{72, {8, 8}},
-                                         Case{75, {8, 8}}, Case{80, {8, 8}}, Case{86, {8, 8}},
-                                         Case{89, {8, 8}}, Case{90, {8, 8}}, Case{120, {8, 8}}));
+                         testing::Values(FormCase{50, {8, 8}}, FormCase{53, {8, 8}},
+                                         FormCase{60, {9, 0}}, FormCase{61, {8, 8}},
+                                         FormCase{70, {8, 8}}, FormCase{72, {8, 8}},
+                                         FormCase{75, {8, 8}}, FormCase{80, {8, 8}},
+                                         FormCase{86, {8, 8}}, FormCase{89, {8, 8}},
+                                         FormCase{90, {8, 8}}, FormCase{120, {8, 8}}));
 
 INSTANTIATE_TEST_SUITE_P(Drivers, PtxLoweredForms,
-                         testing::Values(Case{60, {8, 0}, "12.0"}, Case{70, {8, 0}, "12.0"},
-                                         Case{89, {8, 0}, "12.0"},
-                                         Case{90, {8, 0}, "12.0", {"tensormap::generic"}},
-                                         Case{75, {6, 3}, "12.0", {"alias"}},
-                                         Case{80, {7, 0}, "12.0", {"alias", "parity"}},
-                                         Case{86, {7, 4}, "12.0", {"alias"}},
-                                         Case{90, {7, 8}, "12.0", {"proxy", ".cluster"}},
-                                         Case{100, {8, 6}}));
+                         testing::Values(FormCase{60, {8, 0}, "12.0"}, FormCase{70, {8, 0}, "12.0"},
+                                         FormCase{89, {8, 0}, "12.0"},
+                                         FormCase{90, {8, 0}, "12.0", {"tensormap::generic"}},
+                                         FormCase{75, {6, 3}, "12.0", {"alias"}},
+                                         FormCase{80, {7, 0}, "12.0", {"alias", "parity"}},
+                                         FormCase{86, {7, 4}, "12.0", {"alias"}},
+                                         FormCase{90, {7, 8}, "12.0", {"proxy", ".cluster"}},
+                                         FormCase{100, {8, 6}}));
 
 }  // namespace
 }  // namespace gpushim::ptx

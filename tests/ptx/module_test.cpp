@@ -37,7 +37,7 @@ constexpr std::string_view kAwkward = R"(// .entry commented_out() {
 .section .debug_str { $L__name: .b8 102,0 }
 )";
 
-std::string error_of(std::string_view rest) {
+std::string parse_error_of(std::string_view rest) {
   const std::string text = cat(kHeader, rest);
   const auto module = read_module(text);
   return module ? "" : module.error().message;
@@ -78,14 +78,15 @@ TEST(PtxModule, AsWindowsSavesItLowersToWhatPtxasAccepts) {
 }
 
 TEST(PtxModule, ErrorsNameTheLine) {
-  EXPECT_EQ(error_of("\n.entry k() {\nret;\n"), "line 5: the body of k is not closed");
-  EXPECT_EQ(error_of(".entry k() {\nret }"), "line 5: 'ret' does not start a complete statement");
-  EXPECT_EQ(error_of("hello"), "line 4: 'hello' does not start a declaration");
-  EXPECT_EQ(error_of(".global .u32 x"), "line 4: the declaration has no ';'");
-  EXPECT_EQ(error_of(".entry k(\n.param .u32 a b) {}"),
+  EXPECT_EQ(parse_error_of("\n.entry k() {\nret;\n"), "line 5: the body of k is not closed");
+  EXPECT_EQ(parse_error_of(".entry k() {\nret }"),
+            "line 5: 'ret' does not start a complete statement");
+  EXPECT_EQ(parse_error_of("hello"), "line 4: 'hello' does not start a declaration");
+  EXPECT_EQ(parse_error_of(".global .u32 x"), "line 4: the declaration has no ';'");
+  EXPECT_EQ(parse_error_of(".entry k(\n.param .u32 a b) {}"),
             "line 5: expected ',' or ')' after a parameter");
-  EXPECT_EQ(error_of(".entry k {}\n.entry k {}"), "line 5: k is defined twice");
-  EXPECT_EQ(error_of(".global .b8 x[4294967296][4294967296];"),
+  EXPECT_EQ(parse_error_of(".entry k {}\n.entry k {}"), "line 5: k is defined twice");
+  EXPECT_EQ(parse_error_of(".global .b8 x[4294967296][4294967296];"),
             "line 4: an array has more than 2^40 elements");
 }
 
@@ -93,8 +94,8 @@ TEST(PtxModule, ScopesNestUpToTheStatedLimit) {
   const auto nested = [](int depth) {
     return cat(".entry k ", std::string(depth, '{'), std::string(depth, '}'));
   };
-  EXPECT_EQ(error_of(nested(256)), "");
-  EXPECT_EQ(error_of(nested(257)), "line 4: scopes are nested more than 256 deep");
+  EXPECT_EQ(parse_error_of(nested(256)), "");
+  EXPECT_EQ(parse_error_of(nested(257)), "line 4: scopes are nested more than 256 deep");
 }
 
 TEST(PtxModule, DamagedTextIsEitherNamedOrLowered) {

@@ -1,3 +1,3 @@
 gpushim_unit_tests(simgpu_driver_tests simgpu_driver)
-gpushim_program_tests()
+gpushim_program_tests(PLAIN)
 gpushim_add_subfolders()

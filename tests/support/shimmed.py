@@ -1,12 +1,13 @@
 """Runs programs with the shim preloaded, and reads what it wrote."""
 
-import json
 import os
 import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import sanitizers
+import schema
 from places import SHIM, SIMGPU
 
 
@@ -36,7 +37,7 @@ class Run:
 
 def events_in(folder):
     traces = sorted(Path(folder).glob("*.jsonl"))
-    return [json.loads(line) for path in traces for line in path.read_text().splitlines()]
+    return [schema.checked(line) for path in traces for line in path.read_text().splitlines()]
 
 
 def run(*command, sim=None, preload=SHIM, env=None, **arguments):
@@ -47,6 +48,7 @@ def run(*command, sim=None, preload=SHIM, env=None, **arguments):
         variables |= {name: str(value) for name, value in (env or {}).items()}
         if preload:
             variables["LD_PRELOAD"] = str(preload)
+        command = sanitizers.instrument(command, variables, scratch)
         launcher = [] if sim is None else [SIMGPU, *sim.split(), "--"]
         done = subprocess.run(
             [*launcher, *map(str, command)],
@@ -56,4 +58,5 @@ def run(*command, sim=None, preload=SHIM, env=None, **arguments):
             timeout=300,
             **arguments,
         )
+        sanitizers.check_reports(scratch)
         return Run(done.returncode, done.stdout, done.stderr, events_in(f"{scratch}/trace"))

@@ -1,20 +1,15 @@
 #pragma once
 
-#include <cstdlib>
 #include <map>
 #include <string>
 
 #include "base/result.hpp"
+#include "base/variable.hpp"
 
 // The variables by which a command's children get the shim.
 namespace gpushim::command {
 
 using Variables = std::map<std::string, std::string>;
-
-inline std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 // The value of a list of paths with `path` put first.
 std::string with_first(const std::string& name, const std::string& path);

@@ -21,7 +21,7 @@ plan::Mode mode_of(const InspectOptions& options, const trace::Settings& setting
 
 // A gate must not pass on a file that could not be read, wherever that was found.
 int status_of(const Survey& survey) {
-  if (std::ranges::any_of(survey.problems, &Problem::named)) return kUnusable;
+  if (std::ranges::any_of(survey.problems, &Unreadable::named)) return kUnusable;
   if (survey.worst() >= Verdict::kPartly) return kFailed;
   return survey.problems.empty() ? kFine : kUnusable;
 }
@@ -44,7 +44,7 @@ int inspect(const InspectOptions& options) {
     print_as_words(found, question);
   }
   std::fflush(stdout);
-  for (const Problem& problem : found.problems) give_up({problem.text()});
+  for (const Unreadable& problem : found.problems) give_up({problem.text()});
   return status_of(found);
 }
 

@@ -148,8 +148,9 @@ void print_words(const Row& row) {
   if (listed < prepared.refused.size()) print_line("  --json lists the others");
 }
 
-void print_result(const Work& work, const repair::Places& places, std::uint64_t bytes, bool json) {
-  if (json) {
+void print_result(const Work& work, const repair::Places& places, std::uint64_t bytes,
+                  bool as_json) {
+  if (as_json) {
     Json files = Json::array();
     for (const Row& row : work.rows) files.push_back(json_of(row));
     print_json(

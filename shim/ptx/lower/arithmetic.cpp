@@ -135,7 +135,7 @@ void tanh_by_ex2(const Instruction& /*in*/, Emitter& out) {
     selp.f32 $0, $1, #r_t, #p_small;)");
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kArithmeticRules[] = {
     {"fma oob",
      {90, {8, 1}},
      nullptr,
@@ -170,6 +170,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules arithmetic_rules() { return kRules; }
+Rules arithmetic_rules() { return kArithmeticRules; }
 
 }  // namespace gpushim::ptx

@@ -94,7 +94,7 @@ void update_half(const Instruction& in, Emitter& out) {
 // Scalar minimum and maximum on halves arise only from splitting a vector.
 constexpr Needs kNoTarget = {.removed_in = 1};
 
-constexpr Rule kRules[] = {
+constexpr Rule kAtomicRules[] = {
     {"atom|red v2|v4|v8", {90, {8, 1}}, one_for_each_element},
     {"atom|red min|max f16|bf16 !v2|v4|v8", kNoTarget, update_half},
     {"atom|red min|max f16x2|bf16x2 !v2|v4|v8", kNoTarget, update_word},
@@ -108,6 +108,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules atomic_rules() { return kRules; }
+Rules atomic_rules() { return kAtomicRules; }
 
 }  // namespace gpushim::ptx

@@ -51,7 +51,7 @@ void set_by_setp(const Instruction& in, Emitter& out) {
            {{"truth", truth}, {"bits", narrow ? 16 : 32}});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kCompareRules[] = {
     {"set bf16|bf16x2", {90, {7, 8}}, set_by_setp}, {"set f16|f16x2", {53, {6, 5}}, set_by_setp},
     {"setp bf16x2", {90, {7, 8}}, compare_halves},  {"setp bf16", {90, {7, 8}}, compare_in_f32},
     {"setp f16x2", {53, {4, 2}}, compare_halves},   {"setp f16", {53, {4, 2}}, compare_in_f32},
@@ -59,6 +59,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules compare_rules() { return kRules; }
+Rules compare_rules() { return kCompareRules; }
 
 }  // namespace gpushim::ptx

@@ -120,7 +120,7 @@ void to_bf16(const Instruction& in, Emitter& out) {
   out.emit({cat("cvt.", rounding, ".bf16.f32"), {out.operand(0), wide}});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kConvertRules[] = {
     {"cvt satfinite rn|rz tf32 f32", {100, {8, 6}}, clamp_sources_to_finite},
     {"cvt satfinite f16|f16x2|bf16|bf16x2|tf32 f32", {80, {8, 1}}, clamp_sources_to_finite},
     {"cvt relu tf32 f32", {90, {7, 8}}, rectify_sources},
@@ -141,6 +141,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules convert_rules() { return kRules; }
+Rules convert_rules() { return kConvertRules; }
 
 }  // namespace gpushim::ptx

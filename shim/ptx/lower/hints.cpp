@@ -32,7 +32,7 @@ void drop_griddepcontrol(const Instruction& /*in*/, Emitter& out) {
 // The sleep may last anything from zero. What must stay is that a polling loop reads memory anew.
 void sleep_for_no_time(const Instruction& /*in*/, Emitter& out) { out.emit("membar.cta;"); }
 
-constexpr Rule kRules[] = {
+constexpr Rule kHintRules[] = {
     {"ld|st|atom|red|cp L2::cache_hint", {80, {7, 4}}, drop_cache_policy},
     {"ld|cp L2::256B", {80, {7, 4}}, drop_prefetch_size},
     {"ld|cp L2::64B|L2::128B", {75, {7, 4}}, drop_prefetch_size},
@@ -51,6 +51,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules hint_rules() { return kRules; }
+Rules hint_rules() { return kHintRules; }
 
 }  // namespace gpushim::ptx

@@ -88,7 +88,7 @@ void logic_with_predicate(const Instruction& in, Emitter& out) {
            {{"d", value}, {"p", predicate}, {"operation", in.find("and|or")}});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kIntegerRules[] = {
     {"dp4a u32|s32", {61, {5, 0}}, dot_of_bytes},
     {"dp2a u32|s32", {61, {5, 0}}, dot_of_halves},
     {"min|max relu s32|s16x2", {90, {8, 0}}, select_then_rectify},
@@ -102,6 +102,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules integer_rules() { return kRules; }
+Rules integer_rules() { return kIntegerRules; }
 
 }  // namespace gpushim::ptx

@@ -15,7 +15,7 @@ void forget_order(const Instruction& in, Emitter& out) {
 constexpr Needs kNarrowFloats = {120, {8, 7}, true};
 constexpr Needs kOwnWmma = {.own_wmma = true};
 
-constexpr Rule kRules[] = {
+constexpr Rule kMatrixRules[] = {
     {"ldmatrix|stmatrix b8|b8x16",
      {100, {8, 6}, true},
      nullptr,
@@ -46,6 +46,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules matrix_rules() { return kRules; }
+Rules matrix_rules() { return kMatrixRules; }
 
 }  // namespace gpushim::ptx

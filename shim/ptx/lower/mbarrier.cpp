@@ -95,7 +95,7 @@ void name_the_sink(const Instruction& in, Emitter& out) {
 
 constexpr Needs kMbarrier = {80, {7, 0}};
 
-constexpr Rule kRules[] = {
+constexpr Rule kMbarrierRules[] = {
     {"mbarrier init", kMbarrier, initialise},
     {"mbarrier inval", kMbarrier, drop},
     {"mbarrier arrive|arrive_drop", kMbarrier, arrive},
@@ -113,6 +113,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules mbarrier_rules() { return kRules; }
+Rules mbarrier_rules() { return kMbarrierRules; }
 
 }  // namespace gpushim::ptx

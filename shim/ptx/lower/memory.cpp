@@ -132,7 +132,7 @@ void plain_param(const Instruction& in, Emitter& out) { out.emit(in.with("param:
 // No other thread can see local memory.
 void drop_volatile(const Instruction& in, Emitter& out) { out.emit(in.without("volatile")); }
 
-constexpr Rule kRules[] = {
+constexpr Rule kMemoryRules[] = {
     {"ld|st v8 b32|u32|s32|f32", {100, {8, 8}}, split_in_two},
     {"ld|st v4 b64|u64|s64|f64", {100, {8, 8}}, split_in_two},
     {"ld|ldu|st|mov b128", {70, {8, 3}}, as_two_words},
@@ -154,6 +154,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules memory_rules() { return kRules; }
+Rules memory_rules() { return kMemoryRules; }
 
 }  // namespace gpushim::ptx

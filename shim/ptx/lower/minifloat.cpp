@@ -170,7 +170,7 @@ void from_exponents(const Instruction& /*in*/, Emitter& out) {
 
 constexpr std::string_view kScaled = "scaled and fixed-point conversions have no replacement";
 
-constexpr Rule kRules[] = {
+constexpr Rule kMinifloatRules[] = {
     {"cvt s2f6x2", {100, {9, 1}, true}, nullptr, kScaled},
     {"cvt scaled::*", {100, {9, 2}, true}, nullptr, kScaled},
     {"cvt f16x2.e4m3x2|f16x2.e5m2x2", {89, {8, 1}}, widen_pair},
@@ -190,6 +190,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules minifloat_rules() { return kRules; }
+Rules minifloat_rules() { return kMinifloatRules; }
 
 }  // namespace gpushim::ptx

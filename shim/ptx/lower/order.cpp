@@ -39,7 +39,7 @@ void drop_without_proxy(const Instruction& /*in*/, Emitter& out) {
 
 void alias_membar(const Instruction& /*in*/, Emitter& out) { out.emit("membar.proxy.alias;"); }
 
-constexpr Rule kRules[] = {
+constexpr Rule kOrderRules[] = {
     {"fence sync_restrict::*", {90, {8, 6}}, full_fence},
     {"fence mbarrier_init", {90, {8, 0}}, full_fence},
     {"fence|membar proxy tensormap::generic", {90, {8, 3}}, drop_without_proxy},
@@ -61,6 +61,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules order_rules() { return kRules; }
+Rules order_rules() { return kOrderRules; }
 
 }  // namespace gpushim::ptx

@@ -13,7 +13,7 @@ constexpr std::string_view kTensorMaps = "tensor maps need the copy engine of sm
 constexpr std::string_view kTransactions =
     "transaction counts need the mbarrier hardware of sm_90 and PTX 8.0";
 
-constexpr Rule kRules[] = {
+constexpr Rule kRefusalRules[] = {
     refuse("wgmma", {90, {8, 0}, true, 100}, "warpgroup matrix products exist on sm_90a alone"),
     refuse("tcgen05", {100, {8, 6}, true, 120},
            "tensor memory exists in the sm_100 and sm_110 families alone"),
@@ -52,6 +52,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules refusal_rules() { return kRules; }
+Rules refusal_rules() { return kRefusalRules; }
 
 }  // namespace gpushim::ptx

@@ -9,13 +9,13 @@
 namespace gpushim::ptx {
 namespace {
 
-struct Kind {
+struct RegisterClass {
   char letter;
   int bits;
   std::string_view type;
 };
 
-constexpr Kind kKinds[] = {
+constexpr RegisterClass kKinds[] = {
     {'p', 1, ".pred"}, {'h', 16, ".b16"}, {'r', 32, ".b32"}, {'d', 64, ".b64"}};
 
 }  // namespace
@@ -50,7 +50,7 @@ NamedScratch name_scratch(std::string_view text, std::string_view prefix) {
   std::ranges::sort(names);
   names.erase(std::ranges::unique(names).begin(), names.end());
   std::string& out = named.declarations;
-  for (const Kind& kind : kKinds) {
+  for (const RegisterClass& kind : kKinds) {
     const std::size_t start = out.size();
     for (const std::string_view name : names) {
       if (!name.starts_with(kind.letter)) continue;
@@ -66,12 +66,12 @@ int scratch_bits(std::string_view name) {
   if (!name.starts_with('#') && !name.starts_with(kScratchStem)) return 0;
   const std::size_t underscore = name.find('_');
   if (underscore == std::string_view::npos) return 0;
-  const auto* kind = std::ranges::find(kKinds, name[underscore - 1], &Kind::letter);
+  const auto* kind = std::ranges::find(kKinds, name[underscore - 1], &RegisterClass::letter);
   return kind == std::end(kKinds) ? 0 : kind->bits;
 }
 
 char scratch_kind(int bits) {
-  const auto* kind = std::ranges::find(kKinds, bits, &Kind::bits);
+  const auto* kind = std::ranges::find(kKinds, bits, &RegisterClass::bits);
   return kind == std::end(kKinds) ? '\0' : kind->letter;
 }
 

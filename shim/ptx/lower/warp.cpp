@@ -109,7 +109,7 @@ void add_member_mask(const Instruction& in, Emitter& out) {
 
 void drop_cta(const Instruction& in, Emitter& out) { out.emit(in.without("cta")); }
 
-constexpr Rule kRules[] = {
+constexpr Rule kWarpRules[] = {
     {"redux f32 min|max", {100, {8, 6}, true, 110}, reduce},
     {"redux add|min|max|and|or|xor", {80, {7, 0}}, reduce},
     {"match any", {70, {6, 0}}, match_any},
@@ -121,6 +121,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules warp_rules() { return kRules; }
+Rules warp_rules() { return kWarpRules; }
 
 }  // namespace gpushim::ptx

@@ -85,7 +85,7 @@ void print_as_json(const Survey& survey, const Question& question) {
   for (const NamedMachine& named : question.machines)
     object["machines"].push_back(machine_json(named));
   for (const File& file : survey.files) object["files"].push_back(file_json(file, question));
-  for (const Problem& problem : survey.problems)
+  for (const Unreadable& problem : survey.problems)
     object["problems"].push_back({{"path", problem.path}, {"cause", problem.cause}});
   print_json(object);
 }

@@ -32,7 +32,7 @@ struct File {
 struct Survey {
   // Those with device code, those that would not run, and those that were named.
   std::vector<File> files;
-  std::vector<Problem> problems;
+  std::vector<Unreadable> problems;
 
   std::optional<Verdict> worst() const;
 };

@@ -7,7 +7,7 @@
 namespace gpushim::command::inspection {
 
 // A file that cannot be read.
-struct Problem {
+struct Unreadable {
   std::string path;
   std::string cause;
   bool named = false;  // on the command line
@@ -23,7 +23,7 @@ struct Entry {
 
 struct Listing {
   std::vector<Entry> entries;
-  std::vector<Problem> problems;
+  std::vector<Unreadable> problems;
 };
 
 // The named files, and the regular files below the named folders. A file that a folder holds under

@@ -4,3 +4,5 @@ set_target_properties(simgpu_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY "${SIMGPU_OUTPUT}" CXX_VISIBILITY_PRESET hidden LINK_DEPENDS "${exports}")
 target_link_options(simgpu_driver PRIVATE -static-libstdc++ -static-libgcc
   "LINKER:-Bsymbolic,-z,defs,-z,nodelete,--version-script=${exports}")
+# Its files use the same short names for their entry points.
+set_target_properties(simgpu_driver PROPERTIES UNITY_BUILD OFF)

@@ -219,8 +219,8 @@ void get_name(const char** out, CUkernel kernel) { at(out) = get<Kernel>(kernel)
 
 // These queries need no context, so where there is none on the device, one is made for a moment.
 KernelFacts facts_on(const Kernel& kernel, CUdevice device) {
-  if (Context* current = find_current_context(); current != nullptr && current->device == device) {
-    return function_in(kernel, *current, Stage::kLaunch).facts();
+  if (Context* context = find_current_context(); context != nullptr && context->device == device) {
+    return function_in(kernel, *context, Stage::kLaunch).facts();
   }
   const Selection& units = selection_for(kernel.library(), device);
   if (!units) fail(units.error().status);

@@ -33,7 +33,7 @@ constexpr std::string_view kLinkInput = ".simgpu.input";
 
 enum Attribute : uint8_t {
   kMaxThreads = 0x05,
-  kArchLocked = 0x09,  // in .nv.compat
+  kLockedToArch = 0x09,  // in .nv.compat
   kParameter = 0x17,
   kRegisters = 0x2f,
   kLargeParameter = 0x45,
@@ -118,7 +118,7 @@ void read_architecture(const Elf64_Ehdr& header, const SectionsByName& sections,
     cubin.toolkit_major = read<uint16_t>(note, kNoteDescriptor + 4) / 10;
   }
   for (const Record& record : read_records(named(sections, ".nv.compat").bytes)) {
-    if (record.attribute == kArchLocked && read<uint8_t>(record.value) == 1) locked = true;
+    if (record.attribute == kLockedToArch && read<uint8_t>(record.value) == 1) locked = true;
   }
   if (locked) cubin.arch.lock = Arch::Lock::kArch;
 }

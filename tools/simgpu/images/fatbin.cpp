@@ -39,7 +39,7 @@ enum Flag { kLz4 = 0x2000, kZstd = 0x8000, kArchLocked = 0x100000, kFamilyLocked
 
 constexpr std::uint64_t kLargestImage = 1 << 30;
 
-Header read_header(std::string_view bytes) {
+Header read_fatbin_header(std::string_view bytes) {
   const auto header = read<Header>(bytes);
   require(is_fatbin(bytes) && header.version == 1 && header.header_size >= sizeof header,
           CUDA_ERROR_INVALID_IMAGE);
@@ -65,12 +65,12 @@ std::string FatbinEntry::unpack() const {
 }
 
 std::string copy_fatbin(std::uintptr_t address) {
-  const Header header = read_header(copy_memory(address, sizeof(Header)));
+  const Header header = read_fatbin_header(copy_memory(address, sizeof(Header)));
   return copy_memory(address, header.header_size + header.size);
 }
 
 std::vector<FatbinEntry> read_fatbin(std::string_view bytes) {
-  const Header fatbin = read_header(bytes);
+  const Header fatbin = read_fatbin_header(bytes);
   std::vector<FatbinEntry> entries;
   for (auto rest = slice(bytes, fatbin.header_size, fatbin.size); !rest.empty();) {
     const auto header = read<EntryHeader>(rest);

@@ -6,7 +6,7 @@ namespace simgpu::interp {
 namespace {
 
 // A block is a cluster of one, so shared::cluster is the block's own shared memory.
-constexpr std::pair<std::string_view, Space> kSpaces[] = {
+constexpr std::pair<std::string_view, Space> kSpaceNames[] = {
     {"global", Space::kGlobal},      {"shared", Space::kShared},
     {"local", Space::kLocal},        {"const", Space::kConst},
     {"param", Space::kParam},        {"reg", Space::kRegister},
@@ -65,14 +65,14 @@ std::optional<Type> find_type(std::string_view name) {
 }
 
 std::optional<Space> find_space(std::string_view name) {
-  for (const auto& [known, space] : kSpaces) {
+  for (const auto& [known, space] : kSpaceNames) {
     if (known == name) return space;
   }
   return std::nullopt;
 }
 
 std::string_view name_of(Space space) {
-  for (const auto& [name, known] : kSpaces) {
+  for (const auto& [name, known] : kSpaceNames) {
     if (known == space) return name;
   }
   return "generic";

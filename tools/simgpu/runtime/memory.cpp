@@ -58,7 +58,7 @@ void* within(const void* variable, size_t offset, size_t size) {
   return reinterpret_cast<void*>(symbol.address + offset);
 }
 
-cudaPointerAttributes attributes_of(const void* pointer) {
+cudaPointerAttributes pointer_attributes(const void* pointer) {
   cudaPointerAttributes result{};
   unsigned type = 0;
   int managed = 0;
@@ -163,7 +163,7 @@ cudaError_t cudaMemGetInfo(size_t* available, size_t* total) {
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* out, const void* pointer) {
-  return with_context([&] { at(out) = attributes_of(pointer); });
+  return with_context([&] { at(out) = pointer_attributes(pointer); });
 }
 
 cudaError_t cudaGetSymbolAddress(void** out, const void* symbol) {

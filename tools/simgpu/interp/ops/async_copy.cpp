@@ -133,10 +133,10 @@ void copy(Decoder& d) {
   d.has("bulk") ? start_bulk_copy(d) : start_copy(d);
 }
 
-constexpr Rule kRules[] = {{"cp", copy}};
+constexpr Rule kAsyncCopyRules[] = {{"cp", copy}};
 
 }  // namespace
 
-Rules async_copy_rules() { return kRules; }
+Rules async_copy_rules() { return kAsyncCopyRules; }
 
 }  // namespace simgpu::interp

@@ -138,10 +138,10 @@ void atomic(Decoder& d) {
   d.emit(result);
 }
 
-constexpr Rule kRules[] = {{"atom red", atomic}};
+constexpr Rule kAtomicRules[] = {{"atom red", atomic}};
 
 }  // namespace
 
-Rules atomic_rules() { return kRules; }
+Rules atomic_rules() { return kAtomicRules; }
 
 }  // namespace simgpu::interp

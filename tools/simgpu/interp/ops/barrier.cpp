@@ -60,10 +60,10 @@ void barrier(Decoder& d) {
       .run = [=](Warp& warp, const Team& team) { arrive(warp, team, action, reduction); }});
 }
 
-constexpr Rule kRules[] = {{"bar barrier", barrier}};
+constexpr Rule kBarrierRules[] = {{"bar barrier", barrier}};
 
 }  // namespace
 
-Rules barrier_rules() { return kRules; }
+Rules barrier_rules() { return kBarrierRules; }
 
 }  // namespace simgpu::interp

@@ -188,7 +188,7 @@ void permute(Decoder& d) {
       kB32, kB32, kB32);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kBitRules[] = {
     {"and or xor not", logic}, {"cnot", logical_not},       {"lop3", look_up_table},
     {"shl", shift_left},       {"shr", shift_right},        {"shf", funnel_shift},
     {"popc clz", count_bits},  {"bfind", find_leading_bit}, {"fns", find_nth_bit},
@@ -197,6 +197,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules bit_rules() { return kRules; }
+Rules bit_rules() { return kBitRules; }
 
 }  // namespace simgpu::interp

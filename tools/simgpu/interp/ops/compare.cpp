@@ -124,13 +124,13 @@ void select_by_sign(Decoder& d) {
       type, type, tested);
 }
 
-constexpr Rule kRules[] = {{"setp", set_predicate},
-                           {"set", set_value},
-                           {"selp", select_by_predicate},
-                           {"slct", select_by_sign}};
+constexpr Rule kCompareRules[] = {{"setp", set_predicate},
+                                  {"set", set_value},
+                                  {"selp", select_by_predicate},
+                                  {"slct", select_by_sign}};
 
 }  // namespace
 
-Rules compare_rules() { return kRules; }
+Rules compare_rules() { return kCompareRules; }
 
 }  // namespace simgpu::interp

@@ -149,19 +149,19 @@ void tune(Decoder& d) {
   d.emit_nothing();
 }
 
-constexpr Rule kRules[] = {{"bra", branch},
-                           {"brx", branch_by_index},
-                           {"call", call},
-                           {"ret exit", leave},
-                           {"trap brkpt", trap},
-                           {"alloca stacksave", allocate_on_stack},
-                           {"stackrestore", restore_stack},
-                           {"nanosleep", sleep},
-                           {"griddepcontrol", grid_dependency},
-                           {"pmevent setmaxnreg", tune}};
+constexpr Rule kControlRules[] = {{"bra", branch},
+                                  {"brx", branch_by_index},
+                                  {"call", call},
+                                  {"ret exit", leave},
+                                  {"trap brkpt", trap},
+                                  {"alloca stacksave", allocate_on_stack},
+                                  {"stackrestore", restore_stack},
+                                  {"nanosleep", sleep},
+                                  {"griddepcontrol", grid_dependency},
+                                  {"pmevent setmaxnreg", tune}};
 
 }  // namespace
 
-Rules control_rules() { return kRules; }
+Rules control_rules() { return kControlRules; }
 
 }  // namespace simgpu::interp

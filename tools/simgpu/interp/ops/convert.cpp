@@ -6,7 +6,7 @@
 namespace simgpu::interp {
 namespace {
 
-constexpr std::string_view kTypes =
+constexpr std::string_view kConvertibleTypes =
     "u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 f32 f64 tf32 f16x2 bf16x2 e4m3x2 e5m2x2 e2m1x2 e2m3x2 "
     "e3m2x2";
 constexpr std::string_view kToInteger = "rni rzi rmi rpi";
@@ -128,8 +128,8 @@ void float_to_float(Decoder& d, const Type& to, const Type& from) {
 }
 
 void convert(Decoder& d) {
-  const Type to = d.type(kTypes);
-  const Type from = d.type(kTypes);
+  const Type to = d.type(kConvertibleTypes);
+  const Type from = d.type(kConvertibleTypes);
   if (to.is_float() && from.is_float()) return float_to_float(d, to, from);
   d.check(to.count == 1 && from.count == 1 && to.format != &kTf32 && from.format != &kTf32,
           "these types do not convert");
@@ -171,11 +171,11 @@ void pack_integers(Decoder& d) {
   d.compute([=](u64 a, u64 b, u64 c) { return c << 2 * to.width | pack(a, b); }, from, from, kB32);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kConvertRules[] = {
     {"cvt", convert}, {"cvt", convert_scale, "ue8m0x2"}, {"cvt", pack_integers, "pack"}};
 
 }  // namespace
 
-Rules convert_rules() { return kRules; }
+Rules convert_rules() { return kConvertRules; }
 
 }  // namespace simgpu::interp

@@ -229,17 +229,17 @@ void test_property(Decoder& d) {
       type);
 }
 
-constexpr Rule kRules[] = {{"add sub mul fma mad", arithmetic, kFloats},
-                           {"div", divide, kFloats},
-                           {"rcp sqrt rsqrt sin cos lg2 ex2 tanh", approximate, "approx"},
-                           {"rcp sqrt", reciprocal_or_root},
-                           {"abs neg", change_sign, kFloats},
-                           {"min max", min_or_max, kFloats},
-                           {"copysign", copy_sign},
-                           {"testp", test_property}};
+constexpr Rule kFloatRules[] = {{"add sub mul fma mad", arithmetic, kFloats},
+                                {"div", divide, kFloats},
+                                {"rcp sqrt rsqrt sin cos lg2 ex2 tanh", approximate, "approx"},
+                                {"rcp sqrt", reciprocal_or_root},
+                                {"abs neg", change_sign, kFloats},
+                                {"min max", min_or_max, kFloats},
+                                {"copysign", copy_sign},
+                                {"testp", test_property}};
 
 }  // namespace
 
-Rules float_rules() { return kRules; }
+Rules float_rules() { return kFloatRules; }
 
 }  // namespace simgpu::interp

@@ -106,7 +106,7 @@ void sum_of_difference(Decoder& d) {
       type, type, type);
 }
 
-void divide(Decoder& d) {
+void divide_integers(Decoder& d) {
   const bool quotient = d.opcode() == "div";
   const Type type = d.type(kIntegers);
   d.compute(
@@ -118,13 +118,13 @@ void divide(Decoder& d) {
       type, type);
 }
 
-void change_sign(Decoder& d) {
+void change_integer_sign(Decoder& d) {
   const bool always = d.opcode() == "neg";
   const Type type = d.type("s16 s32 s64");
   d.compute([=](u64 a) { return always || type.number(a) < 0 ? -a : a; }, type);
 }
 
-void min_or_max(Decoder& d) {
+void integer_min_or_max(Decoder& d) {
   const bool maximum = d.opcode() == "max";
   const Type type = d.type(kIntegersOrPairs);
   const bool relu = type.is_signed() && type.bytes() == 4 && d.take("relu");
@@ -160,14 +160,15 @@ void dot_product(Decoder& d) {
       kB32, kB32, kB32);
 }
 
-constexpr Rule kRules[] = {
-    {"add sub", add_or_subtract}, {"add sub mad", with_carry, "cc"}, {"addc subc madc", with_carry},
-    {"mul mad", multiply},        {"mul24 mad24", multiply_24},      {"sad", sum_of_difference},
-    {"div rem", divide},          {"abs neg", change_sign},          {"min max", min_or_max},
-    {"dp4a dp2a", dot_product}};
+constexpr Rule kIntegerRules[] = {
+    {"add sub", add_or_subtract},    {"add sub mad", with_carry, "cc"},
+    {"addc subc madc", with_carry},  {"mul mad", multiply},
+    {"mul24 mad24", multiply_24},    {"sad", sum_of_difference},
+    {"div rem", divide_integers},    {"abs neg", change_integer_sign},
+    {"min max", integer_min_or_max}, {"dp4a dp2a", dot_product}};
 
 }  // namespace
 
-Rules integer_rules() { return kRules; }
+Rules integer_rules() { return kIntegerRules; }
 
 }  // namespace simgpu::interp

@@ -76,10 +76,10 @@ void transpose(Decoder& d) {
   });
 }
 
-constexpr Rule kRules[] = {{"ldmatrix stmatrix", transfer}, {"movmatrix", transpose}};
+constexpr Rule kMatrixMoveRules[] = {{"ldmatrix stmatrix", transfer}, {"movmatrix", transpose}};
 
 }  // namespace
 
-Rules matrix_move_rules() { return kRules; }
+Rules matrix_move_rules() { return kMatrixMoveRules; }
 
 }  // namespace simgpu::interp

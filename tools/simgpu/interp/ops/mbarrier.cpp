@@ -120,10 +120,10 @@ void pending_count(Decoder& d) {
 
 void signal(Decoder& d) { d.has("arrive arrive_drop") ? arrive(d) : count_transactions(d); }
 
-constexpr Rule kRules[] = {{"mbarrier", initialise, "init inval"},
-                           {"mbarrier", signal},
-                           {"mbarrier", test, "test_wait try_wait"},
-                           {"mbarrier", pending_count, "pending_count"}};
+constexpr Rule kMbarrierRules[] = {{"mbarrier", initialise, "init inval"},
+                                   {"mbarrier", signal},
+                                   {"mbarrier", test, "test_wait try_wait"},
+                                   {"mbarrier", pending_count, "pending_count"}};
 
 }  // namespace
 
@@ -147,6 +147,6 @@ void update_mbarrier(Warp& warp, unsigned lane, Mbarrier& barrier, i64 arrivals,
   warp.note_change();
 }
 
-Rules mbarrier_rules() { return kRules; }
+Rules mbarrier_rules() { return kMbarrierRules; }
 
 }  // namespace simgpu::interp

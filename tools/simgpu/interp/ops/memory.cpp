@@ -7,7 +7,8 @@
 namespace simgpu::interp {
 namespace {
 
-constexpr std::string_view kTypes = "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64";
+constexpr std::string_view kMemoryTypes =
+    "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64";
 constexpr std::string_view kPriorities =
     "L2::evict_normal L2::evict_first L2::evict_last L2::evict_unchanged";
 
@@ -26,7 +27,7 @@ Transfer take_transfer(Decoder& d, std::string_view orders, std::string_view cac
   Transfer transfer{
       d.space(
           "global shared shared::cta shared::cluster local const param param::entry param::func"),
-      d.type(kTypes), d.vector_size(), d.take(orders)};
+      d.type(kMemoryTypes), d.vector_size(), d.take(orders)};
   d.check(transfer.bytes() <= 32, "the vector is too long");
   if (transfer.ordered) {
     d.require(kScopes);
@@ -190,15 +191,15 @@ void fence(Decoder& d) {
   d.emit_nothing();
 }
 
-constexpr Rule kRules[] = {{"ld ldu", load},
-                           {"st", store},
-                           {"prefetch prefetchu applypriority", prefetch},
-                           {"discard", discard},
-                           {"createpolicy", create_policy},
-                           {"fence membar", fence}};
+constexpr Rule kMemoryRules[] = {{"ld ldu", load},
+                                 {"st", store},
+                                 {"prefetch prefetchu applypriority", prefetch},
+                                 {"discard", discard},
+                                 {"createpolicy", create_policy},
+                                 {"fence membar", fence}};
 
 }  // namespace
 
-Rules memory_rules() { return kRules; }
+Rules memory_rules() { return kMemoryRules; }
 
 }  // namespace simgpu::interp

@@ -147,7 +147,7 @@ Product take_product(Decoder& d, bool sparse, bool in_bytes) {
           multiplicand(types[1], shape.n, shape.k), accumulator_fragment(addend, shape)};
 }
 
-void multiply(Decoder& d) {
+void multiply_matrices(Decoder& d) {
   const std::optional<unsigned> ordered = d.choose("sp sp::ordered_metadata");
   const bool in_bytes = d.take("kind::f8f6f4 kind::mxf8f6f4");
   const bool four_bits = !in_bytes && d.take("kind::mxf4 kind::mxf4nvf4");
@@ -175,10 +175,10 @@ void multiply(Decoder& d) {
   });
 }
 
-constexpr Rule kRules[] = {{"mma", multiply}};
+constexpr Rule kMmaRules[] = {{"mma", multiply_matrices}};
 
 }  // namespace
 
-Rules mma_rules() { return kRules; }
+Rules mma_rules() { return kMmaRules; }
 
 }  // namespace simgpu::interp

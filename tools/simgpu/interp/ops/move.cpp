@@ -106,10 +106,10 @@ void is_in_space(Decoder& d) {
   });
 }
 
-constexpr Rule kRules[] = {{"mov", move}, {"cvta", convert_address}, {"isspacep", is_in_space}};
+constexpr Rule kMoveRules[] = {{"mov", move}, {"cvta", convert_address}, {"isspacep", is_in_space}};
 
 }  // namespace
 
-Rules move_rules() { return kRules; }
+Rules move_rules() { return kMoveRules; }
 
 }  // namespace simgpu::interp

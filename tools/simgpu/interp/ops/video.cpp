@@ -7,7 +7,7 @@ namespace simgpu::interp {
 namespace {
 
 // One element of a register: its `index`th field of `width` bits.
-struct Part {
+struct Field {
   unsigned index = 0;
   unsigned width = 32;
 
@@ -23,7 +23,7 @@ struct Part {
 // An operand with the parts that its selector names, lowest first.
 struct Selected {
   Operand operand;
-  std::vector<Part> parts;
+  std::vector<Field> parts;
   bool negated = false;
 };
 
@@ -46,9 +46,9 @@ Selected take_selected(Decoder& d, bool written, std::string_view by_default,
   return result;
 }
 
-using Operation = std::function<i128(i64, i64)>;
+using VideoOperation = std::function<i128(i64, i64)>;
 
-Operation take_operation(Decoder& d, std::string_view name) {
+VideoOperation take_operation(Decoder& d, std::string_view name) {
   if (name == "vset") {
     const unsigned accepted = 1 + d.require("lt eq le gt ne ge");
     return [=](i64 a, i64 b) { return field(accepted, (a >= b) + (a > b), 1); };
@@ -97,13 +97,13 @@ Selected take_scalar(Decoder& d, bool written = false) {
 
 void scalar(Decoder& d) {
   const Signs signs = take_signs(d);
-  const Operation operation = take_operation(d, d.opcode());
+  const VideoOperation operation = take_operation(d, d.opcode());
   const bool saturates = d.opcode() != "vset" && d.take("sat");
   const std::optional<unsigned> second = d.choose("add min max");
   const Selected result = take_scalar(d, true);
   const Selected a = take_scalar(d);
   const Selected b = take_scalar(d);
-  const Part to = result.parts[0];
+  const Field to = result.parts[0];
   const Operand c = second || to.width < 32 ? d.source() : d.constant(0);
   emit_ternary(d, result.operand, {a.operand, b.operand, c}, [=](u32 x, u32 y, u32 z) {
     const i128 exact = operation(a.parts[0].read(x, signs.a), b.parts[0].read(y, signs.b));
@@ -141,7 +141,7 @@ void simd(Decoder& d) {
   const unsigned count = d.opcode().back() - '0';
   const unsigned width = 32 / count;
   const Signs signs = take_signs(d);
-  const Operation operation = take_operation(d, d.opcode().substr(0, d.opcode().size() - 1));
+  const VideoOperation operation = take_operation(d, d.opcode().substr(0, d.opcode().size() - 1));
   const bool accumulates = d.take("add");
   const bool saturates = !accumulates && !d.opcode().starts_with("vset") && d.take("sat");
   const std::string_view low = count == 2 ? "h10" : "b3210";
@@ -152,7 +152,7 @@ void simd(Decoder& d) {
           "a selector is not known");
   emit_ternary(d, result.operand, {a.operand, b.operand, d.source()}, [=](u32 x, u32 y, u64 total) {
     const u64 both = u64{y} << 32 | x;
-    for (const Part& to : result.parts) {
+    for (const Field& to : result.parts) {
       const i128 exact =
           operation(a.parts[to.index].read(both, signs.a), b.parts[to.index].read(both, signs.b));
       const u64 value = saturates ? saturate(exact, width, signs.d) : static_cast<u64>(exact);
@@ -162,14 +162,15 @@ void simd(Decoder& d) {
   });
 }
 
-constexpr Rule kRules[] = {{"vadd vsub vabsdiff vmin vmax vshl vshr vset", scalar},
-                           {"vmad", multiply_add},
-                           {"vadd2 vsub2 vavrg2 vabsdiff2 vmin2 vmax2 vset2 vadd4 vsub4 vavrg4 "
-                            "vabsdiff4 vmin4 vmax4 vset4",
-                            simd}};
+constexpr Rule kVideoRules[] = {
+    {"vadd vsub vabsdiff vmin vmax vshl vshr vset", scalar},
+    {"vmad", multiply_add},
+    {"vadd2 vsub2 vavrg2 vabsdiff2 vmin2 vmax2 vset2 vadd4 vsub4 vavrg4 "
+     "vabsdiff4 vmin4 vmax4 vset4",
+     simd}};
 
 }  // namespace
 
-Rules video_rules() { return kRules; }
+Rules video_rules() { return kVideoRules; }
 
 }  // namespace simgpu::interp

@@ -133,13 +133,13 @@ void active_mask(Decoder& d) {
   });
 }
 
-constexpr Rule kRules[] = {{"shfl", shuffle},          {"vote", vote},
-                           {"match", match},           {"redux", reduce},
-                           {"elect", elect},           {"bar", synchronise, "warp"},
-                           {"activemask", active_mask}};
+constexpr Rule kWarpRules[] = {{"shfl", shuffle},          {"vote", vote},
+                               {"match", match},           {"redux", reduce},
+                               {"elect", elect},           {"bar", synchronise, "warp"},
+                               {"activemask", active_mask}};
 
 }  // namespace
 
-Rules warp_rules() { return kRules; }
+Rules warp_rules() { return kWarpRules; }
 
 }  // namespace simgpu::interp

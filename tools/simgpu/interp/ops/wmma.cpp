@@ -8,9 +8,10 @@
 namespace simgpu::interp {
 namespace {
 
-constexpr std::string_view kShapes = "m16n16k16 m8n32k16 m32n8k16 m16n16k8 m8n8k4 m8n8k32 m8n8k128";
-constexpr std::string_view kAccumulators = "f16 f32 f64 s32";
-constexpr std::string_view kMultiplicands = "f16 bf16 tf32 f64 u8 s8 u4 s4 b1";
+constexpr std::string_view kWmmaShapes =
+    "m16n16k16 m8n32k16 m32n8k16 m16n16k8 m8n8k4 m8n8k32 m8n8k128";
+constexpr std::string_view kWmmaAccumulators = "f16 f32 f64 s32";
+constexpr std::string_view kWmmaMultiplicands = "f16 bf16 tf32 f64 u8 s8 u4 s4 b1";
 
 // An f16 multiplicand always has eight registers, so its elements may come round again.
 Fragment multiplicand(const Decoder& d, const Type& type, unsigned rows, unsigned k) {
@@ -33,14 +34,14 @@ Team as_laid_out(const Warp& warp, Team team) {
 }
 
 // wmma.load and wmma.store.
-void transfer(Decoder& d) {
+void transfer_fragment(Decoder& d) {
   const bool stores = d.require("load store");
   const unsigned matrix = stores ? 2 + d.require("d") : d.require("a b c");
-  const Shape shape = take_shape(d, kShapes);
+  const Shape shape = take_shape(d, kWmmaShapes);
   // B's fragment is its transpose.
   const bool by_rows = (d.require("col row") == 1) != (matrix == 1);
   const Space space = d.space("global shared shared::cta");
-  const Type type = d.type(matrix == 2 ? kAccumulators : kMultiplicands);
+  const Type type = d.type(matrix == 2 ? kWmmaAccumulators : kWmmaMultiplicands);
   Fragment fragment = matrix == 2 ? accumulator_fragment(type, shape)
                                   : multiplicand(d, type, matrix == 0 ? shape.m : shape.n, shape.k);
   std::vector<Operand> operands;
@@ -78,22 +79,22 @@ void transfer(Decoder& d) {
   });
 }
 
-void multiply(Decoder& d) {
+void multiply_fragments(Decoder& d) {
   d.require("mma");
-  const Shape shape = take_shape(d, kShapes);
+  const Shape shape = take_shape(d, kWmmaShapes);
   // The loads have already applied the layouts.
   d.require("row col");
   d.require("row col");
-  const Type result = d.type(kAccumulators);
+  const Type result = d.type(kWmmaAccumulators);
   // Halves go unnamed.
   const bool named = d.has("bf16 tf32 f64 u8 s8 u4 s4 b1");
-  const Type a = named ? d.type(kMultiplicands) : *find_type("f16");
-  const Type b = named ? d.type(kMultiplicands) : a;
+  const Type a = named ? d.type(kWmmaMultiplicands) : *find_type("f16");
+  const Type b = named ? d.type(kWmmaMultiplicands) : a;
   d.check(result.is_float() == a.is_float() && result.is_float() == b.is_float(),
           "the types do not fit each other");
   Product product{shape, accumulator_fragment(result, shape), multiplicand(d, a, shape.m, shape.k),
                   multiplicand(d, b, shape.n, shape.k),
-                  accumulator_fragment(d.type(kAccumulators), shape)};
+                  accumulator_fragment(d.type(kWmmaAccumulators), shape)};
   const std::vector<Operand> operands = product.bind(d);
   emit_for_whole_warp(d, operands, [=](Warp& warp, const Team& lanes) {
     const Team team = as_laid_out(warp, lanes);
@@ -101,10 +102,10 @@ void multiply(Decoder& d) {
   });
 }
 
-constexpr Rule kRules[] = {{"wmma", transfer}, {"wmma", multiply, "mma"}};
+constexpr Rule kWmmaRules[] = {{"wmma", transfer_fragment}, {"wmma", multiply_fragments, "mma"}};
 
 }  // namespace
 
-Rules wmma_rules() { return kRules; }
+Rules wmma_rules() { return kWmmaRules; }
 
 }  // namespace simgpu::interp
