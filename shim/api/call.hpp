@@ -43,10 +43,21 @@ static_assert(offsetof(Frame, registers) == FRAME_REGISTERS &&
 
 extern "C" std::uint64_t gpushim_invoke(const Frame* frame);
 
+// A binding reaches other threads through loads in assembly, which ThreadSanitizer does not see.
+#ifdef __SANITIZE_THREAD__
+extern "C" void __tsan_release(const void*);
+extern "C" void __tsan_acquire(const void*);
+inline void note_published(const Binding* binding) { __tsan_release(binding); }
+inline void note_received(const Binding* binding) { __tsan_acquire(binding); }
+#else
+inline void note_published(const Binding* /*binding*/) {}
+inline void note_received(const Binding* /*binding*/) {}
+#endif
+
 // A call in progress. It is forwarded by its words, so the shim need not know its signature.
 class Call {
  public:
-  explicit Call(Frame& frame) : frame_(frame) {}
+  explicit Call(Frame& frame) : frame_(frame) { note_received(frame.binding); }
 
   const Binding& binding() const { return *frame_.binding; }
   Function function() const { return binding().function; }

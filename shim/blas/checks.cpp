@@ -61,6 +61,8 @@ Result<Matrix, Obstacle> read_scalar(std::string_view name, std::uint64_t addres
 
 Check settle_matrices(Gemm& gemm, const MatrixNames& names) {
   if (is_zero(gemm.alpha)) gemm.k = 0;
+  // The arrays of pointers need not exist then, and the kernels would read them.
+  if (gemm.k == 0) gemm.a.indirect = gemm.b.indirect = 0;
   if (gemm.empty()) return std::nullopt;
   Check fault;
   if (gemm.k > 0) fault = check_pointer(names.a, gemm.a);

@@ -114,6 +114,8 @@ Check add_scales(Gemm& gemm, const Operation& operation) {
     const int mode = operation.scale_modes[i];
     const bool vector = mode == kOuterVectorScales && i < 2;
     if (mode != 0 && !vector) return not_implemented("block or per-batch scales (mode ", mode, ')');
+    // The manual does not say where the next matrix's scales would be.
+    if (vector && gemm.batches > 1) return not_implemented("vectors of scales for a batch");
     if (operation.scales[i] == 0) continue;
     if (!is_fp8(gemm.a.type)) return invalid("computeDesc has a scale, and the inputs are not fp8");
     Matrix& scale = *scales[i];

@@ -1,5 +1,7 @@
 #include "driver/host_launch.hpp"
 
+#include <algorithm>
+
 #include <gpushim/host.h>
 
 #include "driver/parameters.hpp"
@@ -31,6 +33,16 @@ HostOutcome call_fallback(const HostFallback& fallback, const gpushim_launch& la
     arguments.push_back(const_cast<char*>(buffer) + parameter.offset);
   launch.arguments = arguments.data();
   return call_fallback(fallback, launch);
+}
+
+// Other streams would wait for such an event in vain. The second is newer than some toolkits.
+bool records_event(const CUlaunchConfig& config) {
+  constexpr int kCompletionEvent = 12;
+  const std::span attributes(config.attrs, config.attrs != nullptr ? config.numAttrs : 0);
+  return std::ranges::any_of(attributes, [](const CUlaunchAttribute& attribute) {
+    const int id = attribute.id;
+    return id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT || id == kCompletionEvent;
+  });
 }
 
 }  // namespace
@@ -67,6 +79,8 @@ HostOutcome run_fallback(const HostFallback& fallback, const api::Call& call,
   for (int side = 0; side < 3; ++side) {
     if (launch.grid[side] == 0 || launch.block[side] == 0) return {CUDA_ERROR_INVALID_VALUE};
   }
+  if (kind.shape == Shape::kConfig && records_event(*call.get<const CUlaunchConfig*>(0)))
+    return {0, "a host fallback cannot record a launch's event"};
   if (!fallback.capturable) {
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     if (const int status = fallback.is_capturing(launch.stream, &capture); status != 0)

@@ -58,11 +58,17 @@ JitOptions::Arguments JitOptions::arguments() const {
   return made;
 }
 
+void* JitOptions::value_of(CUjit_option name) const {
+  const auto found = std::ranges::find(names_, name);
+  return found != names_.end() ? values_[found - names_.begin()] : nullptr;
+}
+
+// The higher bits mark an `a` or `f` target.
+int JitOptions::target_sm() const {
+  return static_cast<int>(reinterpret_cast<std::uintptr_t>(value_of(CU_JIT_TARGET)) & 0xffff);
+}
+
 char* JitOptions::programs_error_log() const {
-  const auto value_of = [&](CUjit_option name) {
-    const auto found = std::ranges::find(names_, name);
-    return found != names_.end() ? values_[found - names_.begin()] : nullptr;
-  };
   const bool has_room = value_of(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) != nullptr;
   return has_room ? static_cast<char*>(value_of(CU_JIT_ERROR_LOG_BUFFER)) : nullptr;
 }

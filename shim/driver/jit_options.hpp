@@ -16,6 +16,8 @@ class JitOptions {
 
   // Null if the program gave none.
   char* programs_error_log() const;
+  // 0 if the program named none.
+  int target_sm() const;
   // Drops those that point into the program's memory, which is good for its own call only.
   void detach();
   // After a repair, leaves the program's outputs as a successful call would have.
@@ -33,6 +35,8 @@ class JitOptions {
   Arguments arguments() const;
 
  private:
+  void* value_of(CUjit_option name) const;
+
   std::vector<CUjit_option> names_;
   std::vector<void*> values_;
   void** programs_values_ = nullptr;

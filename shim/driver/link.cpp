@@ -17,6 +17,7 @@ constinit std::atomic<bool> any_output{false};
 
 struct Link {
   const char* error_log = nullptr;  // the program's buffer, which must outlive the link
+  int target_sm = 0;
   Treatments treatments;
 };
 
@@ -98,10 +99,19 @@ Repaired add_repaired(const api::Call& call, const Source& source, const Verdict
   return methods;
 }
 
+// A program may link for a GPU that the machine does not have, and nothing is then amiss.
+bool is_for_newer_gpu(const void* state, const real::Device& device) {
+  auto& links = shared_state<Links>();
+  const std::lock_guard lock(links.mutex);
+  const auto link = links.open.find(state);
+  return link != links.open.end() && link->second.target_sm > device.sm;
+}
+
 int add(api::Call& call, const Source& source, const char* name, int options_slot) {
   const auto type = call.get<CUjitInputType>(1);
   const auto device = type <= CU_JIT_INPUT_OBJECT ? real::current_device() : std::nullopt;
-  auto verdict = device ? judge(source, *device) : std::nullopt;
+  const bool ours = device && !is_for_newer_gpu(call.get<const void*>(0), *device);
+  auto verdict = ours ? judge(source, *device) : std::nullopt;
   if (!verdict) return checked(call, call.invoke());
 
   Trouble trouble;
@@ -137,7 +147,7 @@ std::uint64_t link_create(api::Call& call) {
   if (status != 0) return checked(call, status);
   auto& links = shared_state<Links>();
   const std::lock_guard lock(links.mutex);
-  links.open[*call.get<void**>(3)] = {options.programs_error_log()};
+  links.open[*call.get<void**>(3)] = {options.programs_error_log(), options.target_sm()};
   return 0;
 }
 

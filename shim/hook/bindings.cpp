@@ -68,6 +68,7 @@ const api::Binding* bind(api::Function function, const void* real) {
       *made = make_binding(function, real);
     }
     made->next = head;
+    api::note_published(made);
     if (first.compare_exchange_strong(head, made)) return made;
   }
 }

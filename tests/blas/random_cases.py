@@ -100,7 +100,7 @@ def _matmul(draw, types, compute, tidy):
     if a in ("e4m3", "e5m2"):
         case.scales = "".join(one for one in ("abc" if c == d else "abcd") if draw.random() < 0.7)
         if c == d and draw.random() < 0.4:
-            case.scales, case.scale_mode = "ab", OUTER_VECTOR
+            case.scales, case.scale_mode, case.batches = "ab", OUTER_VECTOR, 1
     if a != "i8" and draw.random() < 0.3:
         case.pointer_mode = draw.randint(2, 4)
     elif not case.epilogue and not case.scale_mode and draw.random() < 0.4:

@@ -73,6 +73,21 @@ def test_fp8_with_row_scales_runs_under_all():
     )
 
 
+def test_row_scales_for_a_batch_are_not_guessed():
+    done = multiply([replace(PER_ROW, batches=2, heuristic=False)], 75, repair="all")
+    assert done.statuses == [15] and "for a batch" in done.run.of("refusal")[0]["reason"]
+
+
+@pytest.mark.parametrize("method", ["cublas-convert", "cublas-kernel"])
+def test_an_empty_sum_reads_no_array_of_pointers(method):
+    cases = [
+        Case("cublasGemmBatchedEx", batches=2, wrong={"A": None, "B": None}, **empty)
+        for empty in ({"k": 0}, {"alpha": 0})
+    ]
+    done = multiply(cases, 80, force_gemm=method)
+    assert (done.statuses, done.run.methods, done.run.causes) == ([0, 0], {method}, set())
+
+
 def test_fp8_with_row_scales_is_explained_under_safe():
     done = multiply([PER_ROW], 120, "13")
     assert (done.statuses, done.run.methods) == (["no algorithm: 15"], set())

@@ -200,3 +200,15 @@ def test_old_warp_instructions_that_the_compiler_rejects_are_raised(how, tmp_pat
     assert script(text, how, tmp_path / "old.ptx", sim="", preload=None).out == "failed 218\n"
     done = script(text, how, tmp_path / "old.ptx", sim="--lazy-error get-kernel")
     assert (done.out, done.causes) == ("5\n", {"ptx-too-old"})
+
+
+def test_a_link_for_a_newer_gpu_than_the_machines_is_left_alone():
+    text = """
+        state, data = P(), Path(args[0]).read_bytes() + b"\\0"
+        call("cuLinkCreate_v2", 1, c.byref(c.c_int(9)), c.byref(P(90)), c.byref(state))
+        print(status(call, "cuLinkAddData_v2", state, 1, data, c.c_size_t(len(data)), b"in", 0, None, None))
+    """
+    alone, done = (
+        script(text, kernels("ptx", *SM_90), sim=PASCAL, **how) for how in ({"preload": None}, {})
+    )
+    assert (done.out, done.methods) == (alone.out, set())

@@ -254,3 +254,22 @@ def test_a_host_fallback_never_reports_work_that_it_did_not_do(symbol, how, out,
     done = script(text, "cuModuleLoadData", machine_code("plain"), how, sim=HOPPER, env=variables)
     assert done.out == f"{out}\n"
     assert reason in reasons(done) and reason in done.err
+
+
+@pytest.mark.parametrize("attribute", [7, 12], ids=["programmatic", "completion"])
+def test_a_host_fallback_is_refused_if_its_launch_would_record_an_event(attribute, tmp_path):
+    text = f"""
+        kernel, event = Code(*args).kernel("triple"), get("cuEventCreate", 2)
+        out, number = get("cuMemAlloc_v2", c.c_size_t(4)), c.c_int(1)
+        asked = c.create_string_buffer(struct.pack("I4xP56x", {attribute}, event.value))
+        config = struct.pack("7IPPI4x", 1, 1, 1, 1, 1, 1, 0, 0, c.addressof(asked), 1)
+        call("cuLaunchKernelEx", config, kernel, pointers(out, number), None)
+    """
+    done = script(
+        text,
+        "cuModuleLoadData",
+        machine_code("plain"),
+        sim=HOPPER,
+        env=pack(tmp_path, host("triple", "triple")),
+    )
+    assert done.out == "failed 209\n" and "launch's event" in reasons(done)
