@@ -54,10 +54,15 @@ foreach(kind address thread)
   set_target_properties(gpushim_preload_${kind} PROPERTIES OUTPUT_NAME gpushim-${kind})
 
   foreach(tests IN LISTS unit_tests)
+    # The rewriter starts no thread and shares nothing, and its tests are long.
+    if(kind STREQUAL "thread" AND tests MATCHES "^(ptx|lowering)_")
+      continue()
+    endif()
     add_executable(${tests}-${kind} $<TARGET_OBJECTS:${tests}>)
     gpushim_link_instrumented(${tests}-${kind} ${tests} ${kind})
     set_target_properties(${tests}-${kind} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
-    add_test(NAME ${kind}/${tests} COMMAND ${tests}-${kind} --gtest_brief=1)
+    # Those that only ask ptxas spend their time outside the product.
+    add_test(NAME ${kind}/${tests} COMMAND ${tests}-${kind} --gtest_brief=1 --gtest_filter=-*Ptxas*)
     set_tests_properties(${kind}/${tests} PROPERTIES LABELS sanitized TIMEOUT 900)
   endforeach()
   foreach(file IN LISTS program_tests)

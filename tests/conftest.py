@@ -4,7 +4,49 @@ from fnmatch import fnmatch
 import pytest
 
 # Tests that a sanitizer's runtime gets in the way of: the sanitizer, the test and why.
-UNSANITIZED = []
+LOSES_RPATH = "the runtime's own dlopen hides the caller's RPATH"
+NAMES_SHIM = "it looks for the ordinary library by name"
+UNSANITIZED = [
+    (
+        "thread",
+        "hook/test_loader.py::test_children_of_fork_and_clone*",
+        "the runtime does not follow a bare clone",
+    ),
+    (
+        "thread",
+        "hook/test_loader.py::test_a_sanitizer_starts*",
+        "its program has another sanitizer",
+    ),
+    (
+        "thread",
+        "hook/test_ways_in.py::*in_the_global_scope*",
+        "a constructor calls the shim before the runtime has started",
+    ),
+    (
+        "thread",
+        "production/test_faults.py::test_a_cancelled*",
+        "the runtime loses track of a thread cancelled in pause()",
+    ),
+    ("*", "hook/test_dlopen.py::test_rpath_comes_before*disable*", LOSES_RPATH),
+    ("*", "hook/test_dlopen.py::test_origin_in_a_name*", LOSES_RPATH),
+    ("*", "hook/test_loader.py::test_dlopen_still_searches*", LOSES_RPATH),
+    ("*", "libraries/test_real_pairs.py::test_a_healthy_load*disable*", LOSES_RPATH),
+    ("*", "hook/test_loader.py::*RTLD_DEEPBIND*", "the runtime forbids RTLD_DEEPBIND"),
+    (
+        "*",
+        "hook/test_loader.py::test_another_shim_works*",
+        "the runtime starts by calling the other shim's dlsym",
+    ),
+    ("*", "gpushim/test_install.py::test_env_keeps*", NAMES_SHIM),
+    ("*", "gpushim/test_report.py::test_markdown_of_a_real_trace*", NAMES_SHIM),
+    ("*", "production/test_process.py::test_it_names_the_other_preloads*", NAMES_SHIM),
+    ("*", "production/test_faults.py::test_wherever_the_shim_runs_out*", "it replaces malloc"),
+    (
+        "*",
+        "production/test_faults.py::test_a_child_of_fork*",
+        "the runtime's own locks do not survive a fork",
+    ),
+]
 
 
 def pytest_collection_modifyitems(items):
