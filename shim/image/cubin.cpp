@@ -43,7 +43,7 @@ bool is_arch_locked(const Elf& elf, int abi) {
 Result<Image> read_cubin(Bytes bytes) {
   const auto elf = read_elf(bytes);
   if (!elf) return elf.error();
-  if (elf->header.e_machine != EM_CUDA) return Error{"the ELF file is a host's, not a cubin"};
+  if (elf->header.e_machine != kCudaMachine) return Error{"the ELF file is a host's, not a cubin"};
   const int abi = elf->header.e_ident[EI_ABIVERSION];
   const auto sm = static_cast<int>((elf->header.e_flags >> (abi < 8 ? 0 : 8)) & 0xff);
   const Bytes whole = *bytes.slice(0, elf_size(bytes));

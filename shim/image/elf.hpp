@@ -10,6 +10,9 @@
 
 namespace gpushim::image {
 
+// EM_CUDA, which glibc 2.17 lacks.
+inline constexpr Elf64_Half kCudaMachine = 190;
+
 struct Section {
   std::string_view name;
   Bytes content;

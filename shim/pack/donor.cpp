@@ -34,7 +34,7 @@ Result<std::vector<Module>> modules_in(const std::string& path) {
   if (image::is_elf(bytes)) {
     const auto elf = image::read_elf(bytes);
     if (!elf) return fault(elf.error().message);
-    if (elf->header.e_machine != EM_CUDA) {
+    if (elf->header.e_machine != image::kCudaMachine) {
       const image::Section* section = elf->section(".nv_fatbin");
       std::vector<Module> modules;
       image::each_fatbin(section != nullptr ? section->content : Bytes(), [&](const auto& one) {

@@ -33,7 +33,7 @@ Result<DeviceCode> device_code_in(const MappedFile& file) {
   if (image::is_elf(file.bytes)) {
     const auto elf = image::read_elf(file.bytes);
     if (!elf) return elf.error();
-    if (elf->header.e_machine != EM_CUDA) {
+    if (elf->header.e_machine != image::kCudaMachine) {
       DeviceCode code{file};
       if (const auto damage = collect(*elf, ".nv_fatbin", code.modules)) return *damage;
       if (const auto damage = collect(*elf, "__nv_relfatbin", code.objects)) return *damage;

@@ -193,7 +193,8 @@ Result<Binary> read_binary(const MappedFile& file, std::string_view name) {
   if (!code) return code.error();
   if (is_elf) {
     const auto elf = image::read_elf(file.bytes);
-    if (elf->header.e_machine != EM_CUDA) return read_host_file(*elf, *std::move(code), name);
+    if (elf->header.e_machine != image::kCudaMachine)
+      return read_host_file(*elf, *std::move(code), name);
   } else if (is_text) {
     // Text does not say how long it should be.
     if (const auto module = ptx::read_module(code->modules.front().bytes.text()); !module)
