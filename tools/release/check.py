@@ -1,4 +1,4 @@
-"""Installs each of the given wheels or URLs in a new environment, and tries it as a user would."""
+"""Installs each of the given packages or URLs in a new environment, and tries it as a user would."""
 
 import os
 import re
@@ -35,21 +35,26 @@ def check_needs(binary: Path) -> None:
 
 
 def check_on_old_glibc(prefix: Path) -> None:
+    """That loader cannot be run as a command, so a copy of gpushim names it as its interpreter."""
     (old,) = Path(os.environ["GPUSHIM_DEPS"]).glob("release/*/sysroot/lib64")
+    (prefix / "ld.so").symlink_to(old / "ld-linux-x86-64.so.2")
+    usual, copy = b"/lib64/ld-linux-x86-64.so.2", prefix / "old-gpushim"
+    program = (prefix / "bin/gpushim").read_bytes()
+    copy.write_bytes(program.replace(usual, b"./ld.so".ljust(len(usual), b"\0"), 1))
+    copy.chmod(0o700)
+    env = {
+        "LD_LIBRARY_PATH": str(old),
+        "LD_PRELOAD": str(prefix / "lib/libgpushim.so"),
+        "LD_BIND_NOW": "1",
+        "GPUSHIM_TRACE": "stderr",
+    }
     done = subprocess.run(
-        [
-            old / "ld-linux-x86-64.so.2",
-            "--library-path",
-            old,
-            prefix / "bin/gpushim",
-            "inspect",
-            SOURCE / "README.md",
-        ],
-        env={"LD_PRELOAD": str(prefix / "lib/libgpushim.so"), "LD_BIND_NOW": "1"},
-        capture_output=True,
-        text=True,
+        [copy, "doctor", "--preload-probe"], cwd=prefix, env=env, capture_output=True
     )
-    require(done.returncode == 2 and "ld.so" not in done.stderr, "both run on glibc 2.17 itself")
+    require(
+        done.returncode == 0 and b'"event":"failure"' in done.stderr,
+        "it traces a failure on glibc 2.17",
+    )
 
 
 def check_demo(prefix: Path) -> None:
@@ -77,13 +82,23 @@ def check_demo(prefix: Path) -> None:
     require(status("gpushim", "run", "--") == 0, "gpushim run repairs it")
 
 
+def install(package: str, prefix: Path) -> None:
+    if package.endswith(".deb"):
+        output_of("dpkg-deb", "--extract", package, prefix)
+        shutil.copytree(prefix / "usr", prefix, dirs_exist_ok=True)
+    elif package.endswith(".tar.gz"):
+        output_of("tar", "-xf", package, "-C", prefix, "--strip-components=1")
+    else:
+        output_of(prefix / "bin/python", "-m", "pip", "install", "-q", package)
+
+
 def main() -> None:
     for package in sys.argv[1:]:
         print(package, flush=True)
         with tempfile.TemporaryDirectory() as folder:
             prefix = Path(folder)
             output_of(sys.executable, "-m", "venv", prefix)
-            output_of(prefix / "bin/python", "-m", "pip", "install", "-q", package)
+            install(package, prefix)
             check_needs(prefix / "bin/gpushim")
             check_needs(prefix / "lib/libgpushim.so")
             check_on_old_glibc(prefix)
