@@ -89,7 +89,8 @@ def install(package: str, prefix: Path) -> None:
     elif package.endswith(".tar.gz"):
         output_of("tar", "-xf", package, "-C", prefix, "--strip-components=1")
     else:
-        output_of(prefix / "bin/python", "-m", "pip", "install", "-q", package)
+        # As for a user, who has none of the development downloads.
+        output_of("env", "-u", "GPUSHIM_DEPS", prefix / "bin/pip", "install", "-q", package)
 
 
 def main() -> None:
