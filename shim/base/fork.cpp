@@ -9,10 +9,11 @@
 
 #include "base/patience.hpp"
 
+#include "base/page.hpp"
+
 namespace gpushim {
 namespace {
 
-constexpr std::size_t kPage = 4096;
 // The thread that is awaited may need a lock that another library's fork handler has taken.
 constexpr std::chrono::seconds kLongestDelay(1);
 

@@ -44,6 +44,9 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::string_view first_line(std::string_view text);
 std::string_view file_name(std::string_view path);
+inline std::string folder_of(std::string_view path) {
+  return std::string(path.substr(0, path.rfind('/')));
+}
 // `text` with control characters and bytes that are not UTF-8 written as \xNN, for a terminal.
 std::string printable(std::string_view text);
 // The C++ name behind a mangled one; any other name as it is.

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 
+#include "blas/library.hpp"
 #include "driver/failure.hpp"
 #include "driver/library_conflicts.hpp"
 #include "hook/handover.hpp"
@@ -17,8 +18,6 @@ namespace {
 using driver::Files;
 using plan::LibraryFile;
 
-constexpr int kInvalidValue = 7;
-constexpr int kArchMismatch = 8;
 // cuBLAS 12 has the ABI of 13, and the GPUs that 13 dropped.
 constexpr int kDroppingMajor = 13;
 constexpr int kServingMajor = 12;
@@ -81,7 +80,7 @@ void mend_mix(const api::Call& call) {
   const auto cublas = repair::library_at(real);
   const auto lt = repair::bound_lt(real);
   if (cublas && lt && !plan::is_pair(*cublas, *lt)) {
-    driver::Conflict conflict{driver::failure_of(call, kInvalidValue), {*cublas, *lt}};
+    driver::Conflict conflict{driver::failure_of(call, blas::kInvalidValue), {*cublas, *lt}};
     conflict.failure.diagnosis = plan::explain_mix(*cublas, *lt);
     conflict.failure.inferred = true;
     driver::resolve(std::move(conflict), [&] { return exchange({*cublas}, cublas->major, true); });
@@ -107,7 +106,8 @@ driver::Outcome mend_dropped_gpu(const api::Call& call, const void* real, int st
   std::ranges::move(repair::loaded_libraries("libcublasLt"), std::back_inserter(faulty));
   std::erase_if(faulty, [](const LibraryFile& one) { return one.major != kDroppingMajor; });
   if (std::ranges::count(faulty, file->path, &LibraryFile::path) == 0) return {};
-  driver::Conflict conflict{driver::failure_of(call, status != 0 ? status : kArchMismatch), faulty};
+  driver::Conflict conflict{driver::failure_of(call, status != 0 ? status : blas::kArchMismatch),
+                            faulty};
   conflict.failure.diagnosis = *diagnosis;
   conflict.failure.inferred = status == 0;
   const auto outcome =

@@ -14,10 +14,10 @@
 #include "hook/providers.hpp"
 #include "real/loader.hpp"
 
+#include "base/page.hpp"
+
 namespace gpushim::hook {
 namespace {
-
-constexpr std::uintptr_t kPage = 4096;
 
 constinit std::atomic<std::uint64_t> generation_seen{0};
 

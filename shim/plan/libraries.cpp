@@ -43,8 +43,6 @@ Product product_of(Library kind) {
   return {"cuBLAS", "nvidia-cublas"};
 }
 
-std::string_view folder_of(std::string_view path) { return path.substr(0, path.rfind('/')); }
-
 }  // namespace
 
 LibraryRelease parse_release(std::string_view text) {

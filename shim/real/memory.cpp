@@ -5,10 +5,10 @@
 
 #include <cerrno>
 
+#include "base/page.hpp"
+
 namespace gpushim::real {
 namespace {
-
-constexpr std::uintptr_t kPage = 4096;
 
 // The kernel reads the mask before it rejects the operation, so EINVAL means that it could. Unlike
 // process_vm_readv and /proc, this call is there in every container.

@@ -17,8 +17,6 @@ namespace {
 using plan::LibraryFile;
 using plan::LibraryRelease;
 
-std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/')); }
-
 std::string build_of(const std::string& path) {
   const auto file = map_file(path);
   const auto elf = file ? image::read_elf(file->bytes) : file.error();

@@ -15,10 +15,11 @@
 #include "trace/folder.hpp"
 #include "trace/output.hpp"
 
+#include "base/page.hpp"
+
 namespace gpushim::trace {
 namespace {
 
-constexpr std::uint64_t kPage = 4096;
 constexpr std::uint64_t kSmallestWindow = 16 << 10;
 constexpr std::uint64_t kLargestWindow = 512 << 10;
 constexpr int kFlags = O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;

@@ -141,6 +141,7 @@ void add_env(CLI::App& app, int& status) {
 
 void add_pack(CLI::App& app, int& status) {
   CLI::App& command = *app.add_subcommand("pack", "Work with packs of replacement kernels")
+                           ->footer("Example:\n  gpushim pack check my-pack --against libphi.so")
                            ->require_subcommand(1)
                            ->add_subcommand("check", "List what a pack or donor leaves missing");
   command.footer(
