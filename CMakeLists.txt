@@ -14,7 +14,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# With CMAKE_UNITY_BUILD each target is one unit, so that a clash of names shows at once.
+option(CMAKE_UNITY_BUILD "Compile each target as one unit, which is several times quicker" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 option(BUILD_TESTING "Build the tests and benchmarks" ON)

@@ -36,7 +36,6 @@ set(CMAKE_CXX_STANDARD_LIBRARIES_INIT "-ldl -lpthread -lrt")
 set(CMAKE_PREFIX_PATH "${root}")
 
 set(BUILD_TESTING OFF CACHE BOOL "")
-set(CMAKE_UNITY_BUILD ON CACHE BOOL "")
 set(GPUSHIM_CUDA_INCLUDE "${root}/targets/x86_64-linux/include" CACHE PATH "")
 set(archives archive z bz2 lzma zstd lz4 crypto)
 list(TRANSFORM archives REPLACE "(.+)" "${root}/lib/lib\\1.a")

@@ -1,4 +1,4 @@
-"""Installs each of the given packages or URLs in a new environment, and tries it as a user would."""
+"""Installs each given package or URL in a new environment, and tries it as a user would."""
 
 import os
 import re
