@@ -4,7 +4,7 @@ target_compile_options(fuzz_targets PRIVATE -O0)
 
 # In the build that tools/fuzz/run configures. libFuzzer brings main().
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
-  add_executable(fuzz entry.cpp)
+  add_executable(fuzz $<TARGET_OBJECTS:fuzz_targets>)
   target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
 endif()
 
