@@ -5,6 +5,7 @@ Prints each group's folder. A group that is already there is left alone.
 
 import argparse
 import asyncio
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -28,11 +29,16 @@ class Group:
     specs: tuple[str, ...]
     # NVIDIA's packages are read or loaded one file at a time, and their dependencies are gigabytes.
     with_dependencies: bool = False
+    # From PyPI, for the group's own Python.
+    pip: tuple[str, ...] = ()
 
 
 GROUPS = {
     "ptxas-12.9": Group(("cuda-nvcc-tools ==12.9.86",)),
     "ptxas-12.0": Group(("cuda-nvcc-tools ==12.0.76",)),
+    # The headers for simgpu's runtime of the major release that the toolkit is not.
+    "cudart-12": Group(("cuda-cudart-dev_linux-64 12.9.*", "cuda-crt-dev_linux-64 12.9.*")),
+    "cudart-13": Group(("cuda-cudart-dev_linux-64 13.0.*", "cuda-crt-dev_linux-64 13.0.*")),
     # The last compiler for Maxwell, Pascal and Volta.
     "nvcc-12.9": Group(
         (
@@ -81,7 +87,18 @@ GROUPS = {
     "libtorch-2.10": Group(("libtorch ==2.10.0 cuda129_mkl*",)),
     "libtorch-2.10-cuda13": Group(("libtorch ==2.10.0 cuda130_mkl*",)),
     "libtorch-2.5": Group(("libtorch ==2.5.1 cuda126_mkl*",)),
-    "pytorch": Group(("pytorch ==2.10.0 cuda129*",), with_dependencies=True),
+    # Whole programs, for simgpu --libraries.
+    "pytorch": Group(
+        ("pytorch ==2.10.0 cuda129*", "transformers 5.*", "pip"),
+        with_dependencies=True,
+        pip=("expecttest==0.3.0",),
+    ),
+    "pytorch-pypi": Group(
+        ("python 3.12.*", "pip"), with_dependencies=True, pip=("torch==2.16.0", "numpy==2.*")
+    ),
+    "numba-cuda": Group(
+        ("python 3.12.*", "pip"), with_dependencies=True, pip=("numba-cuda[cu12]==0.30.4",)
+    ),
     "bitsandbytes": Group(("bitsandbytes ==0.49.2 cuda129*",)),
 }
 # Wheels from PyPI, which are left packed.
@@ -103,19 +120,29 @@ async def records_for(group: Group) -> list[RepoDataRecord]:
     return records
 
 
-async def fetch(name: str, into: Path) -> Path:
+def pip(python: Path | str, command: str, *arguments: Path | str) -> None:
+    words = [python, "-m", "pip", *command.split(), "-q", "--disable-pip-version-check"]
+    subprocess.run([*words, *arguments], check=True, stdout=sys.stderr)
+
+
+async def install_group(group: Group, folder: Path) -> None:
+    records = await records_for(group)
+    await install(records, folder, cache_dir=folder.parent / "downloads", show_progress=False)
+    if group.pip:
+        pip(folder / "bin/python", "install --no-cache-dir --root-user-action ignore", *group.pip)
+
+
+def fetch(name: str, into: Path) -> Path:
     folder = into / name
-    stamp, wanted = folder / ".fetched", WHEELS.get(name) or "\n".join(GROUPS[name].specs)
+    stamp = folder / ".fetched"
+    wanted = WHEELS.get(name) or "\n".join(GROUPS[name].specs + GROUPS[name].pip)
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"fetching {name}", file=sys.stderr)
         if name in WHEELS:
-            download = "pip download -q --no-deps --only-binary :all: --python-version 3.11"
-            subprocess.run(
-                [sys.executable, "-m", *download.split(), "-d", folder, wanted], check=True
-            )
+            download = "download --no-deps --only-binary :all: --python-version 3.11"
+            pip(sys.executable, download, "-d", folder, wanted)
         else:
-            records = await records_for(GROUPS[name])
-            await install(records, folder, cache_dir=into / "downloads", show_progress=False)
+            asyncio.run(install_group(GROUPS[name], folder))
         stamp.write_text(wanted)
     return folder
 
@@ -126,7 +153,10 @@ def main() -> None:
     parser.add_argument("groups", nargs="+", choices=sorted([*GROUPS, *WHEELS]))
     args = parser.parse_args()
     for name in args.groups:
-        print(asyncio.run(fetch(name, args.into)))
+        print(fetch(name, args.into), flush=True)
+    # rattler's threads cannot be joined, and one that is still handing back its result crashes an
+    # interpreter that is shutting down.
+    os._exit(0)
 
 
 if __name__ == "__main__":
