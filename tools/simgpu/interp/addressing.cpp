@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cstring>
+
 #include "base/text.hpp"
 #include "interp/grid.hpp"
 
@@ -8,28 +11,114 @@ bool contains(const Range& range, u64 address, u64 size) {
   return address - range.begin < range.size && size <= range.size - (address - range.begin);
 }
 
-std::byte* within(std::span<std::byte> bytes, u64 base, u64 address, u64 size) {
-  return contains({base, bytes.size()}, address, size) ? &bytes[address - base] : nullptr;
+Region region_of(std::span<std::byte> bytes, u64 begin) {
+  return {{begin, bytes.size()}, bytes.data()};
 }
+
+Region allocation_at(Grid& grid, u64 address, Access kind) {
+  auto& recent = grid.last_allocation[static_cast<int>(kind)];
+  for (const Range& range : recent) {
+    if (contains(range, address, 1)) return {range, reinterpret_cast<std::byte*>(range.begin)};
+  }
+  const std::optional<Range> found = grid.image.memory().find(address);
+  if (!found || (kind == Access::kWrite && grid.image.is_constant(address))) return {};
+  std::shift_right(recent.begin(), recent.end(), 1);
+  recent.front() = *found;
+  return {*found, reinterpret_cast<std::byte*>(found->begin)};
+}
+
+// Fills `places`. False unless all of `lanes` are aligned and within the region.
+bool place_within(const Region& region, const Address& operand, const Lanes& bases, Mask lanes,
+                  u64 size, Lanes& places) {
+  if (region.range.size < size) return false;
+  return vectorized([&] {
+    const u64 offset = operand.offset;
+    const u64 mask = operand.mask & region.address_bits;
+    const u64 lowest = region.range.begin;
+    const u64 highest = lowest + region.range.size - size;
+    const u64 to_host = reinterpret_cast<u64>(region.bytes) - lowest;
+    u64 margins = 0;  // negative if any is
+    u64 addresses = 0;
+    const auto place = [&](unsigned lane) {
+      const u64 address = (bases[lane] + offset) & mask;
+      margins |= (address - lowest) | (highest - address);
+      addresses |= address;
+      places[lane] = address + to_host;
+    };
+    if (lanes == kAllLanes) {
+#pragma GCC ivdep
+#pragma GCC unroll 8
+      for (unsigned lane = 0; lane < kWarpSize; ++lane) place(lane);
+    } else {
+      for (const unsigned lane : LanesOf{lanes}) place(lane);
+    }
+    return static_cast<i64>(margins) >= 0 && (addresses & (size - 1)) == 0;
+  });
+}
+
+bool is_visible(Space space) { return space == Space::kGlobal || space == Space::kShared; }
 
 }  // namespace
 
 void resize_with_poison(std::vector<std::byte>& bytes, std::size_t size) {
-  const std::size_t old_size = bytes.size();
+  std::size_t at = bytes.size();
   bytes.resize(size);
-  for (std::size_t i = old_size; i < size; ++i)
-    bytes[i] = static_cast<std::byte>(kPoison >> i % 8 * 8);
+  while (at < size) {
+    if (at % sizeof kPoison == 0 && size - at >= sizeof kPoison) {
+      std::memcpy(&bytes[at], &kPoison, sizeof kPoison);
+      at += sizeof kPoison;
+    } else {
+      bytes[at] = static_cast<std::byte>(kPoison >> at % sizeof kPoison * 8);
+      ++at;
+    }
+  }
 }
 
-std::byte* Warp::global(u64 address, u64 size, Access kind) {
-  Range& last = grid.last_allocation[static_cast<int>(kind)];
-  if (!contains(last, address, size)) {
-    const std::optional<Range> found = grid.image.memory().find(address);
-    if (!found || !contains(*found, address, size)) return nullptr;
-    if (kind == Access::kWrite && grid.image.is_constant(address)) return nullptr;
-    last = *found;
+// The only region that can hold an address of a named space.
+Region Warp::region_at(Space space, u64 address, Access kind, unsigned lane) {
+  if (space == Space::kShared) {
+    if (address - kReservedSharedBase < kReservedSharedBytes)
+      return region_of(block.reserved_shared, kReservedSharedBase);
+    // Compilers leave rubbish in the high half of a 64-bit shared address, and GPUs ignore it.
+    return {{kSharedBase, block.shared.size()}, block.shared.data(), ones(32)};
   }
-  return reinterpret_cast<std::byte*>(address);
+  if (space == Space::kGlobal) return allocation_at(grid, address, kind);
+  if (space == Space::kConst)
+    return grid.image.is_constant(address) ? allocation_at(grid, address, kind) : Region{};
+  // A call's parameters are local.
+  if (space == Space::kLocal || address < kParamBase) return region_of(stacks[lane], kLocalBase);
+  if (kind == Access::kWrite) return {};
+  const std::span<const std::byte> parameters = grid.launch.parameters;
+  return region_of({const_cast<std::byte*>(parameters.data()), parameters.size()}, kParamBase);
+}
+
+bool Warp::access_all(const Address& operand, u64 size, Access kind, Lanes& places) {
+  const Lanes& bases = in(operand.base);
+  const unsigned first = first_lane(active_);
+  const Space first_space = space(operand, first);
+  const u64 window = operand.space == Space::kGeneric ? window_of(first_space) : 0;
+  Region region = region_at(first_space, operand.at(bases[first]) - window, kind, first);
+  if (window != 0) region = {{region.range.begin + window, region.range.size}, region.bytes};
+  if (region.bytes != stacks[first].data()) {
+    if (place_within(region, operand, bases, active_, size, places)) return is_visible(first_space);
+  } else if (region.bytes) {
+    // Each lane has a stack of its own.
+    bool fits = true;
+    for (const unsigned lane : lanes()) {
+      const u64 address = operand.at(bases[lane]);
+      fits &= contains({region.range.begin, stacks[lane].size()}, address, size) &&
+              (address & (size - 1)) == 0;
+      places[lane] = reinterpret_cast<u64>(stacks[lane].data()) + address - region.range.begin;
+    }
+    if (fits) return false;
+  }
+  // The lanes reach several regions, or one of them faults.
+  bool visible = false;
+  for (const unsigned lane : lanes()) {
+    places[lane] = reinterpret_cast<u64>(access(operand, size, kind, lane));
+    visible |= is_visible(space(operand, lane));
+  }
+  return visible;
 }
 
 std::byte* Warp::access(Space space, u64 address, u64 size, Access kind, unsigned lane,
@@ -38,22 +127,10 @@ std::byte* Warp::access(Space space, u64 address, u64 size, Access kind, unsigne
     space = space_of(address);
     address -= window_of(space);
   }
-  std::byte* bytes = nullptr;
-  if (space == Space::kGlobal) {
-    bytes = global(address, size, kind);
-  } else if (space == Space::kShared) {
-    // Compilers leave rubbish in the high half of a 64-bit shared address, and GPUs ignore it.
-    bytes = within(block.shared, kSharedBase, static_cast<u32>(address), size);
-    if (!bytes) bytes = within(block.reserved_shared, kReservedSharedBase, address, size);
-  } else if (space == Space::kConst) {
-    if (grid.image.is_constant(address)) bytes = global(address, size, kind);
-  } else if (space == Space::kLocal || address < kParamBase) {
-    bytes = within(stacks[lane], kLocalBase, address, size);  // a call's parameters are local
-  } else if (kind == Access::kRead) {
-    const std::span<const std::byte> parameters = grid.launch.parameters;
-    bytes = within({const_cast<std::byte*>(parameters.data()), parameters.size()}, kParamBase,
-                   address, size);
-  }
+  const Region region = region_at(space, address, kind, lane);
+  const u64 heeded = address & region.address_bits;
+  std::byte* bytes =
+      contains(region.range, heeded, size) ? region.bytes + (heeded - region.range.begin) : nullptr;
   const bool aligned = (address & ((alignment != 0 ? alignment : size) - 1)) == 0;
   if (bytes && aligned) return bytes;
   fault(bytes ? Fault::Kind::kMisalignedAddress : Fault::Kind::kIllegalAddress, lane,

@@ -16,7 +16,7 @@ constexpr unsigned kWarpSize = 32;
 using Mask = u32;
 constexpr Mask kAllLanes = ~Mask{0};
 // One register of each lane. Bits above the register's width mean nothing: readers drop them.
-using Lanes = std::array<u64, kWarpSize>;
+struct alignas(32) Lanes : std::array<u64, kWarpSize> {};
 
 // Fills whatever the ISA leaves undefined. It is a NaN as f16, bf16, f32 and f64.
 
@@ -28,9 +28,9 @@ constexpr u64 field(u64 value, unsigned position, unsigned width) {
 }
 // The low `width` bits (1 to 64) as a signed or an unsigned number.
 constexpr i64 extend(u64 value, unsigned width, bool is_signed) {
-  const unsigned spare = 64 - width;
-  return is_signed ? static_cast<i64>(value << spare) >> spare
-                   : static_cast<i64>(value << spare >> spare);
+  // AVX2 has no signed shift of 64 bits.
+  const u64 sign = u64{is_signed} << (width - 1);
+  return static_cast<i64>(((value & ~u64{0} >> (64 - width)) ^ sign) - sign);
 }
 // The nearest number that fits in `width` bits.
 constexpr u64 saturate(i128 value, unsigned width, bool is_signed) {

@@ -70,11 +70,7 @@ class Decoder {
   void compute_from(const Function& function, Operand result,
                     std::array<Operand, sizeof...(kIndex)> inputs, std::index_sequence<kIndex...>) {
     check((!inputs[kIndex].negated && ...), "an operand cannot be negated here");
-    emit([=](Warp& warp) {
-      const u64* const in[] = {warp.in(inputs[kIndex]).data()...};
-      u64* const out = warp.out(result).data();
-      for (const unsigned lane : warp.lanes()) out[lane] = function(in[kIndex][lane]...);
-    });
+    emit([=](Warp& warp) { warp.compute(result, function, inputs[kIndex]...); });
   }
   std::vector<Operand> operand_list(const Type& type, unsigned count, bool written);
 

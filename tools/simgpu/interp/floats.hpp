@@ -57,9 +57,10 @@ constexpr unsigned kTf32Padding = 13;
 inline float as_f32(u64 bits) { return std::bit_cast<float>(static_cast<u32>(bits)); }
 inline double as_f64(u64 bits) { return std::bit_cast<double>(bits); }
 // Single-precision arithmetic gives the canonical NaN; double precision keeps payloads.
-inline u64 bits_of(float value) {
-  return __builtin_isnan(value) ? kF32.nan() : std::bit_cast<u32>(value);
+inline u32 single_bits(float value) {
+  return __builtin_isnan(value) ? u32{kF32.nan()} : std::bit_cast<u32>(value);
 }
+inline u64 bits_of(float value) { return single_bits(value); }
 inline u64 bits_of(double value) { return std::bit_cast<u64>(value); }
 
 double decode(u64 bits, const Format& format);

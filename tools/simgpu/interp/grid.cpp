@@ -97,7 +97,8 @@ void Block::release_barriers() {
     const unsigned expected = barrier.expected != 0 ? barrier.expected : live_warps * kWarpSize;
     if (barrier.arrived == 0 || barrier.arrived < expected) continue;
     for (const auto& waiter : barrier.waiters) waiter(barrier);
-    barrier = {};
+    barrier.waiters.clear();
+    barrier = {.waiters = std::move(barrier.waiters)};
   }
 }
 
@@ -114,6 +115,7 @@ std::optional<Fault> run_grid(Image& image, const Layout& layout, const Launch& 
     result = {Fault::Kind::kIllegalInstruction,
               gpushim::cat("kernel ", layout.function->name, ": ", error.message)};
   }
+  if (launch.thread_instructions) *launch.thread_instructions = grid.thread_instructions;
   std::fflush(stdout);
   return result;
 }

@@ -16,7 +16,9 @@ struct Grid {
   const Layout& layout;
   const Launch& launch;
   u64 clock = 0;
-  std::array<Range, 2> last_allocation{};  // that was read, and that was written
+  u64 thread_instructions = 0;
+  // The last few that were read, and that were written.
+  std::array<std::array<Range, 6>, 2> last_allocation{};
   // Warp instructions and fruitless waits since a thread last changed memory or ended.
   u64 steps_since_progress = 0;
   u64 waits_since_progress = 0;

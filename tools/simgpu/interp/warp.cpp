@@ -24,25 +24,45 @@ std::string triple(const std::array<unsigned, 3>& index) {
 
 }  // namespace
 
+const Lanes& Team::gather(unsigned operand, Lanes& spare) const {
+  const Operand& source = common.site->operands[operand];
+  if (lanes == kAllLanes && seats.empty() && !source.negated) return common.frame->in(source);
+  spare.fill(kPoison);
+  for (const unsigned lane : LanesOf{lanes}) spare[lane] = in(operand, lane);
+  return spare;
+}
+
+void Team::scatter(unsigned operand, const Lanes& values) const {
+  if (!seats.empty()) {
+    for (const unsigned lane : LanesOf{lanes}) out(operand, lane) = values[lane];
+  } else if (const u32 slot = common.site->operands[operand].slot; slot != 0) {
+    map_lanes(lanes, common.frame->registers[slot], std::identity(), values);
+  }
+}
+
 Warp::Warp(Block& owner, unsigned number, Mask threads)
-    : block(owner), grid(owner.grid), index(number), threads_(threads), frames_(1) {}
+    : block(owner), grid(owner.grid), index(number), threads_(threads), frames_(1) {
+  const auto& size = grid.launch.block;
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+    const unsigned thread = index * kWarpSize + lane;
+    thread_indices_[lane] = {thread % size[0], thread / size[0] % size[1],
+                             thread / size[0] / size[1]};
+  }
+}
 
 void Warp::start(const Code& kernel) {
   alive_ = threads_;
   carry = static_cast<Mask>(kPoison);
-  for (const unsigned lane : LanesOf{threads_}) {
-    stacks[lane].clear();
-    copies[lane] = bulk_copies[lane] = {};
-  }
+  for (auto& stack : stacks) stack.clear();
+  copies_.clear();
   frames_.resize(1);
   frames_.front().lanes = threads_;
   enter(frames_.front(), kernel);
 }
 
-std::array<unsigned, 3> Warp::thread_index(unsigned lane) const {
-  const auto& size = grid.launch.block;
-  const unsigned thread = index * kWarpSize + lane;
-  return {thread % size[0], thread / size[0] % size[1], thread / size[0] / size[1]};
+AsyncCopies& Warp::copies(unsigned lane, bool bulk) {
+  copies_.resize(2 * kWarpSize);
+  return copies_[2 * lane + bulk];
 }
 
 // Any step may close a loop, even one to the next instruction in the text.
@@ -93,19 +113,18 @@ bool Warp::pick() {
 
 void Warp::run_group() {
   const Instruction* code = frame_->code->instructions.data();
+  const u32 first = pc_;
+  const unsigned threads = std::popcount(running_);
   do {
     instruction_ = &code[pc_++];
     active_ = running_;
-    if (instruction_->guard) {
-      for (const unsigned lane : LanesOf{running_}) {
-        active_ ^= Mask{!holds(*instruction_->guard, lane)} << lane;
-      }
-    }
-    --budget_;
-    ++grid.steps_since_progress;
+    if (instruction_->guard) active_ = holding(*instruction_->guard);
     grid.clock += kCyclesPerInstruction;
     if (active_ != 0) instruction_->run(*this);
   } while (running_ != 0 && code[pc_].rank < rank_limit_ && code[pc_].rank > code[pc_ - 1].rank);
+  budget_ -= static_cast<int>(pc_ - first);
+  grid.steps_since_progress += pc_ - first;
+  grid.thread_instructions += u64{pc_ - first} * threads;
   if (running_ != 0) jump(running_, pc_);
 }
 
@@ -124,8 +143,8 @@ void Warp::jump(Mask lanes, u32 target) {
 void Warp::exit(Mask lanes) {
   running_ &= ~lanes;
   alive_ &= ~lanes;
-  for (const unsigned lane : LanesOf{lanes})
-    bulk_copies[lane].complete(bulk_copies[lane].started());
+  for (const unsigned lane : LanesOf{copies_.empty() ? 0 : lanes})
+    copies(lane, true).complete(copies(lane, true).started());
   grid.note_progress();
   for (std::size_t i = 0; i < waiters_.size();) i = try_meeting(waiters_[i]) ? 0 : i + 1;
   if (alive_ != 0) return;
@@ -140,18 +159,19 @@ void Warp::set_blocked(bool blocked) {
 
 void Warp::meet(const Collective& collective) {
   const Lanes& masks = in(collective.members);
-
   for (Mask rest = active_; rest != 0;) {
     const auto members = static_cast<Mask>(masks[first_lane(rest)]);
-    Mask arriving = 0;
-    for (const unsigned lane : LanesOf{rest}) {
-      arriving |= Mask{static_cast<Mask>(masks[lane]) == members} << lane;
-    }
+    const Mask arriving =
+        collective.members.constant ? rest : lanes_with(masks, members, 32) & rest;
     if (const Mask outsiders = arriving & ~members) {
       fault(Fault::Kind::kIllegalInstruction, first_lane(outsiders),
             cat("the thread is not in its member mask ", gpushim::hex(members)));
     }
     rest &= ~arriving;
+    if (arriving == (members & alive_)) {
+      run_collective(collective, {arriving, {frame_, &collective}});
+      continue;
+    }
     running_ &= ~arriving;
     waiters_.push_back({step(frame_, pc_ - 1, pc_, arriving), &collective, members});
     try_meeting(waiters_.back());
@@ -164,16 +184,15 @@ bool Warp::try_meeting(Waiter waiter) {
     return other.members == waiter.members &&
            (other.site == &site || other.site->form == site.form);
   };
-  Team team;
+  Team team{.common = {waiter.group.frame, &site}};
+  team.seats.resize(kWarpSize);
   bool one_site = true;
   for (const Waiter& other : waiters_) {
     if (!same_meeting(other)) continue;
     team.lanes |= other.group.lanes;
     one_site &= other.site == &site;
-    for (const unsigned lane : LanesOf{other.group.lanes}) {
-      team.frames[lane] = other.group.frame;
-      team.sites[lane] = other.site;
-    }
+    for (const unsigned lane : LanesOf{other.group.lanes})
+      team.seats[lane] = {other.group.frame, other.site};
   }
   if (team.lanes != (waiter.members & alive_)) return false;
 
@@ -182,16 +201,20 @@ bool Warp::try_meeting(Waiter waiter) {
     fault(Fault::Kind::kIllegalInstruction, first_lane(waiter.group.lanes),
           "the lanes must all reach the same instruction, but some are at another");
   }
-  if (site.whole_warp && team.lanes != kAllLanes) {
-    fault(Fault::Kind::kIllegalInstruction, first_lane(team.lanes),
-          cat("all 32 lanes must take part, but only ", gpushim::hex(team.lanes), " are left"));
-  }
   for (const Waiter& other : waiters_) {
     if (same_meeting(other)) make_ready(other.group);
   }
   std::erase_if(waiters_, same_meeting);
-  site.run(*this, team);
+  run_collective(site, team);
   return true;
+}
+
+void Warp::run_collective(const Collective& site, const Team& team) {
+  if (site.whole_warp && team.lanes != kAllLanes) {
+    fault(Fault::Kind::kIllegalInstruction, first_lane(team.lanes),
+          cat("all 32 lanes must take part, but only ", gpushim::hex(team.lanes), " are left"));
+  }
+  site.run(*this, team);
 }
 
 void Warp::note_poll(const void* place, u64 value) {

@@ -9,6 +9,7 @@
 #include "interp/async_copies.hpp"
 #include "interp/code.hpp"
 #include "interp/program.hpp"
+#include "interp/vectorize.hpp"
 
 namespace simgpu::interp {
 
@@ -33,6 +34,13 @@ constexpr Space space_of(u64 generic) {
 
 enum class Access { kRead, kWrite };
 
+// Bytes that a thread may touch, and the addresses by which it knows them.
+struct Region {
+  Range range;
+  std::byte* bytes = nullptr;
+  u64 address_bits = ~u64{0};  // the others are ignored
+};
+
 void resize_with_poison(std::vector<std::byte>& bytes, std::size_t size);
 
 // One activation of a function, shared by the lanes that called it together.
@@ -54,20 +62,29 @@ struct Frame {
 
 // The lanes that have met at a collective instruction, each with its own operands.
 struct Team {
+  struct Seat {
+    Frame* frame;
+    const Collective* site;
+  };
   Mask lanes = 0;
-  std::array<Frame*, kWarpSize> frames;
-  std::array<const Collective*, kWarpSize> sites;
+  Seat common{};
+  std::vector<Seat> seats;    // one for each lane, if they came from different places
   unsigned lane_swizzle = 0;  // in() and out() reach the lane whose number differs in these bits
 
+  const Seat& seat(unsigned lane) const { return seats.empty() ? common : seats[lane]; }
   u64 in(unsigned operand, unsigned lane) const {
     lane ^= lane_swizzle;
-    const Operand& source = sites[lane]->operands[operand];
-    return frames[lane]->in(source)[lane] ^ source.negated;
+    const Operand& source = seat(lane).site->operands[operand];
+    return seat(lane).frame->in(source)[lane] ^ source.negated;
   }
   u64& out(unsigned operand, unsigned lane) const {
     lane ^= lane_swizzle;
-    return frames[lane]->registers[sites[lane]->operands[operand].slot][lane];
+    return seat(lane).frame->registers[seat(lane).site->operands[operand].slot][lane];
   }
+  // An operand of every lane, with poison for those that are not in the team. It is the register
+  // itself if that will do, and otherwise `spare`.
+  const Lanes& gather(unsigned operand, Lanes& spare) const;
+  void scatter(unsigned operand, const Lanes& values) const;
 };
 
 class Warp {
@@ -87,7 +104,21 @@ class Warp {
   bool holds(const Operand& predicate, unsigned lane) const {
     return (in(predicate)[lane] & 1) != predicate.negated;
   }
-  std::array<unsigned, 3> thread_index(unsigned lane) const;
+  // The active lanes in which it holds.
+  Mask holding(const Operand& predicate) const {
+    return lanes_with(in(predicate), !predicate.negated, 1) & active_;
+  }
+  // result = function(inputs...) in each active lane.
+  template <typename Function, typename... Operands>
+  void compute(const Operand& result, const Function& function, const Operands&... inputs) const {
+    map_lanes(active_, out(result), function, in(inputs)...);
+  }
+  void broadcast(const Operand& result, u64 value) const {
+    compute(result, [value] { return value; });
+  }
+  const std::array<unsigned, 3>& thread_index(unsigned lane) const { return thread_indices_[lane]; }
+  // The lane's cp.async, or its cp.async.bulk.
+  AsyncCopies& copies(unsigned lane, bool bulk);
 
   // Control flow (warp.cpp).
   void jump(Mask lanes, u32 target);
@@ -116,6 +147,9 @@ class Warp {
   std::byte* access(const Address& operand, u64 size, Access kind, unsigned lane) {
     return access(operand.space, address(operand, lane), size, kind, lane);
   }
+  // The same for every active lane: `places` gets their host addresses. True if other threads can
+  // reach any of them.
+  bool access_all(const Address& operand, u64 size, Access kind, Lanes& places);
   // For instructions whose generic addresses must point into shared memory.
   std::byte* access_shared(Space space, u64 address, u64 size, unsigned lane);
   // Reading the same value from the same place again and again is how a waiting thread is known.
@@ -130,8 +164,6 @@ class Warp {
   const unsigned index;
   Mask carry = 0;
   std::array<std::vector<std::byte>, kWarpSize> stacks;
-  std::array<AsyncCopies, kWarpSize> copies;
-  std::array<AsyncCopies, kWarpSize> bulk_copies;
 
  private:
   // Lanes at the same place.
@@ -155,9 +187,12 @@ class Warp {
   void wake_yielded();
   void run_group();
   bool try_meeting(Waiter waiter);
-  std::byte* global(u64 address, u64 size, Access kind);
+  void run_collective(const Collective& site, const Team& team);
+  Region region_at(Space space, u64 address, Access kind, unsigned lane);
 
   Mask threads_;
+  std::array<std::array<unsigned, 3>, kWarpSize> thread_indices_{};
+  std::vector<AsyncCopies> copies_;  // empty until one is used
   Mask alive_ = 0;
   bool blocked_ = false;
   std::list<Frame> frames_;

@@ -37,7 +37,7 @@ void start_copy(Decoder& d) {
             bytes.data(),
             warp.access(from.space, warp.address(from, lane), wanted, Access::kRead, lane, size),
             wanted);
-      warp.copies[lane].start(warp.access(to, size, Access::kWrite, lane), std::move(bytes));
+      warp.copies(lane, false).start(warp.access(to, size, Access::kWrite, lane), std::move(bytes));
     }
   });
 }
@@ -52,7 +52,7 @@ void arrive_after_copies(Decoder& d) {
     for (const unsigned lane : warp.lanes()) {
       Mbarrier& barrier = find_mbarrier(warp, address, lane);
       if (!counted_already) ++barrier.pending;
-      AsyncCopies& copies = warp.copies[lane];
+      AsyncCopies& copies = warp.copies(lane, false);
       barrier.deferred.emplace_back(
           [&barrier, &copies, count = copies.started()](Warp& tester, unsigned testing) {
             copies.complete(count);
@@ -86,7 +86,7 @@ void start_bulk_copy(Decoder& d) {
           warp.access(to.space, warp.address(to, lane), size, Access::kWrite, lane, kBulkAlignment);
       std::vector<std::byte> bytes(first, first + size);
       if (!inward) {
-        warp.bulk_copies[lane].start(destination, std::move(bytes));
+        warp.copies(lane, true).start(destination, std::move(bytes));
         continue;
       }
       Mbarrier& barrier = find_mbarrier(warp, signal, lane);
@@ -108,7 +108,7 @@ void commit_or_wait(Decoder& d) {
   if (bulk && action == kWait && d.take("read")) return d.emit_nothing();
   d.emit([=](Warp& warp) {
     for (const unsigned lane : warp.lanes()) {
-      AsyncCopies& copies = (bulk ? warp.bulk_copies : warp.copies)[lane];
+      AsyncCopies& copies = warp.copies(lane, bulk);
       if (action != kWait) copies.commit();
       if (action != kCommit) copies.wait(spared);
     }

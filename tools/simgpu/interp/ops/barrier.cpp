@@ -1,4 +1,3 @@
-
 #include "base/text.hpp"
 #include "interp/grid.hpp"
 #include "interp/ops/rules.hpp"
@@ -21,21 +20,23 @@ void arrive(Warp& warp, const Team& team, Action action, unsigned reduction) {
   Barrier& barrier = warp.block.barriers[number];
   barrier.expected = threads;
   barrier.arrived += kWarpSize;
-  for (const unsigned lane : LanesOf{team.lanes}) {
-    if (static_cast<u32>(team.in(kNumber, lane)) != number) {
-      warp.fault(Fault::Kind::kHang, lane, "the threads of one warp wait at different barriers");
-    }
-    ++barrier.voters;
-    barrier.votes += team.in(kVote, lane) & 1;
+  Lanes spare;
+  if (const Mask others = team.lanes & ~lanes_with(team.gather(kNumber, spare), number, 32)) {
+    warp.fault(Fault::Kind::kHang, first_lane(others),
+               "the threads of one warp wait at different barriers");
   }
-  if (action != Action::kArrive) {
-    warp.set_blocked(true);
-    barrier.waiters.emplace_back([&warp, team, reduction](const Barrier& done) {
+  barrier.voters += std::popcount(team.lanes);
+  if (action == Action::kReduce) {
+    barrier.votes += std::popcount(team.lanes & lanes_with(team.gather(kVote, spare), 1, 1));
+    barrier.waiters.emplace_back([team, reduction](const Barrier& done) {
       const u64 result =
           std::array<u64, 3>{done.votes, done.votes == done.voters, done.votes != 0}[reduction];
       for (const unsigned lane : LanesOf{team.lanes}) team.out(kResult, lane) = result;
-      warp.set_blocked(false);
     });
+  }
+  if (action != Action::kArrive) {
+    warp.set_blocked(true);
+    barrier.waiters.emplace_back([&warp](const Barrier&) { warp.set_blocked(false); });
   }
   warp.block.release_barriers();
 }

@@ -14,11 +14,12 @@ void logic(Decoder& d) {
   const Operand b = d.opcode() == "not" ? d.constant(~u64{0}) : d.source(type);
   const auto emit = [&](auto operation) {
     d.emit([=](Warp& warp) {
-      const Lanes& x = warp.in(a);
-      const Lanes& y = warp.in(b);
-      Lanes& out = warp.out(result);
-      for (const unsigned lane : warp.lanes())
-        out[lane] = operation(x[lane] ^ a.negated, y[lane] ^ b.negated);
+      warp.compute(
+          result,
+          [=, flip_a = u64{a.negated}, flip_b = u64{b.negated}](u64 x, u64 y) {
+            return operation(x ^ flip_a, y ^ flip_b);
+          },
+          a, b);
     });
   };
   if (d.opcode() == "and") return emit(std::bit_and<u64>());

@@ -1,3 +1,4 @@
+#include <algorithm>
 
 #include "interp/ops/rules.hpp"
 
@@ -8,7 +9,7 @@ constexpr std::string_view kValues = "b16 b32 b64 u16 u32 u64 s16 s32 s64 f32 f6
 constexpr std::string_view kComparable =
     "b16 b32 b64 u16 u32 u64 s16 s32 s64 f32 f64 f16 f16x2 bf16 bf16x2";
 
-enum Outcome : unsigned { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
+enum Outcome : u64 { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
 
 // The relation and the Boolean operator of set and setp.
 class Comparison {
@@ -29,38 +30,61 @@ class Comparison {
     const std::optional<unsigned> combiner = d.choose("and or xor");
     constexpr unsigned kTruthTables[] = {0b1000, 0b1110, 0b0110};
     truth_table_ = kTruthTables[combiner.value_or(1)];
+    combines_ = combiner.has_value();
     a_ = d.source(type_);
     b_ = d.source(type_);
     other_ = combiner ? d.source(kPred) : d.constant(0);
   }
 
   unsigned elements() const { return type_.count; }
-  bool test(const Warp& warp, unsigned lane, unsigned element) const {
-    return accepted_ & outcome(type_.element(warp.in(a_)[lane], element),
-                               type_.element(warp.in(b_)[lane], element));
-  }
-  bool combine(const Warp& warp, unsigned lane, bool result) const {
-    return field(truth_table_, 2 * result + warp.holds(other_, lane), 1);
+  // 1 in each active lane where the relation holds for that element, and otherwise 0.
+  void test(const Warp& warp, unsigned element, Lanes& out) const {
+    const auto run = [&](auto outcome) {
+      map_lanes(
+          warp.active(), out,
+          [=, accepted = u64{accepted_}, shift = element * type_.width](u64 a, u64 b) -> u64 {
+            return (accepted & outcome(a >> shift, b >> shift)) != 0;
+          },
+          warp.in(a_), warp.in(b_));
+    };
+    if (!type_.is_float()) {
+      // With the number at the top of a word, and biased if it has no sign, the order is i64's.
+      return run([spare = 64 - type_.width, bias = u64{!type_.is_signed()} << 63](u64 a, u64 b) {
+        return order(static_cast<i64>(a << spare ^ bias), static_cast<i64>(b << spare ^ bias));
+      });
+    }
+    const Format& format = *type_.format;
+    run([sign = format.sign(), infinity = static_cast<i64>(format.infinity()),
+         least = i64{1} << (flush_ ? format.fraction_bits : 0)](u64 a, u64 b) {
+      const auto magnitude = [&](u64 bits) { return static_cast<i64>(bits & (sign - 1)); };
+      const auto number = [&](u64 bits) {
+        const i64 size = magnitude(bits) < least ? 0 : magnitude(bits);
+        return (bits & sign) != 0 ? -size : size;
+      };
+      const u64 ordered = order(number(a), number(b));
+      return std::max(magnitude(a), magnitude(b)) > infinity ? kUnordered : ordered;
+    });
   }
 
+  // Applies the Boolean operator to what test() gave, or to its opposite.
+  void combine(const Warp& warp, const Lanes& tested, bool opposite, Lanes& out) const {
+    map_lanes(
+        warp.active(), out,
+        [table = u64{truth_table_}, flips = u64{2U * opposite + other_.negated}](u64 a, u64 b) {
+          return table >> ((2 * a + (b & 1)) ^ flips) & 1;
+        },
+        tested, warp.in(other_));
+  }
+  bool combines() const { return combines_; }
+
  private:
-  template <typename T>
-  static unsigned order(T a, T b) {
-    return (a < b) * kLess | (a == b) * kEqual | (a > b) * kGreater;
-  }
-  unsigned outcome(u64 a, u64 b) const {
-    if (type_.is_signed()) return order<i64>(type_.extended(a), type_.extended(b));
-    if (!type_.is_float()) return order(a, b);
-    const Format& format = *type_.format;
-    if (format.is_nan(a) || format.is_nan(b)) return kUnordered;
-    return order(decode(flush_ ? format.flush(a) : a, format),
-                 decode(flush_ ? format.flush(b) : b, format));
-  }
+  static u64 order(i64 a, i64 b) { return a < b ? kLess : a > b ? kGreater : kEqual; }
 
   Type type_;
   unsigned accepted_ = 0;
   unsigned truth_table_ = 0;
   bool flush_ = false;
+  bool combines_ = false;
   Operand a_, b_, other_;
 };
 
@@ -68,16 +92,18 @@ void set_predicate(Decoder& d) {
   const bool paired = d.peek().kind == Term::Kind::kPair;
   const auto results = d.destination_pair();
   const Comparison comparison(d);
+  if (!paired && !comparison.combines())
+    return d.emit([=](Warp& warp) { comparison.test(warp, 0, warp.out(results.first)); });
   d.emit([=](Warp& warp) {
-    for (const unsigned lane : warp.lanes()) {
-      const bool first = comparison.test(warp, lane, 0);
-      const bool p = comparison.combine(warp, lane, first);
-      if (paired) {
-        const bool second = comparison.elements() == 2 ? comparison.test(warp, lane, 1) : !first;
-        warp.out(results.second)[lane] = comparison.combine(warp, lane, second);
-      }
-      warp.out(results.first)[lane] = p;
-    }
+    Lanes first;
+    Lanes second;
+    comparison.test(warp, 0, first);
+    const bool packed = comparison.elements() == 2;
+    if (packed) comparison.test(warp, 1, second);
+    comparison.combine(warp, packed ? second : first, !packed, second);
+    comparison.combine(warp, first, false, first);
+    map_lanes(warp.active(), warp.out(results.second), std::identity(), second);
+    map_lanes(warp.active(), warp.out(results.first), std::identity(), first);
   });
 }
 
@@ -89,14 +115,13 @@ void set_value(Decoder& d) {
   d.check(!type.is_float() || width == type.width, "the types do not fit each other");
   const u64 truth = type.is_float() ? type.format->one() : ones(width);
   d.emit([=](Warp& warp) {
-    for (const unsigned lane : warp.lanes()) {
-      u64 value = 0;
-      for (unsigned i = 0; i < comparison.elements(); ++i) {
-        if (comparison.combine(warp, lane, comparison.test(warp, lane, i)))
-          value |= truth << i * width;
-      }
-      warp.out(result)[lane] = value;
+    std::array<Lanes, 2> holds{};
+    for (unsigned i = 0; i < comparison.elements(); ++i) {
+      comparison.test(warp, i, holds[i]);
+      comparison.combine(warp, holds[i], false, holds[i]);
     }
+    for (const unsigned lane : warp.lanes())
+      warp.out(result)[lane] = holds[0][lane] * truth | holds[1][lane] * truth << width;
   });
 }
 
@@ -106,9 +131,9 @@ void select_by_predicate(Decoder& d) {
   const std::array choices{d.source(type), d.source(type)};
   const Operand condition = d.source(kPred);
   d.emit([=](Warp& warp) {
-    const std::array values{&warp.in(choices[1]), &warp.in(choices[0])};
-    for (const unsigned lane : warp.lanes())
-      warp.out(result)[lane] = (*values[warp.holds(condition, lane)])[lane];
+    warp.compute(
+        result, [](u64 a, u64 b, u64 c) { return b ^ ((a ^ b) & -(c & 1)); },
+        choices[condition.negated], choices[!condition.negated], condition);
   });
 }
 

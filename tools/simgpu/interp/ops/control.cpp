@@ -11,13 +11,12 @@ namespace {
 using gpushim::cat;
 
 // Calls visit(value, lanes) for each value that `operand` has among the active lanes.
-void for_each_value(Warp& warp, const Operand& operand, u64 mask,
-                    const std::function<void(u64, Mask)>& visit) {
+template <typename Visit>
+void for_each_value(Warp& warp, const Operand& operand, unsigned width, const Visit& visit) {
   const Lanes values = warp.in(operand);
   for (Mask rest = warp.active(); rest != 0;) {
-    const u64 value = values[first_lane(rest)] & mask;
-    Mask same = 0;
-    for (const unsigned lane : LanesOf{rest}) same |= Mask{(values[lane] & mask) == value} << lane;
+    const u64 value = values[first_lane(rest)] & ones(width);
+    const Mask same = lanes_with(values, value, width) & rest;
     rest &= ~same;
     visit(value, same);
   }
@@ -39,7 +38,7 @@ void branch_by_index(Decoder& d) {
   d.instruction().targets = targets;
   d.instruction().falls_through = false;
   d.emit([=](Warp& warp) {
-    for_each_value(warp, index, ones(32), [&](u64 value, Mask lanes) {
+    for_each_value(warp, index, 32, [&](u64 value, Mask lanes) {
       if (value >= targets.size()) {
         warp.fault(Fault::Kind::kIllegalInstruction, first_lane(lanes),
                    cat("there is no target number ", value));
@@ -67,7 +66,7 @@ void call(Decoder& d) {
   // The prototype or list of an indirect call. The callee's own parameters are checked instead.
   if (!callee.constant) d.next();
   d.emit([=](Warp& warp) {
-    for_each_value(warp, callee, ones(64), [&](u64 address, Mask lanes) {
+    for_each_value(warp, callee, 64, [&](u64 address, Mask lanes) {
       const Function* function = warp.grid.image.function_at(address);
       if (!function || function->is_kernel) {
         warp.fault(Fault::Kind::kIllegalAddress, first_lane(lanes),

@@ -16,7 +16,6 @@ struct Style {
   bool relu = false;
 
   const Format& format() const { return *type.format; }
-  bool plain() const { return type.count == 1 && !flush && !saturate && !relu; }
   u64 input(u64 bits, unsigned index) const {
     const u64 element = type.element(bits, index);
     return flush ? format().flush(element) : element;
@@ -31,6 +30,10 @@ struct Style {
 Style take_style(Decoder& d, std::string_view types) {
   const Type type = d.type(types);
   return {.type = type, .flush = (type.format == &kF32 || type.format == &kF16) && d.take("ftz")};
+}
+
+u32 flushed(u32 single) {
+  return (single & u32{kF32.infinity()}) == 0 ? single & u32{kF32.sign()} : single;
 }
 
 // One element's result from up to three inputs, all as bits.
@@ -54,6 +57,19 @@ void emit_elementwise(Decoder& d, const Style& style, unsigned arity, const Oper
       warp.out(result)[lane] = packed;
     }
   });
+}
+
+// The common case of the above, many lanes at a time. `function` takes and gives floats.
+template <typename Function, typename... Types>
+void emit_singles(Decoder& d, const Style& style, Function function, const Types&... types) {
+  if (!style.flush) {
+    return d.compute([=](auto... in) { return single_bits(function(as_f32(in)...)); }, types...);
+  }
+  d.compute(
+      [=](auto... in) {
+        return flushed(single_bits(function(as_f32(flushed(static_cast<u32>(in)))...)));
+      },
+      types...);
 }
 
 // `function` rounds as the host does, in float or double. Halves are worked out in double, which
@@ -94,6 +110,16 @@ void mixed_precision(Decoder& d, const Style& style, bool fused) {
   }
 }
 
+void single_arithmetic(Decoder& d, const Style& style) {
+  if (d.opcode() == "add") return emit_singles(d, style, std::plus<float>(), kSingle, kSingle);
+  if (d.opcode() == "sub") return emit_singles(d, style, std::minus<float>(), kSingle, kSingle);
+  if (d.opcode() == "mul")
+    return emit_singles(d, style, std::multiplies<float>(), kSingle, kSingle);
+  emit_singles(
+      d, style, [](float a, float b, float c) { return std::fma(a, b, c); }, kSingle, kSingle,
+      kSingle);
+}
+
 void arithmetic(Decoder& d) {
   const bool fused = d.opcode() == "fma" || d.opcode() == "mad";
   Style style = take_style(d, d.opcode() == "mad" ? "f32 f64" : kFloats);
@@ -102,13 +128,10 @@ void arithmetic(Decoder& d) {
   d.check(rounding || !fused, "it needs a rounding modifier");
   style.saturate = (style.type == kSingle || style.type.format == &kF16) && d.take("sat");
   style.relu = fused && half && !style.saturate && d.take("relu");
-  const bool common = style.type == kSingle && style.plain();
   if (d.has("f16 bf16")) {
     mixed_precision(d, style, fused);
-  } else if (common && fused) {
-    d.compute(
-        [](u64 a, u64 b, u64 c) { return bits_of(std::fma(as_f32(a), as_f32(b), as_f32(c))); },
-        kSingle, kSingle, kSingle);
+  } else if (style.type == kSingle && !style.saturate) {
+    single_arithmetic(d, style);
   } else {
     emit_elementwise(d, style, fused ? 3 : 2, basic_operation(d.opcode(), style.format()));
   }

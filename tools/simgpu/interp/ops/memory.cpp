@@ -41,15 +41,75 @@ Transfer take_transfer(Decoder& d, std::string_view orders, std::string_view cac
   return transfer;
 }
 
-// With a constant size for each case, memcpy is one move.
-void copy_piece(void* to, const void* from, unsigned bytes) {
-  if (bytes == 4) {
-    std::memcpy(to, from, 4);
-  } else if (bytes == 8) {
-    std::memcpy(to, from, 8);
-  } else {
-    std::memcpy(to, from, bytes);
+// Calls visit(T{}) with the integer type of one piece.
+template <typename Visit>
+void with_piece_type(const Transfer& transfer, const Visit& visit) {
+  const bool is_signed = transfer.type.is_signed();
+  switch (transfer.piece_bytes()) {
+    case 1:
+      return is_signed ? visit(std::int8_t{}) : visit(std::uint8_t{});
+    case 2:
+      return is_signed ? visit(std::int16_t{}) : visit(std::uint16_t{});
+    case 4:
+      return is_signed ? visit(std::int32_t{}) : visit(u32{});
+    default:
+      return visit(u64{});
   }
+}
+
+template <typename Piece>
+Piece read_piece(u64 place) {
+  Piece piece;
+  std::memcpy(&piece, reinterpret_cast<const void*>(place), sizeof piece);
+  return piece;
+}
+
+template <typename Piece>
+void load_pieces(Warp& warp, const Transfer& transfer, const Address& address,
+                 const std::vector<Operand>& results) {
+  const unsigned first = first_lane(warp.active());
+  // Every lane reads the same bytes of a kernel's parameter, or of a variable that is named.
+  const bool uniform =
+      address.base.constant && address.space != Space::kGeneric && address.space != Space::kLocal &&
+      (address.space != Space::kParam || warp.address(address, first) >= kParamBase);
+  Lanes places;
+  if (uniform) {
+    places[first] =
+        reinterpret_cast<u64>(warp.access(address, transfer.bytes(), Access::kRead, first));
+  } else {
+    warp.access_all(address, transfer.bytes(), Access::kRead, places);
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const auto value_at = [offset = i * sizeof(Piece)](u64 place) {
+      return static_cast<u64>(read_piece<Piece>(place + offset));
+    };
+    if (uniform) {
+      warp.broadcast(results[i], value_at(places[first]));
+    } else {
+      map_lanes(warp.active(), warp.out(results[i]), value_at, places);
+    }
+  }
+  if (transfer.ordered)
+    warp.note_poll(reinterpret_cast<void*>(places[first]), read_piece<Piece>(places[first]));
+}
+
+template <typename Piece>
+void store_pieces(Warp& warp, const Transfer& transfer, const Address& address,
+                  const std::vector<std::optional<Operand>>& values) {
+  Lanes places;
+  const bool visible = warp.access_all(address, transfer.bytes(), Access::kWrite, places);
+  Piece changes = 0;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (!values[i]) continue;
+    const Lanes& in = warp.in(*values[i]);
+    for (const unsigned lane : warp.lanes()) {
+      const u64 place = places[lane] + i * sizeof(Piece);
+      const auto value = static_cast<Piece>(in[lane]);
+      changes |= read_piece<Piece>(place) ^ value;
+      std::memcpy(reinterpret_cast<void*>(place), &value, sizeof value);
+    }
+  }
+  if (visible && changes != 0) warp.note_change();
 }
 
 void load(Decoder& d) {
@@ -59,18 +119,8 @@ void load(Decoder& d) {
   const std::vector<Operand> results = d.destinations(transfer.type, transfer.count);
   const Address address = d.address(transfer.space);
   take_cache_policy(d);
-  d.emit([=](Warp& warp) {
-    const unsigned size = transfer.piece_bytes();
-    for (const unsigned lane : warp.lanes()) {
-      const std::byte* bytes = warp.access(address, transfer.bytes(), Access::kRead, lane);
-      for (std::size_t i = 0; i < results.size(); ++i) {
-        u64 value = 0;
-        copy_piece(&value, bytes + i * size, size);
-        warp.out(results[i])[lane] = extend(value, size * 8, transfer.type.is_signed());
-        if (transfer.ordered && i == 0 && lane == first_lane(warp.active()))
-          warp.note_poll(bytes, value);
-      }
-    }
+  with_piece_type(transfer, [&]<typename Piece>(Piece) {
+    d.emit([=](Warp& warp) { load_pieces<Piece>(warp, transfer, address, results); });
   });
 }
 
@@ -108,22 +158,10 @@ void store(Decoder& d) {
       values.emplace_back(value);
   }
   take_cache_policy(d);
-
-  d.emit([=](Warp& warp) {
-    const unsigned size = transfer.piece_bytes();
-    bool changed = false;
-    for (const unsigned lane : warp.lanes()) {
-      std::byte* bytes = warp.access(address, transfer.bytes(), Access::kWrite, lane);
-      const Space space = warp.space(address, lane);
-      const bool visible = space == Space::kGlobal || space == Space::kShared;
-      for (std::size_t i = 0; i < values.size(); ++i) {
-        if (!values[i]) continue;
-        const u64* value = &warp.in(*values[i])[lane];
-        changed = changed || (visible && std::memcmp(bytes + i * size, value, size) != 0);
-        copy_piece(bytes + i * size, value, size);
-      }
-    }
-    if (changed) warp.note_change();
+  with_piece_type(transfer, [&]<typename Piece>(Piece) {
+    d.emit([=](Warp& warp) {
+      store_pieces<std::make_unsigned_t<Piece>>(warp, transfer, address, values);
+    });
   });
 }
 
@@ -168,9 +206,7 @@ void create_policy(Decoder& d) {
       d.source(kSingle);
     }
   }
-  d.emit([=](Warp& warp) {
-    for (const unsigned lane : warp.lanes()) warp.out(result)[lane] = kPoison;  // it is opaque
-  });
+  d.emit([=](Warp& warp) { warp.broadcast(result, kPoison); });  // it is opaque
 }
 
 void fence(Decoder& d) {

@@ -21,11 +21,7 @@ void emit_copy(Decoder& d, const Type& type, u64 shift) {
   }
   const Operand source = d.source(term, type);
   shift += source.negated;  // adding one flips a predicate
-  d.emit([=](Warp& warp) {
-    const Lanes& in = warp.in(source);
-    Lanes& out = warp.out(result);
-    for (const unsigned lane : warp.lanes()) out[lane] = in[lane] + shift;
-  });
+  d.emit([=](Warp& warp) { warp.compute(result, [shift](u64 a) { return a + shift; }, source); });
 }
 
 // Moves the same bits between two lists of operands, whose elements may differ in width.
@@ -34,14 +30,25 @@ void emit_regroup(Decoder& d, const std::vector<Operand>& to, const std::vector<
   const unsigned to_width = bits / to.size();
   const unsigned from_width = bits / from.size();
   d.emit([=](Warp& warp) {
-    for (const unsigned lane : warp.lanes()) {
-      std::array<u64, 8> words{};
-      for (unsigned i = 0, at = 0; i < from.size(); ++i, at += from_width) {
-        words[at / 64] |= (warp.in(from[i])[lane] & ones(from_width)) << at % 64;
+    std::array<Lanes, 8> words;
+    for (unsigned i = 0, at = 0; i < from.size(); ++i, at += from_width) {
+      const auto shifted = [mask = ones(from_width), shift = at % 64](u64 a) {
+        return (a & mask) << shift;
+      };
+      Lanes& word = words[at / 64];
+      if (at % 64 == 0) {
+        map_lanes(warp.active(), word, shifted, warp.in(from[i]));
+      } else {
+        map_lanes(
+            warp.active(), word, [=](u64 a, u64 below) { return shifted(a) | below; },
+            warp.in(from[i]), word);
       }
-      for (unsigned i = 0, at = 0; i < to.size(); ++i, at += to_width) {
-        warp.out(to[i])[lane] = field(words[at / 64], at % 64, to_width);
-      }
+    }
+    for (unsigned i = 0, at = 0; i < to.size(); ++i, at += to_width) {
+      map_lanes(
+          warp.active(), warp.out(to[i]),
+          [mask = ones(to_width), shift = at % 64](u64 word) { return word >> shift & mask; },
+          words[at / 64]);
     }
   });
 }

@@ -15,61 +15,73 @@ void emit_team(Decoder& d, std::vector<Operand> operands, TeamWork work) {
     return d.emit(std::move(site));
   }
   d.check(d.opcode() == "shfl" || d.opcode() == "vote", "it needs .sync");
-  d.emit([site](Warp& warp) {
-    Team team{.lanes = warp.active()};
-    team.frames.fill(&warp.frame());
-    team.sites.fill(&site);
-    site.run(warp, team);
-  });
+  d.emit([site](Warp& warp) { site.run(warp, {warp.active(), {&warp.frame(), &site}}); });
 }
 
-// Inputs are read before any result is written, since they may be the same register.
+// A copy, since a result may go to the same register.
 Lanes gather(const Team& team, unsigned operand, unsigned width) {
   Lanes values;
-  values.fill(kPoison);
-  for (const unsigned lane : LanesOf{team.lanes})
-    values[lane] = team.in(operand, lane) & ones(width);
+  map_lanes(
+      kAllLanes, values, [mask = ones(width)](u64 a) { return a & mask; },
+      team.gather(operand, values));
   return values;
 }
 
 void broadcast(const Team& team, unsigned operand, u64 value) {
-  for (const unsigned lane : LanesOf{team.lanes}) team.out(operand, lane) = value;
+  Lanes values;
+  values.fill(value);
+  team.scatter(operand, values);
 }
 
-Mask lanes_with(const Team& team, const Lanes& values, u64 value) {
-  Mask found = 0;
-  for (const unsigned lane : LanesOf{team.lanes}) found |= Mask{values[lane] == value} << lane;
-  return found;
+// `source_of(own, b, segment)` is the lane that a lane asks for.
+template <typename Source>
+void emit_shuffle(Decoder& d, bool upward, Source source_of) {
+  enum { kResult, kInRange, kValue, kLane, kBounds };
+  const auto [result, in_range] = d.destination_pair();
+  emit_team(
+      d, {result, in_range, d.source(), d.source(), d.source()}, [=](Warp&, const Team& team) {
+        // A lane whose source is out of range reads its own value, and is marked by bit 5.
+        const auto choose = [=, direction = upward ? u64{0} : ~u64{0}](u64 own, u64 b, u64 c) {
+          const u64 segment = field(c, 8, 5);
+          const u64 limit = (own & segment) | (c % kWarpSize & ~segment);
+          const u64 source = source_of(own, b % kWarpSize, segment);
+          const auto margin = static_cast<i64>(((source - limit) ^ direction) - direction);
+          return margin >= 0 ? source : own | kWarpSize;
+        };
+        Lanes sources;
+        Lanes spare;
+        map_lanes(kAllLanes, sources, choose, kLaneNumbers, team.gather(kLane, sources),
+                  team.gather(kBounds, spare));
+        Lanes results;
+        map_lanes(
+            kAllLanes, results,
+            [&values = team.gather(kValue, spare)](u64 source) {
+              return values[source % kWarpSize];
+            },
+            sources);
+        team.scatter(kResult, results);
+        map_lanes(kAllLanes, results, [](u64 source) { return source / kWarpSize ^ 1; }, sources);
+        team.scatter(kInRange, results);
+      });
 }
 
 void shuffle(Decoder& d) {
-  enum { kResult, kInRange, kValue, kLane, kBounds };
+  enum { kUp, kDown, kButterfly };
   const unsigned mode = d.require("up down bfly idx");
   d.require("b32");
-  const auto [result, in_range] = d.destination_pair();
-  emit_team(
-      d, {result, in_range, d.source(), d.source(), d.source()}, [mode](Warp&, const Team& team) {
-        const Lanes values = gather(team, kValue, 32);
-        for (const unsigned lane : LanesOf{team.lanes}) {
-          const int own = static_cast<int>(lane);
-          const int b = static_cast<int>(team.in(kLane, lane) % kWarpSize);
-          const int segment = static_cast<int>(field(team.in(kBounds, lane), 8, 5));
-          const int limit =
-              (own & segment) | (static_cast<int>(team.in(kBounds, lane) % kWarpSize) & ~segment);
-          const int source =
-              std::array{own - b, own + b, own ^ b, (own & segment) | (b & ~segment)}[mode];
-          const bool valid = mode == 0 ? source >= limit : source <= limit;
-          team.out(kResult, lane) = values[valid ? source : own];
-          team.out(kInRange, lane) = valid;
-        }
-      });
+  if (mode == kUp) return emit_shuffle(d, true, [](u64 own, u64 b, u64) { return own - b; });
+  if (mode == kDown) return emit_shuffle(d, false, [](u64 own, u64 b, u64) { return own + b; });
+  if (mode == kButterfly)
+    return emit_shuffle(d, false, [](u64 own, u64 b, u64) { return own ^ b; });
+  emit_shuffle(d, false,
+               [](u64 own, u64 b, u64 segment) { return (own & segment) | (b & ~segment); });
 }
 
 void vote(Decoder& d) {
   const unsigned mode = d.require("ballot all any uni");
   d.require(mode == 0 ? "b32" : "pred");
   emit_team(d, {d.destination(), d.source(kPred)}, [mode](Warp&, const Team& team) {
-    const Mask ayes = lanes_with(team, gather(team, 1, 1), 1);
+    const Mask ayes = lanes_with(gather(team, 1, 1), 1, 1) & team.lanes;
     const bool all = ayes == team.lanes;
     broadcast(team, 0, std::array<u64, 4>{ayes, all, ayes != 0, all || ayes == 0}[mode]);
   });
@@ -82,7 +94,7 @@ void match(Decoder& d) {
   emit_team(d, {result, agreed, d.source(type)}, [=](Warp&, const Team& team) {
     const Lanes values = gather(team, 2, type.width);
     for (const unsigned lane : LanesOf{team.lanes}) {
-      const Mask same = lanes_with(team, values, values[lane]);
+      const Mask same = lanes_with(values, values[lane], type.width) & team.lanes;
       team.out(0, lane) = all && same != team.lanes ? 0 : same;
       team.out(1, lane) = same == team.lanes;
     }
@@ -128,9 +140,7 @@ void synchronise(Decoder& d) {
 
 void active_mask(Decoder& d) {
   d.require("b32");
-  d.emit([result = d.destination()](Warp& warp) {
-    for (const unsigned lane : warp.lanes()) warp.out(result)[lane] = warp.active();
-  });
+  d.emit([result = d.destination()](Warp& warp) { warp.broadcast(result, warp.active()); });
 }
 
 constexpr Rule kWarpRules[] = {{"shfl", shuffle},          {"vote", vote},
