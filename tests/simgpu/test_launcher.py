@@ -71,18 +71,21 @@ def test_calls_fail_on_request_and_are_logged(probe, tmp_path):
     assert (tmp_path / "log").read_text().splitlines() == [f"{n} {s}" for n, s in expected]
 
 
-def test_what_is_too_new_or_not_simulated_is_absent_or_801(probe):
+def test_what_is_too_new_is_absent_or_801_and_what_is_not_simulated_is_801(probe):
     names = ["cuFuncGetName", "cuTexRefCreate", "cuGetExportTable"]
     assert probe("--driver 12.2", "call", *names) == [801] * 3
     queries = [["cuFuncGetName", 12020, 0], ["cuTexRefCreate", 12020, 0], ["cuInit", 12030, 0]]
     request = json.dumps({"exports": names, "queries": queries})
-    assert probe("--driver 12.2", "look_up", input=request) == [[0, 1, []], [0, 1, []], [1, 0, []]]
+    assert probe("--driver 12.2", "look_up", input=request) == [[0, 1, []], [0, 0, []], [1, 0, []]]
 
 
 def test_only_driver_functions_are_exported_and_the_real_driver_has_each():
     real = fetched("driver-595") / "cuda-compat/libcuda.so.1"
     assert "cuLaunchKernel_ptsz" in exports(DRIVER)
-    assert set(exports(DRIVER)) - set(exports(real)) == set()
+    assert all(re.fullmatch(r"cu[A-Z]\w+", name) for name in exports(DRIVER))
+    # The weak ones are not simulated, and some are newer than that driver.
+    simulated = re.findall(r" T (\w+)", subprocess.check_output(["nm", "-D", DRIVER], text=True))
+    assert len(simulated) > 200 and set(simulated) <= set(exports(real))
 
 
 def test_every_look_up_gives_the_export_that_the_real_driver_gives(probe):

@@ -41,7 +41,7 @@ constexpr Option kOptions[] = {
     {"--cubin-ptx", "SIMGPU_CUBIN_PTX", Kind::kPaths, "[CUBIN=]PTX",
      "Run a cubin from the PTX that it was built from; repeatable"},
     {"--runtime", "SIMGPU_RUNTIME", Kind::kValue, "12|13",
-     "Make simgpu's runtime load kernels as this major release does (13)"},
+     "Make simgpu's runtime load kernels as this major release does (its own)"},
     {"--cublas", "SIMGPU_CUBLAS", Kind::kValue, "RELEASE",
      "Put simgpu's cuBLAS on the library path: 10, 11.2, 11, 12.8, 12, 13 or 13.11"},
 };
@@ -68,9 +68,9 @@ int refuse(const std::string& message, int status = kUsageError) {
   return status;
 }
 
-void search_first(const fs::path& folder) {
-  const std::string others = simgpu::variable("LD_LIBRARY_PATH");
-  setenv("LD_LIBRARY_PATH", cat(folder.string(), others.empty() ? "" : ":", others).c_str(), 1);
+void put_first(const char* list, const fs::path& path) {
+  const std::string others = simgpu::variable(list);
+  setenv(list, cat(path.string(), others.empty() ? "" : ":", others).c_str(), 1);
 }
 
 int run(std::vector<std::string>& command) {
@@ -89,9 +89,10 @@ int run(std::vector<std::string>& command) {
     if (!fs::exists(cublas / "libcublas.so")) {
       return refuse(cat("--cublas: there is no simulated cuBLAS in ", cublas.string()));
     }
-    search_first(cublas);
+    put_first("LD_LIBRARY_PATH", cublas);
   }
-  search_first(folder);
+  put_first("LD_LIBRARY_PATH", folder);
+  if (simgpu::variable("SIMGPU_LIBRARIES") == "1") put_first("LD_AUDIT", folder / "loader.so");
 
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
@@ -122,6 +123,9 @@ int main(int argc, char** argv) {
   app.add_flag_callback(
       "--bundled-ptx", [] { setenv("SIMGPU_BUNDLED_PTX", "1", 1); },
       "Run a cubin from the PTX of its own virtual architecture in the same fat binary");
+  app.add_flag_callback(
+      "--libraries", [] { setenv("SIMGPU_LIBRARIES", "1", 1); },
+      "Load simgpu's runtime, cuBLAS and other libraries in place of the program's own");
   std::vector<std::string> command;
 
   // What follows "--" is kept from the parser, which would unpack an argument such as "[1,2]".

@@ -2,7 +2,15 @@
 add_library(simgpu_blas_shared STATIC library.cpp device.cpp product.cpp types.cpp)
 add_library(simgpu_blas_cublas OBJECT handle.cpp gemm.cpp)
 add_library(simgpu_blas_cublasLt OBJECT descriptors.cpp matmul.cpp matmul_rules.cpp)
-foreach(target simgpu_blas_shared simgpu_blas_cublas simgpu_blas_cublasLt)
+foreach(library cublas cublasLt)
+  string(TOLOWER ${library} table)
+  simgpu_unsimulated_rows(${table} 13 ${library}/unsimulated.inc)
+  add_library(simgpu_blas_rest_of_${library} OBJECT unsimulated.cpp)
+  target_include_directories(simgpu_blas_rest_of_${library} PRIVATE
+    "${CMAKE_CURRENT_BINARY_DIR}/${library}")
+endforeach()
+foreach(target simgpu_blas_shared simgpu_blas_cublas simgpu_blas_cublasLt simgpu_blas_rest_of_cublas
+    simgpu_blas_rest_of_cublasLt)
   target_link_libraries(${target} PUBLIC simgpu_machine simgpu_interp)
   target_compile_options(${target} PRIVATE -O0)
   gpushim_source(${target})
@@ -15,6 +23,10 @@ function(simgpu_cublas_lacks version output)
   if(version VERSION_LESS 11)
     list(APPEND names cublasSetWorkspace_v2 cublasLtMatmulDescInit_internal
       cublasLtMatrixLayoutInit_internal cublasLtMatmulPreferenceInit_internal)
+  endif()
+  if(version VERSION_LESS 11.5)
+    list(APPEND names cublasGetStatusName cublasGetStatusString cublasLtGetStatusName
+      cublasLtGetStatusString)
   endif()
   if(version VERSION_LESS 12)
     foreach(name Sgemm_v2 Dgemm_v2 Hgemm SgemmEx GemmEx GemmBatchedEx GemmStridedBatchedEx)
@@ -44,6 +56,9 @@ function(simgpu_cublas name version)
     add_library(${target} SHARED "${release}")
     target_link_libraries(${target} PRIVATE simgpu_blas_${library} simgpu_blas_shared
       ${CMAKE_DL_LIBS} Threads::Threads)
+    if(major GREATER_EQUAL 12)
+      target_link_libraries(${target} PRIVATE simgpu_blas_rest_of_${library})
+    endif()
     target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc -s
       "LINKER:-Bsymbolic,-z,defs,--version-script=${exports}")
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${library} VERSION ${version}

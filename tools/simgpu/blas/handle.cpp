@@ -73,6 +73,9 @@ Status cublasGetProperty(int property, int* out) {
   return call(__func__, [&] { get_property(property, out); });
 }
 
+const char* cublasGetStatusName(Status status) { return status_name(status); }
+const char* cublasGetStatusString(Status status) { return status_text(status); }
+
 // No simulated product needs a workspace, so this only checks it.
 Status cublasSetWorkspace_v2(Handle* handle, void* workspace, std::size_t /*size*/) {
   return call(__func__, [&] {

@@ -5,6 +5,8 @@
 #include "base/text.hpp"
 #include "simgpu/machine/calls.hpp"
 #include "simgpu/machine/status.hpp"
+#include "simgpu/machine/status_row.hpp"
+#include "simgpu/machine/unsimulated.hpp"
 
 // Major, minor, patch and build. Each release links its own.
 extern "C" const int simgpu_cublas_release[4];
@@ -16,6 +18,26 @@ using gpushim::cat;
 
 struct Refusal {
   Status status;
+};
+
+constexpr StatusRow kStatusNames[] = {
+    {kSuccess, "CUBLAS_STATUS_SUCCESS"},
+    {kNotInitialized, "CUBLAS_STATUS_NOT_INITIALIZED"},
+    {kInvalidValue, "CUBLAS_STATUS_INVALID_VALUE"},
+    {kArchMismatch, "CUBLAS_STATUS_ARCH_MISMATCH"},
+    {kExecutionFailed, "CUBLAS_STATUS_EXECUTION_FAILED"},
+    {kInternalError, "CUBLAS_STATUS_INTERNAL_ERROR"},
+    {kNotSupported, "CUBLAS_STATUS_NOT_SUPPORTED"},
+};
+
+constexpr StatusRow kStatusTexts[] = {
+    {kSuccess, "success"},
+    {kNotInitialized, "the library was not initialized"},
+    {kInvalidValue, "an unsupported value or parameter was passed to the function"},
+    {kArchMismatch, "the function requires an architectural feature absent from the device"},
+    {kExecutionFailed, "the function failed to launch on the GPU"},
+    {kInternalError, "an internal operation failed"},
+    {kNotSupported, "the requested functionality is not supported"},
 };
 
 std::mutex lock;
@@ -40,7 +62,7 @@ void demand(bool condition, Status status) {
 }
 
 void unsimulated(std::string_view what) {
-  warn(cat(what, " is not simulated."));
+  say_not_simulated(what);
   throw Refusal{kInternalError};
 }
 
@@ -62,6 +84,9 @@ int version() {
 }
 
 int reported_version() { return major() == 10 ? 10000 + version() % 10000 : version(); }
+
+const char* status_name(Status status) { return text_in(kStatusNames, status, "<unknown>"); }
+const char* status_text(Status status) { return text_in(kStatusTexts, status, "<unknown>"); }
 
 void get_property(int property, int* value) {
   demand(property >= 0 && property <= 2);

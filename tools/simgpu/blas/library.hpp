@@ -39,6 +39,8 @@ int version();
 inline int major() { return version() / 10000; }
 // As the library reports it, which in cuBLAS 10 has a digit less.
 int reported_version();
+const char* status_name(Status status);
+const char* status_text(Status status);
 void get_property(int property, int* value);
 
 }  // namespace simgpu::blas

@@ -65,6 +65,8 @@ extern "C" {
 
 int cublasLtSimulatedVersion() { return version(); }
 std::size_t cublasLtGetVersion() { return reported_version(); }
+const char* cublasLtGetStatusName(Status status) { return status_name(status); }
+const char* cublasLtGetStatusString(Status status) { return status_text(status); }
 
 Status cublasLtGetProperty(int property, int* out) {
   return call(__func__, [&] { get_property(property, out); });

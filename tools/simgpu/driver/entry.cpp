@@ -48,7 +48,6 @@ void inject_failures(const Entry& entry) {
 
 CUresult attempt(const Entry& entry, void (*body)(void*), void* closure) try {
   inject_failures(entry);
-  if (entry.since == kNotSimulated) not_simulated(entry.name);
   require(entry.since <= settings().driver_number(), CUDA_ERROR_NOT_SUPPORTED);
   body(closure);
   return CUDA_SUCCESS;
@@ -68,6 +67,12 @@ CUdriverProcAddressQueryResult look_up(const char* name, void** address, int ver
   require(name != nullptr && flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM &&
           version <= settings().driver_number());
   note(cat("name=", name));
+  if (std::ranges::none_of(entries(), [&](auto* one) { return one->base == name; })) {
+    void* const function = unsimulated_function(name);
+    if (function == nullptr) return CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+    at(address) = function;
+    return CU_GET_PROC_ADDRESS_SUCCESS;
+  }
   const bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM &&
                           std::ranges::any_of(entries(), [&](auto* one) {
                             return one->per_thread && one->base == name;
@@ -76,7 +81,7 @@ CUdriverProcAddressQueryResult look_up(const char* name, void** address, int ver
   const Entry* best = nullptr;
   for (const Entry* entry : entries()) {
     if (entry->base != name || entry->per_thread != per_thread) continue;
-    if (entry->since == kNotSimulated || entry->since > settings().driver_number()) continue;
+    if (entry->since > settings().driver_number()) continue;
     result = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
     if (entry->since > version) continue;
     if (best == nullptr || entry->since > best->since) best = entry;

@@ -20,8 +20,8 @@ struct Entry {
   void (*address)();
 };
 
-// The version of an entry point that exists only so that programs link.
-constexpr int kNotSimulated = 0;
+// What cuGetProcAddress gives for a name with no Entry. Null if the driver's release lacks it.
+void* unsimulated_function(std::string_view name);
 
 CUresult dispatch(const Entry& entry, void (*body)(void*), void* closure);
 // Whether the running call came through a _ptsz or _ptds entry point.

@@ -1,67 +1,45 @@
-// Functions that PyCUDA binds when it is imported, and so must exist. Each says that it is not
-// simulated and returns 801, and cuGetProcAddress does not offer it.
+// The driver's functions that are not simulated.
+
+#include "simgpu/machine/unsimulated.hpp"
+
+#include <algorithm>
 
 #include "simgpu/driver/entry.hpp"
+#include "simgpu/machine/calls.hpp"
+#include "simgpu/machine/settings.hpp"
 
 namespace simgpu {
 namespace {
 
-void refuse() { fail(CUDA_ERROR_NOT_SUPPORTED); }
+int refuse(const char* name) {
+  say_not_simulated(base_name(name));
+  log_call(name, CUDA_ERROR_NOT_SUPPORTED, "");
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+struct Unsimulated {
+  std::string_view name;
+  int major;
+  int (*function)();
+};
 
 }  // namespace
 
-#define SIMGPU_UNSIMULATED(name) SIMGPU_EXPORT(#name, name##_, kNotSimulated, refuse)
+#include "unsimulated.inc"
 
-SIMGPU_UNSIMULATED(cuArray3DCreate_v2);
-SIMGPU_UNSIMULATED(cuArray3DGetDescriptor_v2);
-SIMGPU_UNSIMULATED(cuArrayCreate_v2);
-SIMGPU_UNSIMULATED(cuArrayDestroy);
-SIMGPU_UNSIMULATED(cuArrayGetDescriptor_v2);
-SIMGPU_UNSIMULATED(cuCtxAttach);
-SIMGPU_UNSIMULATED(cuCtxGetSharedMemConfig);
-SIMGPU_UNSIMULATED(cuCtxSetSharedMemConfig);
-SIMGPU_UNSIMULATED(cuDeviceGetByPCIBusId);
-SIMGPU_UNSIMULATED(cuFuncSetSharedSize);
-SIMGPU_UNSIMULATED(cuIpcCloseMemHandle);
-SIMGPU_UNSIMULATED(cuIpcGetEventHandle);
-SIMGPU_UNSIMULATED(cuIpcGetMemHandle);
-SIMGPU_UNSIMULATED(cuIpcOpenEventHandle);
-SIMGPU_UNSIMULATED(cuIpcOpenMemHandle_v2);
-SIMGPU_UNSIMULATED(cuLaunch);
-SIMGPU_UNSIMULATED(cuLaunchGrid);
-SIMGPU_UNSIMULATED(cuLaunchGridAsync);
-SIMGPU_UNSIMULATED(cuMemcpy3DPeer);
-SIMGPU_UNSIMULATED(cuMemcpy3DPeerAsync);
-SIMGPU_UNSIMULATED(cuMemcpyAtoA_v2);
-SIMGPU_UNSIMULATED(cuMemcpyAtoD_v2);
-SIMGPU_UNSIMULATED(cuMemcpyAtoH_v2);
-SIMGPU_UNSIMULATED(cuMemcpyDtoA_v2);
-SIMGPU_UNSIMULATED(cuMemcpyHtoA_v2);
-SIMGPU_UNSIMULATED(cuModuleGetSurfRef);
-SIMGPU_UNSIMULATED(cuModuleGetTexRef);
-SIMGPU_UNSIMULATED(cuParamSetSize);
-SIMGPU_UNSIMULATED(cuParamSetTexRef);
-SIMGPU_UNSIMULATED(cuParamSetf);
-SIMGPU_UNSIMULATED(cuParamSeti);
-SIMGPU_UNSIMULATED(cuParamSetv);
-SIMGPU_UNSIMULATED(cuProfilerInitialize);
-SIMGPU_UNSIMULATED(cuStreamAttachMemAsync);
-SIMGPU_UNSIMULATED(cuSurfRefGetArray);
-SIMGPU_UNSIMULATED(cuSurfRefSetArray);
-SIMGPU_UNSIMULATED(cuTexRefCreate);
-SIMGPU_UNSIMULATED(cuTexRefDestroy);
-SIMGPU_UNSIMULATED(cuTexRefGetAddressMode);
-SIMGPU_UNSIMULATED(cuTexRefGetAddress_v2);
-SIMGPU_UNSIMULATED(cuTexRefGetArray);
-SIMGPU_UNSIMULATED(cuTexRefGetFilterMode);
-SIMGPU_UNSIMULATED(cuTexRefGetFlags);
-SIMGPU_UNSIMULATED(cuTexRefGetFormat);
-SIMGPU_UNSIMULATED(cuTexRefSetAddress2D_v3);
-SIMGPU_UNSIMULATED(cuTexRefSetAddressMode);
-SIMGPU_UNSIMULATED(cuTexRefSetAddress_v2);
-SIMGPU_UNSIMULATED(cuTexRefSetArray);
-SIMGPU_UNSIMULATED(cuTexRefSetFilterMode);
-SIMGPU_UNSIMULATED(cuTexRefSetFlags);
-SIMGPU_UNSIMULATED(cuTexRefSetFormat);
+// The table does not say which export a version stands for, so a look-up gets none of them.
+void* unsimulated_function(std::string_view name) {
+#undef SIMGPU_STATUS_FUNCTION
+#undef SIMGPU_OTHER_FUNCTION
+#define SIMGPU_STATUS_FUNCTION(name, since) {#name, since, [] { return refuse(#name); }},
+#define SIMGPU_OTHER_FUNCTION(name, since)
+  static constexpr Unsimulated kRows[] = {
+#include "unsimulated.inc"
+  };
+  const auto* row = std::ranges::find(kRows, name, &Unsimulated::name);
+  const bool exists =
+      row != std::end(kRows) && name == base_name(name) && row->major <= settings().driver.major;
+  return exists ? reinterpret_cast<void*>(row->function) : nullptr;
+}
 
 }  // namespace simgpu

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "simgpu/machine/status_row.hpp"
+#include "simgpu/machine/unsimulated.hpp"
 
 namespace simgpu {
 namespace {
@@ -48,7 +49,7 @@ void warn(std::string_view message) {
 }
 
 void not_simulated(std::string_view what) {
-  warn(gpushim::cat(what, " is not simulated."));
+  say_not_simulated(what);
   fail(CUDA_ERROR_NOT_SUPPORTED);
 }
 

@@ -35,7 +35,7 @@ void offer(T* pointer, const Value& value) {
 
 // Says on standard error what the simulator cannot do or has found.
 void warn(std::string_view message);
-// Warns, and fails with CUDA_ERROR_NOT_SUPPORTED.
+// Warns once, and fails with CUDA_ERROR_NOT_SUPPORTED.
 [[noreturn]] void not_simulated(std::string_view what);
 
 // Null for a number that is no status.

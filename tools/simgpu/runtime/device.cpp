@@ -8,15 +8,6 @@
 namespace simgpu::runtime {
 namespace {
 
-CUcontext primary_context(int device) {
-  static std::mutex lock;
-  static auto& retained = *new std::map<int, CUcontext>;
-  const std::lock_guard guard(lock);
-  CUcontext& context = retained[device];
-  if (context == nullptr) DRIVER(cuDevicePrimaryCtxRetain, 7000)(&context, device);
-  return context;
-}
-
 CUcontext select_device(int device) {
   CUcontext context = primary_context(device);
   DRIVER(cuCtxSetCurrent, 4000)(context);
@@ -105,6 +96,15 @@ void reset_device() {
 
 }  // namespace
 
+CUcontext primary_context(int device) {
+  static std::mutex lock;
+  static auto& retained = *new std::map<int, CUcontext>;
+  const std::lock_guard guard(lock);
+  CUcontext& context = retained[device];
+  if (context == nullptr) DRIVER(cuDevicePrimaryCtxRetain, 7000)(&context, device);
+  return context;
+}
+
 CUcontext activate() {
   initialize();
   CUcontext context = current_context();
@@ -142,6 +142,39 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* out, int device) {
 
 cudaError_t cudaGetDeviceProperties_v2(cudaDeviceProp* out, int device) {
   return cudaGetDeviceProperties(out, device);
+}
+
+cudaError_t cudaDeviceGetPCIBusId(char* out, int size, int device) {
+  return with_driver([&] { DRIVER(cuDeviceGetPCIBusId, 4010)(out, size, device); });
+}
+
+cudaError_t cudaSetDeviceFlags(unsigned flags) {
+  return with_driver([&] {
+    DRIVER(cuDevicePrimaryCtxSetFlags, 11000)(current_device(), flags & ~cudaDeviceMapHost);
+  });
+}
+
+cudaError_t cudaGetDeviceFlags(unsigned* out) {
+  return with_context([&] {
+    DRIVER(cuCtxGetFlags, 7000)(out);
+    *out |= cudaDeviceMapHost;
+  });
+}
+
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  return with_context([&] { DRIVER(cuCtxGetStreamPriorityRange, 5050)(least, greatest); });
+}
+
+cudaError_t cudaDeviceCanAccessPeer(int* out, int device, int peer) {
+  return with_driver([&] { DRIVER(cuDeviceCanAccessPeer, 4000)(out, device, peer); });
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
+  return with_context([&] { DRIVER(cuCtxEnablePeerAccess, 4000)(primary_context(peer), flags); });
+}
+
+cudaError_t cudaDeviceDisablePeerAccess(int peer) {
+  return with_context([&] { DRIVER(cuCtxDisablePeerAccess, 4000)(primary_context(peer)); });
 }
 
 cudaError_t cudaDeviceSynchronize() {

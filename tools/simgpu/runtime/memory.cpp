@@ -102,6 +102,12 @@ SIMGPU_TWINS(cudaMemcpyFromSymbolAsync, _ptsz,
              (void* to, const void* symbol, size_t size, size_t offset, cudaMemcpyKind kind,
               cudaStream_t stream),
              copy_async(to, within(symbol, offset, size), size, kind, stream));
+SIMGPU_TWINS(cudaMemcpyPeerAsync, _ptsz,
+             (void* to, int to_device, const void* from, int from_device, size_t size,
+              cudaStream_t stream),
+             DRIVER(cuMemcpyPeerAsync, 4000)(address_of(to), primary_context(to_device),
+                                             address_of(from), primary_context(from_device), size,
+                                             stream));
 SIMGPU_TWINS(cudaMemset, _ptds, (void* to, int value, size_t size),
              DRIVER(cuMemsetD8, 3020)(address_of(to), value, size));
 SIMGPU_TWINS(cudaMemsetAsync, _ptsz, (void* to, int value, size_t size, cudaStream_t stream),

@@ -60,7 +60,8 @@ Module* module_of(void** handle) { return reinterpret_cast<Module*>(handle); }
 
 bool acts_as_cuda_12() {
   static const char* const release = std::getenv("SIMGPU_RUNTIME");
-  static const bool answer = release != nullptr && std::string_view(release) == "12";
+  static const bool answer =
+      release != nullptr ? std::string_view(release) == "12" : CUDART_VERSION < 13000;
   return answer;
 }
 

@@ -78,6 +78,7 @@ const DriverFunction<Pointer>& driver_function(Name name) {
 }
 
 void initialize();
+CUcontext primary_context(int device);
 // Makes the primary context of this thread's device current, unless another context is.
 CUcontext activate();
 CUdevice current_device();

@@ -2,8 +2,43 @@
 
 #include "simgpu/runtime/runtime.hpp"
 
-namespace simgpu::runtime {
+#undef cudaStreamGetCaptureInfo
 
+namespace simgpu::runtime {
+namespace {
+
+CUstreamCaptureStatus* as_driver_status(cudaStreamCaptureStatus* status) {
+  return reinterpret_cast<CUstreamCaptureStatus*>(status);
+}
+
+cuuint64_t* as_driver_id(unsigned long long* id) { return reinterpret_cast<cuuint64_t*>(id); }
+
+}  // namespace
+
+#if CUDART_VERSION < 13000
+SIMGPU_TWINS(cudaStreamGetCaptureInfo_v2, _ptsz,
+             (cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,
+              cudaGraph_t* graph, const cudaGraphNode_t** nodes, size_t* count),
+             DRIVER(cuStreamGetCaptureInfo, 11030)(stream, as_driver_status(status),
+                                                   as_driver_id(id), graph, nodes, count));
+#else
+SIMGPU_TWINS(cudaStreamGetCaptureInfo, _ptsz,
+             (cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,
+              cudaGraph_t* graph, const cudaGraphNode_t** nodes, const cudaGraphEdgeData** edges,
+              size_t* count),
+             DRIVER(cuStreamGetCaptureInfo,
+                    12030)(stream, as_driver_status(status), as_driver_id(id), graph, nodes,
+                           reinterpret_cast<const CUgraphEdgeData**>(edges), count));
+#endif
+SIMGPU_TWINS(cudaStreamGetFlags, _ptsz, (cudaStream_t stream, unsigned* out),
+             DRIVER(cuStreamGetFlags, 5050)(stream, out));
+SIMGPU_TWINS(cudaStreamGetPriority, _ptsz, (cudaStream_t stream, int* out),
+             DRIVER(cuStreamGetPriority, 5050)(stream, out));
+SIMGPU_TWINS(cudaStreamGetId, _ptsz, (cudaStream_t stream, unsigned long long* out),
+             DRIVER(cuStreamGetId, 12000)(stream, out));
+SIMGPU_TWINS(cudaEventRecordWithFlags, _ptsz,
+             (cudaEvent_t event, cudaStream_t stream, unsigned flags),
+             DRIVER(cuEventRecordWithFlags, 11010)(event, stream, flags));
 SIMGPU_TWINS(cudaStreamSynchronize, _ptsz, (cudaStream_t stream),
              DRIVER(cuStreamSynchronize, 2000)(stream));
 SIMGPU_TWINS(cudaStreamQuery, _ptsz, (cudaStream_t stream), DRIVER(cuStreamQuery, 2000)(stream));
@@ -18,8 +53,7 @@ SIMGPU_TWINS(cudaStreamBeginCapture, _ptsz, (cudaStream_t stream, cudaStreamCapt
 SIMGPU_TWINS(cudaStreamEndCapture, _ptsz, (cudaStream_t stream, cudaGraph_t* out),
              DRIVER(cuStreamEndCapture, 10000)(stream, out));
 SIMGPU_TWINS(cudaStreamIsCapturing, _ptsz, (cudaStream_t stream, cudaStreamCaptureStatus* out),
-             DRIVER(cuStreamIsCapturing, 10000)(stream,
-                                                reinterpret_cast<CUstreamCaptureStatus*>(out)));
+             DRIVER(cuStreamIsCapturing, 10000)(stream, as_driver_status(out)));
 SIMGPU_TWINS(cudaGraphLaunch, _ptsz, (cudaGraphExec_t executable, cudaStream_t stream),
              DRIVER(cuGraphLaunch, 10000)(executable, stream));
 
@@ -65,6 +99,10 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
 
 cudaError_t cudaEventElapsedTime(float* out, cudaEvent_t start, cudaEvent_t end) {
   return with_context([&] { DRIVER(cuEventElapsedTime, 2000)(out, start, end); });
+}
+
+cudaError_t cudaEventElapsedTime_v2(float* out, cudaEvent_t start, cudaEvent_t end) {
+  return cudaEventElapsedTime(out, start, end);
 }
 
 cudaError_t cudaGraphCreate(cudaGraph_t* out, unsigned flags) {
