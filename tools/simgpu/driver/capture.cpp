@@ -35,6 +35,7 @@ struct Capture : Object {
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
   std::thread::id thread = std::this_thread::get_id();
   std::vector<void*> streams;
+  std::vector<CUgraphNode> dropped;  // tips that the program replaced, which need no joining
   bool invalidated = false;
 };
 
@@ -70,11 +71,12 @@ void begin_global_capture(CUstream handle) { begin_capture(handle, CU_STREAM_CAP
 bool is_joined(const Capture& capture) {
   std::set<CUgraphNode> reached;
   std::vector<CUgraphNode> pending = capture.origin().tips;
+  pending.insert(pending.end(), capture.dropped.begin(), capture.dropped.end());
   while (!pending.empty()) {
     CUgraphNode node = pending.back();
     pending.pop_back();
     if (!reached.insert(node).second) continue;
-    for (CUgraphNode earlier : get<Node>(node).dependencies) pending.push_back(earlier);
+    for (const Edge& edge : get<Node>(node).dependencies) pending.push_back(edge.from);
   }
   return reached.size() == capture.graph().owned.size();
 }
@@ -129,6 +131,28 @@ void is_capturing(CUstream handle, CUstreamCaptureStatus* status) {
   get_info(handle, status, nullptr);
 }
 
+void update_tips_v2(CUstream handle, const CUgraphNode* tips, const EdgeData* data,
+                    std::size_t count, unsigned flags) {
+  Stream& stream = stream_of(handle);
+  auto& capture = get<Capture>(stream.capture, CUDA_ERROR_ILLEGAL_STATE);
+  require(flags <= CU_STREAM_SET_CAPTURE_DEPENDENCIES && (tips != nullptr || count == 0));
+  // A copy, since these may be the tips that cuStreamGetCaptureInfo lent out.
+  const std::vector<CUgraphNode> added(tips, tips + count);
+  for (std::size_t i = 0; i < count; ++i) {
+    require(capture.graph().owned.contains(added[i]));
+    if (data != nullptr && data[i] != EdgeData{}) not_simulated("Edge data in a capture");
+  }
+  if (flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES) {
+    capture.dropped.insert(capture.dropped.end(), stream.tips.begin(), stream.tips.end());
+    stream.tips.clear();
+  }
+  join_capture(stream, capture.handle, added);
+}
+
+void update_tips(CUstream handle, const CUgraphNode* tips, std::size_t count, unsigned flags) {
+  update_tips_v2(handle, tips, nullptr, count, flags);
+}
+
 void exchange_mode(CUstreamCaptureMode* mode) {
   require(at(mode) <= CU_STREAM_CAPTURE_MODE_RELAXED);
   std::swap(*mode, thread_mode);
@@ -163,10 +187,14 @@ void refuse_implicit_join(const Context& context) {
                    CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
 }
 
-void add_to_capture(Stream& stream, Work work) {
+Graph& captured_graph(const Stream& stream) {
   const auto& capture = get<Capture>(stream.capture);
   require(!capture.invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-  const Node& node = add_node(capture.graph(), stream.tips, std::move(work));
+  return capture.graph();
+}
+
+void add_to_capture(Stream& stream, Work work) {
+  const Node& node = add_node(captured_graph(stream), stream.tips, std::move(work));
   stream.tips = {static_cast<CUgraphNode>(node.handle)};
 }
 
@@ -181,13 +209,6 @@ void join_capture(Stream& stream, void* handle, const std::vector<CUgraphNode>& 
   }
 }
 
-bool captured_allocation(const Stream& stream, const void* memory) {
-  return std::ranges::any_of(get<Capture>(stream.capture).graph().owned, [&](void* node) {
-    const auto* allocation = std::get_if<GraphAllocation>(&get<Node>(node).work);
-    return allocation != nullptr && allocation->memory == memory;
-  });
-}
-
 SIMGPU_ENTRIES(cuStreamBeginCapture, _ptsz, 10000, begin_global_capture);
 SIMGPU_ENTRIES(cuStreamBeginCapture_v2, _ptsz, 10010, begin_capture);
 SIMGPU_ENTRIES(cuStreamEndCapture, _ptsz, 10000, end_capture);
@@ -195,6 +216,8 @@ SIMGPU_ENTRIES(cuStreamIsCapturing, _ptsz, 10000, is_capturing);
 SIMGPU_ENTRIES(cuStreamGetCaptureInfo, _ptsz, 10010, get_info);
 SIMGPU_ENTRIES(cuStreamGetCaptureInfo_v2, _ptsz, 11030, get_info_v2);
 SIMGPU_ENTRIES(cuStreamGetCaptureInfo_v3, _ptsz, 12030, get_info_v3);
+SIMGPU_ENTRIES(cuStreamUpdateCaptureDependencies, _ptsz, 11030, update_tips);
+SIMGPU_ENTRIES(cuStreamUpdateCaptureDependencies_v2, _ptsz, 12030, update_tips_v2);
 SIMGPU_ENTRY(cuThreadExchangeStreamCaptureMode, 10010, exchange_mode);
 
 }  // namespace simgpu

@@ -46,10 +46,17 @@ void check_side(const Side& side, size_t width, size_t height, size_t depth) {
   require(side.origin != 0 && (height == 1 || side.pitch >= width) &&
           (depth == 1 || side.height >= height));
   const Allocation* allocation = allocation_at(side.origin);
-  if (allocation == nullptr) return require(side.type != kDevice);
+  if (allocation == nullptr) return require(side.type != kDevice && !is_reserved(side.origin));
+  const interp::Range range = reach_of(*allocation, std::nullopt);
   // In floating point, where absurd sizes cannot wrap round.
   const long double rows = (depth - 1.0L) * side.height + (height - 1);
-  require(rows * side.pitch + width <= allocation->begin + allocation->size - side.origin);
+  require(side.origin - range.begin + rows * side.pitch + width <= range.size);
+}
+
+// A node may name a graph's memory at any time, but may run only while that exists.
+void require_existing(CUdeviceptr address) {
+  const Allocation* allocation = allocation_at(address);
+  require(allocation == nullptr || allocation->exists);
 }
 
 void copy_3d_async(const CUDA_MEMCPY3D* copy, CUstream handle) {
@@ -164,11 +171,17 @@ void check(const CUDA_MEMSET_NODE_PARAMS& fill) {
   check_side({kDevice, fill.dst, fill.pitch}, fill.width * element, fill.height, 1);
 }
 
+std::array<CUdeviceptr, 2> operands_of(const CUDA_MEMCPY3D& copy) {
+  return {source_of(copy).origin, destination_of(copy).origin};
+}
+
 void perform(const CUDA_MEMCPY3D& copy) {
   check(copy);  // again, since a graph's memory may have been freed
   if (copy.WidthInBytes == 0) return;
   const Side from = source_of(copy);
   const Side to = destination_of(copy);
+  require_existing(from.origin);
+  require_existing(to.origin);
   for (size_t z = 0; z < copy.Depth; ++z) {
     for (size_t y = 0; y < copy.Height; ++y) {
       std::memmove(pointer_to(to.row(y, z)), pointer_to(from.row(y, z)), copy.WidthInBytes);
@@ -178,6 +191,7 @@ void perform(const CUDA_MEMCPY3D& copy) {
 
 void perform(const CUDA_MEMSET_NODE_PARAMS& fill) {
   check(fill);
+  require_existing(fill.dst);
   for (size_t y = 0; y < fill.height; ++y) {
     std::byte* row = pointer_to(fill.dst + y * fill.pitch);
     for (size_t x = 0; x < fill.width; ++x) {

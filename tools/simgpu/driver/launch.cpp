@@ -80,11 +80,11 @@ void check_cooperative(const KernelLaunch& launch, const Gpu& gpu) {
 }
 
 // The attributes not named here affect only scheduling.
-void check_attribute(const CUlaunchAttribute& attribute, const KernelLaunch& launch,
-                     const Gpu& gpu) {
+void apply_attribute(const CUlaunchAttribute& attribute, KernelLaunch& launch, const Gpu& gpu) {
   const CUlaunchAttributeValue& value = attribute.value;
   if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && value.cooperative != 0) {
     check_cooperative(launch, gpu);
+    launch.cooperative = true;
   } else if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
     const auto [x, y, z] = value.clusterDim;
     if (x * y * z > 1) not_simulated("A cluster");
@@ -105,7 +105,7 @@ void start(const Request& request, CUstream handle, std::span<const CUlaunchAttr
   require(&get<Function>(launch.function).module().context() == &stream.context(),
           CUDA_ERROR_INVALID_HANDLE);
   for (const auto& attribute : attributes)
-    check_attribute(attribute, launch, stream.context().gpu());
+    apply_attribute(attribute, launch, stream.context().gpu());
   submit(stream, std::move(launch));
 }
 

@@ -11,9 +11,8 @@ namespace {
 
 using Kind = Allocation::Kind;
 
-// Fresh memory is not zero, so that reading it shows. Beyond this much it stays untouched, so
-// that a large pool costs nothing.
 constexpr int kFreshByte = 0xcd;
+// So that a large pool costs nothing.
 constexpr std::size_t kMostBytesFilled = 16 << 20;
 // Keeps an overrun from landing in the next allocation.
 constexpr std::size_t kGap = 256;
@@ -24,11 +23,6 @@ auto& allocations() {
   return all;
 }
 
-std::size_t& bytes_used(CUdevice device) {
-  static auto& used = *new std::map<CUdevice, std::size_t>;
-  return used[device];
-}
-
 Allocation& record(const Context& context, Object* owner, Kind kind, void* begin,
                    std::size_t size) {
   auto& allocation = create<Allocation>(owner);
@@ -37,7 +31,7 @@ Allocation& record(const Context& context, Object* owner, Kind kind, void* begin
   allocation.size = size;
   allocation.context = context.handle;
   allocation.device = context.device;
-  allocations()[allocation.begin] = &allocation;
+  list_allocation(allocation);
   if (!allocation.on_host()) bytes_used(context.device) += size;
   return allocation;
 }
@@ -85,7 +79,7 @@ void free_device(CUdeviceptr address) {
   if (address == 0) return;
   if (Context* context = find_current_context()) healthy(*context);
   refuse_unsafe_call();
-  destroy(freeable(address));
+  free_allocation(freeable(address));
 }
 
 void free_host(void* pointer) {
@@ -99,9 +93,9 @@ void free_host(void* pointer) {
 void register_host(void* pointer, std::size_t size, unsigned flags) {
   Context& context = current_context();
   require(pointer != nullptr && size > 0);
-  const auto next = allocations().lower_bound(address_of(pointer));
+  const Allocation* next = allocation_from(address_of(pointer));
   require(allocation_at(address_of(pointer)) == nullptr &&
-              (next == allocations().end() || next->first - address_of(pointer) >= size),
+              (next == nullptr || next->begin - address_of(pointer) >= size),
           CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
   record(context, &context, Kind::kRegistered, pointer, size).flags = flags;
 }
@@ -200,6 +194,7 @@ void take_hint(CUdeviceptr address, std::size_t size) {
 Allocation::~Allocation() {
   if (begin == 0) return;
   allocations().erase(begin);
+  if (kind == Kind::kMapped) return;
   if (!on_host()) bytes_used(device) -= size;
   if (kind != Kind::kRegistered) std::free(pointer_to(begin));
 }
@@ -213,7 +208,7 @@ Allocation& allocate(const Context& context, Object* owner, Kind kind, std::size
   if (kind == Kind::kVariable) {
     std::memset(bytes, 0, size);
   } else {
-    std::memset(bytes, kFreshByte, std::min(size, kMostBytesFilled));
+    scribble(address_of(bytes), size);
   }
   return record(context, owner, kind, bytes, size);
 }
@@ -230,6 +225,28 @@ Allocation& freeable(CUdeviceptr address) {
   return allocation;
 }
 
+void free_allocation(Allocation& allocation) {
+  require(allocation.exists);
+  allocation.exists = false;
+  if (allocation.nodes.expired()) destroy(allocation);
+}
+
+void scribble(CUdeviceptr begin, std::size_t size) {
+  std::memset(pointer_to(begin), kFreshByte, std::min(size, kMostBytesFilled));
+}
+
+std::size_t& bytes_used(CUdevice device) {
+  static auto& used = *new std::map<CUdevice, std::size_t>;
+  return used[device];
+}
+
+void list_allocation(Allocation& allocation) { allocations()[allocation.begin] = &allocation; }
+
+Allocation* allocation_from(CUdeviceptr address) {
+  const auto found = allocations().lower_bound(address);
+  return found == allocations().end() ? nullptr : found->second;
+}
+
 Allocation* allocation_at(CUdeviceptr address) {
   const auto next = allocations().upper_bound(address);
   if (next == allocations().begin()) return nullptr;
@@ -241,12 +258,13 @@ Allocation* allocation_at(CUdeviceptr address) {
 
 std::optional<interp::Range> KernelMemory::find(std::uint64_t address) const {
   const Allocation* allocation = allocation_at(address);
-  if (allocation == nullptr) return std::nullopt;
+  if (allocation == nullptr || !allocation->exists) return std::nullopt;
   const bool reachable = allocation->kind != Kind::kDevice ||
                          allocation->device == context_.device ||
                          context_.peers.contains(allocation->context);
-  if (!reachable) return std::nullopt;
-  return interp::Range{allocation->begin, allocation->size};
+  const interp::Range range = reach_of(*allocation, context_.device);
+  if (!reachable || (allocation->kind == Kind::kMapped && range.size == 0)) return std::nullopt;
+  return range;
 }
 
 std::uint64_t KernelMemory::allocate(std::size_t size, std::size_t alignment) {

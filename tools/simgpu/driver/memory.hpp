@@ -6,8 +6,10 @@
 // All memory is the host's. What makes some of it a device's is this table of allocations.
 namespace simgpu {
 
+struct GraphMemory;
+
 struct Allocation : Object {
-  enum class Kind { kDevice, kManaged, kVariable, kPinned, kRegistered };
+  enum class Kind { kDevice, kManaged, kVariable, kPinned, kRegistered, kMapped };
 
   ~Allocation() override;
   bool on_host() const { return kind == Kind::kPinned || kind == Kind::kRegistered; }
@@ -18,6 +20,12 @@ struct Allocation : Object {
   void* context = nullptr;
   CUdevice device = 0;
   unsigned flags = 0;
+  std::set<CUdevice> access;  // the devices that may use a mapping
+  // A graph's memory keeps its address while a node names it, but exists only from the run of its
+  // allocation node until it is freed.
+  bool from_graph = false;
+  std::weak_ptr<GraphMemory> nodes;
+  bool exists = true;
 };
 
 // Lasts until it is freed or `owner` is destroyed.
@@ -27,7 +35,23 @@ Allocation& allocate(const Context& context, Object* owner, Allocation::Kind kin
 Allocation& allocate_for_program(Context& context, Allocation::Kind kind, std::size_t size);
 // Fails unless cuMemFree may be given this address.
 Allocation& freeable(CUdeviceptr address);
+void free_allocation(Allocation& allocation);
+// Fresh memory is not zero, so that reading it shows.
+void scribble(CUdeviceptr begin, std::size_t size);
+
+// Enters an allocation in the table. Its bytes are the caller's to provide.
+void list_allocation(Allocation& allocation);
 Allocation* allocation_at(CUdeviceptr address);
+// The first that begins at `address` or above it.
+Allocation* allocation_from(CUdeviceptr address);
+// The bytes of a device that are in use.
+std::size_t& bytes_used(CUdevice device);
+
+// Whether cuMemAddressReserve has handed out this address, be it mapped or not.
+bool is_reserved(CUdeviceptr address);
+// What one access can reach from `allocation`: itself, and for a mapping the mappings that adjoin
+// it, as far as `device` may use them. With no device, any will do.
+interp::Range reach_of(const Allocation& allocation, std::optional<CUdevice> device);
 
 inline CUdeviceptr address_of(const void* pointer) {
   return reinterpret_cast<CUdeviceptr>(pointer);

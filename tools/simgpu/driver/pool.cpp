@@ -17,27 +17,26 @@ void alloc_async(CUdeviceptr* out, std::size_t size, CUstream handle) {
   Stream& stream = stream_of(handle);
   at(out) = 0;
   if (size == 0) return;
-  if (stream.capture == nullptr) refuse_unsafe_call();
+  if (stream.capture != nullptr) {
+    CUDA_MEM_ALLOC_NODE_PARAMS request{.bytesize = size};
+    request.poolProps.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+    request.poolProps.location = {CU_MEM_LOCATION_TYPE_DEVICE, stream.context().device};
+    submit(stream, plan_allocation(captured_graph(stream), stream.context(), request));
+    *out = request.dptr;
+    return;
+  }
+  refuse_unsafe_call();
   if (stream.legacy) refuse_implicit_join(stream.context());
-  const Allocation& allocation = allocate_for_program(stream.context(), Kind::kDevice, size);
-  *out = allocation.begin;
-  if (stream.capture != nullptr) submit(stream, GraphAllocation{allocation.handle});
+  *out = allocate_for_program(stream.context(), Kind::kDevice, size).begin;
 }
 
 void free_async(CUdeviceptr address, CUstream handle) {
   Stream& stream = stream_of(handle);
   if (address == 0) return;
+  if (stream.capture != nullptr) return submit(stream, plan_free(captured_graph(stream), address));
   Allocation& allocation = freeable(address);
-  if (stream.capture == nullptr) {
-    refuse_unsafe_call();
-    return destroy(allocation);
-  }
-  require(captured_allocation(stream, allocation.handle));
-  // Each launch of the graph uses the memory anew, so it lasts as long as any copy of this node.
-  const auto release = [](void* memory) {
-    if (auto* remaining = find<Allocation>(memory)) destroy(*remaining);
-  };
-  submit(stream, GraphFree{std::shared_ptr<void>(allocation.handle, release)});
+  refuse_unsafe_call();
+  free_allocation(allocation);
 }
 
 void create_pool(CUmemoryPool* out, const CUmemPoolProps* properties) {

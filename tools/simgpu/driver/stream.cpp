@@ -94,14 +94,24 @@ void record_event(CUevent event_handle, CUstream stream_handle) {
   event.tips = stream.tips;
 }
 
+// The flag "external" makes a node of what would otherwise only shape the capture.
+void capture_event(CUstream handle, unsigned flags, Work work) {
+  static_assert(int{CU_EVENT_RECORD_EXTERNAL} == int{CU_EVENT_WAIT_EXTERNAL});
+  Stream& stream = stream_of(handle);
+  require(flags == CU_EVENT_RECORD_EXTERNAL);
+  require(stream.capture != nullptr, CUDA_ERROR_ILLEGAL_STATE);
+  add_to_capture(stream, std::move(work));
+}
+
 void record_event_with_flags(CUevent event, CUstream stream, unsigned flags) {
-  if (flags != 0) not_simulated("An event node");
-  record_event(event, stream);
+  if (flags == 0) return record_event(event, stream);
+  event_of(event);
+  capture_event(stream, flags, EventRecord{event});
 }
 
 void wait_for_event(CUstream stream_handle, CUevent event_handle, unsigned flags) {
-  if (flags != 0) not_simulated("An event node");
   const Event& event = event_of(event_handle);
+  if (flags != 0) return capture_event(stream_handle, flags, EventWait{event_handle});
   Stream& stream = stream_of(stream_handle);
   if (event.capture != nullptr) return join_capture(stream, event.capture, event.tips);
   require(stream.capture == nullptr || !event.time, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
@@ -148,7 +158,17 @@ void perform(const Work& work) {
   if (const auto* host = std::get_if<CUDA_HOST_NODE_PARAMS>(&work)) {
     call_back(host->fn, host->userData);
   }
+  if (const auto* allocation = std::get_if<GraphAllocation>(&work)) perform(*allocation);
+  if (const auto* freeing = std::get_if<GraphFree>(&work)) perform(*freeing);
+  if (const auto* wait = std::get_if<EventWait>(&work)) check(wait->event);
+  if (const auto* record = std::get_if<EventRecord>(&work)) {
+    auto& event = valid<Event>(record->event);
+    event.time = Clock::now();
+    event.capture = nullptr;
+  }
 }
+
+void check(CUevent event) { valid<Event>(event); }
 
 SIMGPU_ENTRY(cuStreamCreate, 2000, create_stream);
 SIMGPU_ENTRY(cuStreamCreateWithPriority, 5050, create_with_priority);

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "simgpu/driver/work.hpp"
+#include "simgpu/driver/graph.hpp"
 
 // Work is done at once, in the call that submits it, unless its stream is being captured.
 namespace simgpu {
@@ -32,9 +32,10 @@ void refuse_unsafe_call();
 // For any use of the legacy stream, which would join the context's blocking streams.
 void refuse_implicit_join(const Context& context);
 
+// Fails if the capture has been invalidated.
+Graph& captured_graph(const Stream& stream);
 void add_to_capture(Stream& stream, Work work);
 // Makes `stream` wait for `tips` of another stream's capture.
 void join_capture(Stream& stream, void* capture, const std::vector<CUgraphNode>& tips);
-bool captured_allocation(const Stream& stream, const void* memory);
 
 }  // namespace simgpu
