@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 #include "base/text.hpp"
 #include "interp/grid.hpp"
@@ -24,29 +23,6 @@ bool same_sizes(const std::vector<Place>& given, const std::vector<Place>& decla
 void Warp::resize_stack(unsigned lane, u64 size) {
   if (size > kMaxStackBytes) fault(Fault::Kind::kIllegalAddress, lane, "the stack overflows");
   resize_with_poison(stacks[lane], size);
-}
-
-void Warp::enter(Frame& frame, const Code& code) {
-  Lanes poison;
-  poison.fill(kPoison);
-  frame.code = &code;
-  frame.registers.assign(code.slots, poison);
-  if (!frame.caller) instruction_ = code.instructions.data();
-  u64 top = 0;
-  for (const unsigned lane : LanesOf{frame.lanes}) {
-    frame.stack_before[lane] = stacks[lane].size();
-    top = std::max(top, frame.stack_before[lane]);
-  }
-  frame.local_offset = align_up(top, code.local_alignment);
-  Frame* const current = std::exchange(frame_, &frame);
-  for (const unsigned lane : LanesOf{frame.lanes}) {
-    resize_stack(lane, frame.local_offset + code.local_bytes);
-    for (const Preset& preset : code.presets) {
-      frame.registers[preset.slot][lane] = preset.value(*this, lane);
-    }
-  }
-  frame_ = current;
-  make_ready({&frame, 0, frame.lanes, code.instructions[0].rank});
 }
 
 void Warp::read(const Frame& frame, const Place& place, unsigned lane, void* bytes) {
@@ -88,13 +64,7 @@ void Warp::call(Mask lanes, const Code& callee, const std::vector<Place>& argume
   if (frame_->depth == kMaxCallDepth) {
     fault(Fault::Kind::kIllegalAddress, first_lane(lanes), "the stack overflows");
   }
-  running_ &= ~lanes;
-  Frame& frame = frames_.emplace_back(Frame{.lanes = lanes,
-                                            .depth = frame_->depth + 1,
-                                            .caller = frame_,
-                                            .return_to = pc_,
-                                            .results = &results});
-  enter(frame, callee);
+  Frame& frame = push_frame(lanes, callee, results);
   pass(*this, lanes, *frame_, arguments, frame, callee.parameters);
 }
 
@@ -102,11 +72,7 @@ void Warp::return_from_call() {
   Frame& frame = *frame_;
   if (!frame.caller) return exit(active_);
   pass(*this, active_, frame, frame.code->results, *frame.caller, *frame.results);
-  for (const unsigned lane : lanes()) stacks[lane].resize(frame.stack_before[lane]);
-  running_ &= ~active_;
-  frame.lanes &= ~active_;
-  make_ready(step(frame.caller, frame.return_to - 1, frame.return_to, active_));
-  if (frame.lanes == 0) frames_.remove_if([&](const Frame& other) { return &other == &frame; });
+  pop_frame();
 }
 
 }  // namespace simgpu::interp

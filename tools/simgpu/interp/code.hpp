@@ -54,6 +54,7 @@ struct Instruction {
 struct Preset {
   u32 slot = 0;
   std::function<u64(const Warp&, unsigned lane)> value;
+  bool by_lane = false;  // otherwise the whole warp has one value
 };
 
 // Where an argument or a result lies: in a register, or at an offset in the frame's local memory.
@@ -63,10 +64,21 @@ struct Place {
   u64 bytes = 0;
 };
 
+// An instruction names a register.
+struct Use {
+  u32 slot;
+  u32 instruction;
+  bool written;  // the whole of it, and not read
+};
+
 struct Code {
   const Function* function = nullptr;
   std::vector<Instruction> instructions;
   u32 slots = 1;
+  std::vector<Use> uses;  // until the rows are assigned; see rows.hpp
+  std::vector<u32> rows;  // by slot
+  u32 row_count = 0;
+  u32 poisoned_rows = 0;  // they come first
   std::vector<Preset> presets;
   u64 local_bytes = 0;
   u64 local_alignment = 16;
@@ -74,5 +86,10 @@ struct Code {
   std::vector<Place> results;
   std::vector<std::string> undecoded;  // why, for each instruction that will fault if it is run
 };
+
+// The instructions that can follow the one at `at`. Falling through comes last.
+std::vector<u32> successors(const std::vector<Instruction>& code, u32 at);
+// Works out what running the decoded instructions needs, on a GPU of that compute capability.
+void analyse(Code& code, int sm);
 
 }  // namespace simgpu::interp

@@ -4,7 +4,6 @@
 
 #include "base/text.hpp"
 #include "interp/ops/rules.hpp"
-#include "interp/order.hpp"
 #include "interp/specials.hpp"
 
 namespace simgpu::interp {
@@ -21,13 +20,15 @@ std::optional<unsigned> position_in(std::string_view choices, std::string_view w
   }
 }
 
-void decode_statement(Names& names, const Statement& statement, Instruction& instruction) {
+void decode_statement(Names& names, const Statement& statement, Code& code) {
+  Instruction& instruction = code.instructions.back();
   Decoder decoder(names, statement, instruction);
   if (statement.guard) instruction.guard = decoder.source(*statement.guard, kPred);
   const Rule& rule = find_rule(decoder);
   decoder.check(statement.syntax_error.empty(), statement.syntax_error);
   rule.decode(decoder);
   decoder.finish();
+  decoder.add_uses(code.instructions.size() - 1, code.uses);
 }
 
 }  // namespace
@@ -128,6 +129,7 @@ Operand Decoder::destination(const Term& term) {
   if (term.name == "_") return {};
   check(term.kind == Term::Kind::kName && meaning(term).space == Space::kRegister,
         "the destination should be a register");
+  destinations_.push_back(term.name.data());
   return source(term, kB32);
 }
 
@@ -195,6 +197,20 @@ Address Decoder::address(Space space) {
 u64 Decoder::immediate() {
   check(peek().kind == Term::Kind::kLiteral, "an operand should be a number");
   return next().literal.bits;
+}
+
+const Meaning& Decoder::meaning(const Term& term) {
+  const Meaning& found = names_.find(*statement_.scope, term.name);
+  if (found.space == Space::kRegister) registers_[term.name.data()] = &found;
+  return found;
+}
+
+void Decoder::add_uses(u32 index, std::vector<Use>& uses) const {
+  for (const auto& [name, found] : registers_) {
+    // A register of several slots may be written in part, so it keeps its rows.
+    if (found->declaration->vector > 1 || found->declaration->type.width > 64) continue;
+    uses.push_back({found->operand.slot, index, std::ranges::count(destinations_, name) != 0});
+  }
 }
 
 u32 Decoder::label(std::string_view name) const {
@@ -268,7 +284,7 @@ Code decode_function(Image& image, const Function& function) {
     Instruction& instruction =
         code.instructions.emplace_back(Instruction{.line = statement.line, .text = statement.text});
     try {
-      decode_statement(names, statement, instruction);
+      decode_statement(names, statement, code);
     } catch (const BadPtx& error) {
       const std::string what = cat("unknown instruction (", error.message, ')');
       code.undecoded.push_back(cat(what, ": ", statement.text));
@@ -277,7 +293,7 @@ Code decode_function(Image& image, const Function& function) {
       };
     }
   }
-  rank_instructions(code.instructions);
+  analyse(code, image.sm());
   return code;
 }
 

@@ -46,7 +46,7 @@ class Decoder {
   Address address(Space space);
   u64 immediate();
   Operand constant(u64 value) { return names_.constant(value); }
-  const Meaning& meaning(const Term& term) { return names_.find(*statement_.scope, term.name); }
+  const Meaning& meaning(const Term& term);
   u32 label(std::string_view name) const;
   std::vector<u32> branch_targets(std::string_view name) const;
 
@@ -64,6 +64,8 @@ class Decoder {
   // Runs what was emitted under the host's rounding mode of that name.
   void use_host_rounding(Rounding rounding);
   void finish() const;
+  // Adds the registers that were taken, as those of instruction number `index`.
+  void add_uses(u32 index, std::vector<Use>& uses) const;
 
  private:
   template <typename Function, std::size_t... kIndex>
@@ -79,6 +81,9 @@ class Decoder {
   Instruction& instruction_;
   std::vector<std::string_view> modifiers_;
   std::size_t next_operand_ = 0;
+  // By where each name stands in the text.
+  std::map<const char*, const Meaning*> registers_;
+  std::vector<const char*> destinations_;
 };
 
 // Throws BadPtx if the body's structure cannot be read.

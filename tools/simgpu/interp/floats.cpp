@@ -87,6 +87,8 @@ u64 encode(double value, const Format& format, Rounding rounding) {
   const u64 bits = bits_of(value);
   if (&format == &kF64) return bits;
   if (std::isnan(value)) return format.nan();
+  if (&format == &kF32 && rounding == Rounding::kNearestEven)
+    return bits_of(static_cast<float>(value));
   const bool negative = std::signbit(value);
   if (std::isinf(value)) {
     const bool has_infinity = format.specials == Format::Specials::kInfinityAndNan;
@@ -99,15 +101,6 @@ u64 encode(double value, const Format& format, Rounding rounding) {
 
 u64 encode_integer(i128 value, const Format& format, Rounding rounding) {
   return round_to(format, rounding, value < 0, static_cast<u64>(value < 0 ? -value : value), 0);
-}
-
-double add_to_odd(double a, double b) {
-  const double sum = a + b;
-  if (!std::isfinite(sum)) return sum;
-  const double b_part = sum - a;
-  const double error = (a - (sum - b_part)) + (b - b_part);
-  if (error == 0 || (bits_of(sum) & 1)) return sum;
-  return as_f64((error > 0) == (sum > 0) ? bits_of(sum) + 1 : bits_of(sum) - 1);
 }
 
 u64 clamp_to_unit(u64 bits, const Format& format) {

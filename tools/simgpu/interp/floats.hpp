@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include "interp/bits.hpp"
 
 // Conversions between the ISA's floating-point formats and host doubles, which hold them all.
@@ -63,16 +65,46 @@ inline u32 single_bits(float value) {
 inline u64 bits_of(float value) { return single_bits(value); }
 inline u64 bits_of(double value) { return std::bit_cast<u64>(value); }
 
+// What decode and encode give for the commonest formats, in a form that vectorizes. They round to
+// nearest, and need the host to.
+inline u32 half_to_single(u32 bits) {
+  const auto magnitude = static_cast<std::int32_t>(bits & 0x7fff);
+  const u32 subnormal = std::bit_cast<u32>(static_cast<float>(magnitude) * 0x1p-24F);
+  const u32 normal = magnitude == 0x7c00 ? 0x7f80'0000 : (magnitude << 13) + (112 << 23);
+  const u32 number = (bits & 0x8000) << 16 | (magnitude < 0x400 ? subnormal : normal);
+  return magnitude > 0x7c00 ? 0x7fff'ffff : number;
+}
+inline u32 single_to_half(u32 bits) {
+  const auto magnitude = static_cast<std::int32_t>(bits & 0x7fff'ffff);
+  // Beside 0.5, a single's last place is that of a subnormal half.
+  const u32 subnormal = std::bit_cast<u32>(std::bit_cast<float>(magnitude) + 0.5F) & 0x7ff;
+  const std::int32_t normal = (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+  const u32 number = magnitude < 113 << 23 ? subnormal : normal > 0x7c00 ? 0x7c00 : normal;
+  return magnitude > 0x7f80'0000 ? 0x7fff : (bits >> 16 & 0x8000) | number;
+}
+inline u32 single_to_bf16(u32 bits) {
+  return (bits & 0x7fff'ffff) > 0x7f80'0000 ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
 double decode(u64 bits, const Format& format);
 // ue8m0 is the exponent field of a single: 2^-127 to 2^127, and NaN.
 double decode_scale(u64 bits);
-// Rounds once. A format without infinity saturates.
+// Rounds once, provided that the host rounds to nearest. A format without infinity saturates.
 u64 encode(double value, const Format& format, Rounding rounding = Rounding::kNearestEven);
 u64 encode_integer(i128 value, const Format& format, Rounding rounding);
 
 // a + b, rounded to odd, so that rounding it again to a narrower format is as good as rounding
 // once.
-double add_to_odd(double a, double b);
+template <typename Float>
+Float add_to_odd(Float a, Float b) {
+  using Bits = std::conditional_t<sizeof(Float) == 4, u32, u64>;
+  const Float sum = a + b;
+  const Float b_part = sum - a;
+  const Float error = (a - (sum - b_part)) + (b - b_part);  // a NaN unless the sum is finite
+  const Bits inexact = (error < 0) | (error > 0);
+  const Bits too_large = inexact & ((error > 0) != (sum > 0));
+  return std::bit_cast<Float>((std::bit_cast<Bits>(sum) - too_large) | inexact);
+}
 
 // .sat: clamps to [+0, 1], and NaN becomes +0.
 u64 clamp_to_unit(u64 bits, const Format& format);

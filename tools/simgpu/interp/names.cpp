@@ -94,8 +94,8 @@ Meaning Names::variable(const Variable& variable) {
 
 Operand Names::constant(u64 value) { return {.constant = &image_.constant(value)}; }
 
-Operand Names::preset(std::function<u64(const Warp&, unsigned)> value) {
-  code_.presets.push_back({code_.slots, std::move(value)});
+Operand Names::preset(std::function<u64(const Warp&, unsigned)> value, bool by_lane) {
+  code_.presets.push_back({code_.slots, std::move(value), by_lane});
   return {.slot = code_.slots++};
 }
 
@@ -107,9 +107,10 @@ Operand Names::special(const Term& term) {
   }
   const auto [entry, is_new] = specials_.try_emplace({term.name, term.selector});
   if (is_new) {
-    entry->second = preset([&special, axis](const Warp& warp, unsigned lane) {
-      return special.read(warp, lane, axis);
-    });
+    entry->second =
+        preset([&special, axis](const Warp& warp,
+                                unsigned lane) { return special.read(warp, lane, axis); },
+               special.by_lane);
   }
   return entry->second;
 }

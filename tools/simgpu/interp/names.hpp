@@ -31,7 +31,7 @@ class Names {
  private:
   Meaning declared(const Declaration& declaration);
   Meaning variable(const Variable& variable);
-  Operand preset(std::function<u64(const Warp&, unsigned)> value);
+  Operand preset(std::function<u64(const Warp&, unsigned)> value, bool by_lane = false);
 
   Image& image_;
   Code& code_;

@@ -22,13 +22,19 @@ u64 reserved_shared(const Warp& warp, unsigned, unsigned) {
   return kReservedSharedBase;
 }
 
+constexpr Special of_lane(std::string_view name, decltype(Special::read) read,
+                          bool has_axes = false) {
+  return {.name = name, .read = read, .has_axes = has_axes, .by_lane = true};
+}
+
 // Each block is a cluster of its own, as in a launch that asks for no clusters.
 constexpr Special kSpecials[] = {
-    {"%tid",
-     [](const Warp& warp, unsigned lane, unsigned axis) -> u64 {
-       return warp.thread_index(lane)[axis];
-     },
-     true},
+    of_lane(
+        "%tid",
+        [](const Warp& warp, unsigned lane, unsigned axis) -> u64 {
+          return warp.thread_index(lane)[axis];
+        },
+        true),
     {"%ntid",
      [](const Warp& warp, unsigned, unsigned axis) -> u64 { return warp.grid.launch.block[axis]; },
      true},
@@ -41,17 +47,18 @@ constexpr Special kSpecials[] = {
     {"%cluster_ctarank", always<0>},
     {"%cluster_nctarank", always<1>},
     {"%is_explicit_cluster", always<0>},
-    {"%laneid", [](const Warp&, unsigned lane, unsigned) -> u64 { return lane; }},
+    of_lane("%laneid", [](const Warp&, unsigned lane, unsigned) -> u64 { return lane; }),
     {"%warpid", [](const Warp& warp, unsigned, unsigned) -> u64 { return warp.index; }},
     {"%nwarpid", always<64>},
     {"%smid", always<0>},
     {"%nsmid", always<1>},
     {"%gridid", always<1>},
-    {"%lanemask_eq", [](const Warp&, unsigned lane, unsigned) -> u64 { return lane_bit(lane); }},
-    {"%lanemask_lt", [](const Warp&, unsigned lane, unsigned) { return ones(lane); }},
-    {"%lanemask_le", [](const Warp&, unsigned lane, unsigned) { return ones(lane + 1); }},
-    {"%lanemask_ge", [](const Warp&, unsigned lane, unsigned) { return ~ones(lane); }},
-    {"%lanemask_gt", [](const Warp&, unsigned lane, unsigned) { return ~ones(lane + 1); }},
+    of_lane("%lanemask_eq",
+            [](const Warp&, unsigned lane, unsigned) -> u64 { return lane_bit(lane); }),
+    of_lane("%lanemask_lt", [](const Warp&, unsigned lane, unsigned) { return ones(lane); }),
+    of_lane("%lanemask_le", [](const Warp&, unsigned lane, unsigned) { return ones(lane + 1); }),
+    of_lane("%lanemask_ge", [](const Warp&, unsigned lane, unsigned) { return ~ones(lane); }),
+    of_lane("%lanemask_gt", [](const Warp&, unsigned lane, unsigned) { return ~ones(lane + 1); }),
     {"%dynamic_smem_size",
      [](const Warp& warp, unsigned, unsigned) -> u64 {
        return warp.grid.launch.dynamic_shared_bytes;

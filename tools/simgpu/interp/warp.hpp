@@ -43,17 +43,29 @@ struct Region {
 
 void resize_with_poison(std::vector<std::byte>& bytes, std::size_t size);
 
+// The registers of a frame, by slot.
+class Registers {
+ public:
+  void reset(const Code& code);
+  Lanes& operator[](u32 slot) { return rows_[row_of_[slot]]; }
+  const Lanes& operator[](u32 slot) const { return rows_[row_of_[slot]]; }
+
+ private:
+  std::vector<Lanes> rows_;
+  const u32* row_of_ = nullptr;
+};
+
 // One activation of a function, shared by the lanes that called it together.
 struct Frame {
   const Code* code = nullptr;
-  std::vector<Lanes> registers;
+  Registers registers;
   u64 local_offset = 0;
   Mask lanes = 0;  // that have not returned
   unsigned depth = 0;
   Frame* caller = nullptr;
   u32 return_to = 0;
   const std::vector<Place>* results = nullptr;  // in the caller
-  Lanes stack_before{};
+  std::array<u64, kWarpSize> stack_before{};
 
   const Lanes& in(const Operand& operand) const {
     return operand.constant ? *operand.constant : registers[operand.slot];
@@ -180,7 +192,12 @@ class Warp {
     Mask members;
   };
 
+  // Frames (frame.cpp).
   void enter(Frame& frame, const Code& code);
+  Frame& push_frame(Mask lanes, const Code& callee, const std::vector<Place>& results);
+  // Sends the active lanes back to their caller.
+  void pop_frame();
+
   Group step(Frame* frame, u32 from, u32 to, Mask lanes);
   void make_ready(const Group& group);
   bool pick();
@@ -196,6 +213,7 @@ class Warp {
   Mask alive_ = 0;
   bool blocked_ = false;
   std::list<Frame> frames_;
+  std::list<Frame> spare_frames_;
   std::vector<Group> ready_;
   std::vector<Waiter> waiters_;
 

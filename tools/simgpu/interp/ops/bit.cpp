@@ -59,13 +59,18 @@ void look_up_table(Decoder& d) {
 
 void shift_left(Decoder& d) {
   const Type type = d.type("b16 b32 b64");
-  d.compute([](u64 a, u32 count) { return count > 63 ? 0 : a << count; }, type, kB32);
+  d.compute([](u64 a, u64 count) { return a << count % 64 & -u64{(count & ones(32)) < 64}; }, type,
+            kB32);
+}
+
+u64 shifted_down(u64 a, u64 count, const Type& type) {
+  const u64 fill = -(type.extended(a) >> 63 & u64{type.is_signed()});
+  return ((type.extended(a) ^ fill) >> count % 64 & -u64{count < 64}) ^ fill;
 }
 
 void shift_right(Decoder& d) {
   const Type type = d.type("b16 b32 b64 u16 u32 u64 s16 s32 s64");
-  d.compute([=](u64 a, u32 count) -> u64 { return type.number(a) >> std::min(count, 64U); }, type,
-            kB32);
+  d.compute([=](u64 a, u64 count) { return shifted_down(a, count & ones(32), type); }, type, kB32);
 }
 
 // A count of bits under .clamp or .wrap.
@@ -132,8 +137,8 @@ void extract_field(Decoder& d) {
   d.compute(
       [=](u64 a, std::uint8_t position, std::uint8_t length) -> u64 {
         if (length == 0) return 0;
-        return extend(type.number(a) >> std::min<unsigned>(position, 64),
-                      std::min<unsigned>(length, 64), type.is_signed());
+        return extend(shifted_down(a, position, type), std::min<unsigned>(length, 64),
+                      type.is_signed());
       },
       type, kB32, kB32);
 }
@@ -176,17 +181,19 @@ void permute(Decoder& d) {
       {0x0000, 0x1110, 0x2210, 0x3210}, {0x1010, 0x3232, 0x1010, 0x3232}};
   const std::optional<unsigned> mode = d.choose("f4e b4e rc8 ecl ecr rc16");
   d.require("b32");
-  d.compute(
-      [=](u32 a, u64 b, u64 c) {
-        const u64 selector = mode ? kSelectors[*mode][c & 3] : c;
-        u64 result = 0;
-        for (unsigned i = 0; i < 4; ++i) {
-          const u64 byte = field(b << 32 | a, field(selector, 4 * i, 3) * 8, 8);
-          result |= (field(selector, 4 * i + 3, 1) ? (byte >> 7) * 0xff : byte) << 8 * i;
-        }
-        return result;
-      },
-      kB32, kB32, kB32);
+  const auto plain = [](u64 a, u64 b, u64 selector) {
+    u64 result = 0;
+#pragma GCC unroll 4
+    for (unsigned i = 0; i < 4; ++i) {
+      const u64 byte = (b << 32 | (a & ones(32))) >> field(selector, 4 * i, 3) * 8;
+      const u64 copies_sign = -field(selector, 4 * i + 3, 1);
+      result |= (((byte & ~copies_sign) | (-field(byte, 7, 1) & copies_sign)) & 0xff) << 8 * i;
+    }
+    return result;
+  };
+  if (!mode) return d.compute(plain, kB32, kB32, kB32);
+  d.compute([=](u64 a, u64 b, u64 c) { return plain(a, b, kSelectors[*mode][c & 3]); }, kB32, kB32,
+            kB32);
 }
 
 constexpr Rule kBitRules[] = {

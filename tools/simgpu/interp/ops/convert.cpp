@@ -44,6 +44,13 @@ void integer_to_float(Decoder& d, const Type& to, const Type& from) {
   const auto rounding = static_cast<Rounding>(d.require("rn rz rm rp"));
   const bool saturates = to.format != &kBf16 && d.take("sat");
   if (to == kSingle) d.take("ftz");  // no integer is subnormal
+  if (to == kSingle && from.width <= 32 && rounding == Rounding::kNearestEven && !saturates) {
+    return d.compute(
+        [=](u64 a) {
+          return std::bit_cast<u32>(static_cast<float>(static_cast<i64>(from.extended(a))));
+        },
+        from);
+  }
   d.compute(
       [=](u64 a) {
         const u64 bits = encode_integer(from.number(a), *to.format, rounding);
@@ -99,6 +106,32 @@ struct FloatConversion {
   }
 };
 
+// The conversions that programs spend their time in. False for any other.
+bool emit_common(Decoder& d, const FloatConversion& c) {
+  if (c.rounding != Rounding::kNearestEven || c.to_whole || c.finite || c.relu) return false;
+  const auto narrow = [&](auto convert) {
+    if (c.to.count == 1) return d.compute(convert, kSingle);
+    d.compute([=](u32 high, u32 low) { return convert(high) << 16 | convert(low); }, kSingle,
+              kSingle);
+  };
+  // No half is subnormal as a single, and a subnormal single rounds to a zero half.
+  if (c.saturate) {
+    if (c.to != kSingle || c.from != kSingle || c.flush) return false;
+    d.compute([](u32 a) { return a > 0x7f80'0000 ? 0 : std::min<u32>(a, kF32.one()); }, kSingle);
+  } else if (c.to == kSingle && c.from.format == &kF16) {
+    d.compute([](u32 a) { return half_to_single(a); }, c.from);
+  } else if (c.to == kSingle && c.from.format == &kBf16 && !c.flush) {
+    d.compute([](u32 a) { return a << 16; }, c.from);
+  } else if (c.from == kSingle && c.to.format == &kF16) {
+    narrow([](u32 a) { return single_to_half(a); });
+  } else if (c.from == kSingle && c.to.format == &kBf16 && !c.flush) {
+    narrow([](u32 a) { return single_to_bf16(a); });
+  } else {
+    return false;
+  }
+  return true;
+}
+
 void float_to_float(Decoder& d, const Type& to, const Type& from) {
   FloatConversion conversion{to, from};
   const bool tiny = to.width < 16 || from.width < 16;
@@ -123,6 +156,7 @@ void float_to_float(Decoder& d, const Type& to, const Type& from) {
     conversion.finite = from.width >= 16 && d.take("satfinite");
     d.check(conversion.finite || to.width >= 16, "it needs .satfinite");
   }
+  if (emit_common(d, conversion)) return;
   if (to.count == 2) return emit_pair(d, to.width, from, conversion);
   d.compute(conversion, from);
 }

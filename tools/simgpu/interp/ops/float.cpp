@@ -32,10 +32,6 @@ Style take_style(Decoder& d, std::string_view types) {
   return {.type = type, .flush = (type.format == &kF32 || type.format == &kF16) && d.take("ftz")};
 }
 
-u32 flushed(u32 single) {
-  return (single & u32{kF32.infinity()}) == 0 ? single & u32{kF32.sign()} : single;
-}
-
 // One element's result from up to three inputs, all as bits.
 using Operation = std::function<u64(u64, u64, u64)>;
 
@@ -62,14 +58,21 @@ void emit_elementwise(Decoder& d, const Style& style, unsigned arity, const Oper
 // The common case of the above, many lanes at a time. `function` takes and gives floats.
 template <typename Function, typename... Types>
 void emit_singles(Decoder& d, const Style& style, Function function, const Types&... types) {
-  if (!style.flush) {
-    return d.compute([=](auto... in) { return single_bits(function(as_f32(in)...)); }, types...);
-  }
-  d.compute(
-      [=](auto... in) {
-        return flushed(single_bits(function(as_f32(flushed(static_cast<u32>(in)))...)));
-      },
-      types...);
+  const auto flush = [kept = style.flush ? u32{kF32.sign()} : ~u32{0}](u32 bits) {
+    return (bits & u32{kF32.infinity()}) == 0 ? bits & kept : bits;
+  };
+  d.compute([=](auto... in) { return flush(single_bits(function(as_f32(flush(in))...))); },
+            types...);
+}
+
+// Likewise for f16 and f16x2. The rounding to a single must not change the one to a half.
+template <typename Function, typename... Types>
+void emit_halves(Decoder& d, Function function, const Types&... types) {
+  const auto low = [=](auto... in) {
+    return single_to_half(std::bit_cast<u32>(function(as_f32(half_to_single(in))...)));
+  };
+  d.compute([=](auto... in) { return low(in...) | low(static_cast<u32>(in) >> 16 ...) << 16; },
+            types...);
 }
 
 // `function` rounds as the host does, in float or double. Halves are worked out in double, which
@@ -111,13 +114,21 @@ void mixed_precision(Decoder& d, const Style& style, bool fused) {
 }
 
 void single_arithmetic(Decoder& d, const Style& style) {
-  if (d.opcode() == "add") return emit_singles(d, style, std::plus<float>(), kSingle, kSingle);
-  if (d.opcode() == "sub") return emit_singles(d, style, std::minus<float>(), kSingle, kSingle);
-  if (d.opcode() == "mul")
-    return emit_singles(d, style, std::multiplies<float>(), kSingle, kSingle);
-  emit_singles(
-      d, style, [](float a, float b, float c) { return std::fma(a, b, c); }, kSingle, kSingle,
-      kSingle);
+  const auto emit = [&](auto function, const auto&... types) {
+    if (style.flush) return emit_singles(d, style, function, types...);
+    d.compute([=](auto... in) { return single_bits(function(as_f32(in)...)); }, types...);
+  };
+  if (d.opcode() == "add") return emit(std::plus<float>(), kSingle, kSingle);
+  if (d.opcode() == "sub") return emit(std::minus<float>(), kSingle, kSingle);
+  if (d.opcode() == "mul") return emit(std::multiplies<float>(), kSingle, kSingle);
+  emit([](float a, float b, float c) { return std::fma(a, b, c); }, kSingle, kSingle, kSingle);
+}
+
+void half_arithmetic(Decoder& d, const Type& type) {
+  if (d.opcode() == "add") return emit_halves(d, std::plus<float>(), type, type);
+  if (d.opcode() == "sub") return emit_halves(d, std::minus<float>(), type, type);
+  if (d.opcode() == "mul") return emit_halves(d, std::multiplies<float>(), type, type);
+  emit_halves(d, [](float a, float b, float c) { return add_to_odd(a * b, c); }, type, type, type);
 }
 
 void arithmetic(Decoder& d) {
@@ -132,6 +143,8 @@ void arithmetic(Decoder& d) {
     mixed_precision(d, style, fused);
   } else if (style.type == kSingle && !style.saturate) {
     single_arithmetic(d, style);
+  } else if (style.type.format == &kF16 && !style.flush && !style.saturate && !style.relu) {
+    half_arithmetic(d, style.type);
   } else {
     emit_elementwise(d, style, fused ? 3 : 2, basic_operation(d.opcode(), style.format()));
   }
@@ -142,16 +155,21 @@ void divide(Decoder& d) {
   const Style style = take_style(d, "f32 f64");
   const bool single = style.type == kSingle;
   if (single && d.take("approx")) {
-    return emit_elementwise(d, style, 2, on_host(kF32, [](auto a, auto b, auto) {
-                              // The reciprocal of so large a divisor is flushed to zero.
-                              return std::abs(b) > 0x1p126 ? a * std::copysign(decltype(b){0}, b)
-                                                           : a / b;
-                            }));
+    // The reciprocal of so large a divisor is flushed to zero.
+    return emit_singles(
+        d, style,
+        [](float a, float b) {
+          return std::abs(b) > 0x1p126F ? a * std::copysign(0.0F, b) : a / b;
+        },
+        kSingle, kSingle);
   }
   const auto rounding = single && d.take("full") ? Rounding::kNearestEven
                                                  : static_cast<Rounding>(d.require("rn rz rm rp"));
-  emit_elementwise(d, style, 2,
-                   on_host(style.format(), [](auto a, auto b, auto) { return a / b; }));
+  if (single) {
+    emit_singles(d, style, std::divides<float>(), kSingle, kSingle);
+  } else {
+    emit_elementwise(d, style, 2, on_host(kF64, [](auto a, auto b, auto) { return a / b; }));
+  }
   d.use_host_rounding(rounding);
 }
 
@@ -188,6 +206,11 @@ void approximate(Decoder& d) {
       return encode(row->function(as_f64(a >> 32 << 32)), kHighWord) << 32;
     });
   }
+  if (style.type == kSingle) {
+    return emit_singles(
+        d, style, [function = row->function](float a) { return static_cast<float>(function(a)); },
+        kSingle);
+  }
   emit_elementwise(d, style, 1, [row, &format](u64 a, u64, u64) {
     return encode(row->function(decode(a, format)), format);
   });
@@ -206,6 +229,10 @@ void reciprocal_or_root(Decoder& d) {
 void change_sign(Decoder& d) {
   const bool negates = d.opcode() == "neg";
   const Style style = take_style(d, kUnpairedSingles);
+  if (style.type == kSingle) {
+    return emit_singles(
+        d, style, [negates](float a) { return negates ? -a : std::abs(a); }, kSingle);
+  }
   emit_elementwise(d, style, 1, [negates, &format = style.format()](u64 a, u64, u64) {
     if (format.is_nan(a)) return &format == &kF64 ? a : format.nan();
     return negates ? a ^ format.sign() : a & ~format.sign();
@@ -221,6 +248,15 @@ void min_or_max(Decoder& d) {
   const bool xor_sign = narrow && !three && d.take("xorsign");
   const bool absolute = (three || xor_sign) && d.take("abs");
   d.check(absolute || !xor_sign, ".xorsign needs .abs");
+  if (style.type == kSingle && !three && !absolute && !nan_wins) {
+    // As integers in this form, -0 is less than +0.
+    const auto key = [flip = -std::int32_t{maximum}](float value) {
+      const auto bits = std::bit_cast<std::int32_t>(value);
+      return std::isnan(value) ? INT32_MAX : bits ^ (bits >> 31 & INT32_MAX) ^ flip;
+    };
+    return emit_singles(
+        d, style, [=](float a, float b) { return key(a) < key(b) ? a : b; }, kSingle, kSingle);
+  }
   emit_elementwise(d, style, three ? 3 : 2, [=, &format = style.format()](u64 a, u64 b, u64 c) {
     const u64 kept = absolute ? ~format.sign() : ~u64{0};
     u64 result = extremum(a & kept, b & kept, format, maximum, nan_wins);

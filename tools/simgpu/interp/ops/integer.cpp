@@ -70,9 +70,14 @@ void multiply(Decoder& d) {
   const auto part = static_cast<Part>(d.require("lo hi wide"));
   const Type type = d.type(kIntegers);
   d.check(part != Part::kWide || type.width < 64, ".wide is for 16 and 32 bits");
-  if (d.opcode() == "mul") {
+  const auto whole = [=](u64 a, u64 b) { return type.extended(a) * type.extended(b); };
+  if (part != Part::kHigh && d.opcode() == "mul") {
+    d.compute(whole, type, type);
+  } else if (part != Part::kHigh) {
+    d.compute([=](u64 a, u64 b, u64 c) { return whole(a, b) + c; }, type, type, type);
+  } else if (d.opcode() == "mul") {
     d.compute([=](u64 a, u64 b) { return product(a, b, type, part); }, type, type);
-  } else if (part == Part::kHigh && take_saturation(d, type)) {
+  } else if (take_saturation(d, type)) {
     d.compute(
         [=](u64 a, u64 b, u64 c) {
           return saturate(type.number(product(a, b, type, part)) + type.number(c), 32, true);
@@ -128,6 +133,14 @@ void integer_min_or_max(Decoder& d) {
   const bool maximum = d.opcode() == "max";
   const Type type = d.type(kIntegersOrPairs);
   const bool relu = type.is_signed() && type.bytes() == 4 && d.take("relu");
+  if (type.count == 1 && !relu) {
+    // With the number at the top of a word, and biased if it has no sign, the order is i64's.
+    const auto key = [spare = 64 - type.width, bias = u64{!type.is_signed()} << 63,
+                      flip = -u64{maximum}](u64 a) {
+      return static_cast<i64>(a << spare ^ bias ^ flip);
+    };
+    return d.compute([=](u64 a, u64 b) { return key(a) < key(b) ? a : b; }, type, type);
+  }
   d.compute(
       [=](u64 a, u64 b) {
         u64 result = 0;
@@ -146,18 +159,24 @@ void integer_min_or_max(Decoder& d) {
 void dot_product(Decoder& d) {
   const unsigned count = d.opcode() == "dp4a" ? 4 : 2;
   const unsigned first_byte = count == 2 ? d.require("lo hi") * 2 : 0;
-  const unsigned width = 32 / count;
   const bool a_signed = d.type("u32 s32").is_signed();
   const bool b_signed = d.type("u32 s32").is_signed();
-  d.compute(
-      [=](u64 a, u64 b, u64 sum) {
-        for (unsigned i = 0; i < count; ++i) {
-          sum += extend(a >> i * width, width, a_signed) *
-                 extend(b >> (first_byte + i) * 8, 8, b_signed);
-        }
-        return sum;
-      },
-      kB32, kB32, kB32);
+  const auto emit = [&]<unsigned kWidth>(std::integral_constant<unsigned, kWidth>) {
+    d.compute(
+        [=, a_sign = u32{a_signed} << (kWidth - 1), b_sign = u32{b_signed} << 7](u32 a, u32 b,
+                                                                                 u32 sum) {
+          b >>= first_byte * 8;
+#pragma GCC unroll 4
+          for (unsigned i = 0; i < 32 / kWidth; ++i) {
+            sum += (((a >> i * kWidth & u32{ones(kWidth)}) ^ a_sign) - a_sign) *
+                   (((b >> i * 8 & 0xff) ^ b_sign) - b_sign);
+          }
+          return sum;
+        },
+        kB32, kB32, kB32);
+  };
+  count == 4 ? emit(std::integral_constant<unsigned, 8>())
+             : emit(std::integral_constant<unsigned, 16>());
 }
 
 constexpr Rule kIntegerRules[] = {
