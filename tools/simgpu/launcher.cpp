@@ -92,7 +92,7 @@ int run(std::vector<std::string>& command) {
     put_first("LD_LIBRARY_PATH", cublas);
   }
   put_first("LD_LIBRARY_PATH", folder);
-  if (simgpu::variable("SIMGPU_LIBRARIES") == "1") put_first("LD_AUDIT", folder / "loader.so");
+  if (simgpu::replaces_libraries()) put_first("LD_AUDIT", folder / "loader.so");
 
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);

@@ -1,6 +1,6 @@
 # Every release is linked from the same objects, which ask at run time which release they are in.
 add_library(simgpu_blas_shared STATIC library.cpp device.cpp product.cpp types.cpp)
-add_library(simgpu_blas_cublas OBJECT handle.cpp gemm.cpp)
+add_library(simgpu_blas_cublas OBJECT handle.cpp gemm.cpp vectors.cpp)
 add_library(simgpu_blas_cublasLt OBJECT descriptors.cpp matmul.cpp matmul_rules.cpp)
 foreach(library cublas cublasLt)
   string(TOLOWER ${library} table)

@@ -131,7 +131,7 @@ void check_memory(const Product& product, bool captured) {
   check("A", product.a, product.m, product.k, product.input_alignment);
   check("B", product.b, product.k, product.n, product.input_alignment);
   if (!product.beta.is_zero()) check("C", product.c, product.m, product.n);
-  check("the result", product.d, product.m, product.n);
+  if (!product.result_on_host) check("the result", product.d, product.m, product.n);
   check_factor("alpha", product.alpha, product.m);
   check_factor("beta", product.beta, product.m);
   check_factor("the bias", product.bias, product.m);
@@ -163,6 +163,7 @@ void submit(const Product& product, CUstream stream) {
   auto work = std::make_unique<Product>(product);
   if (work->alpha.is_zero()) work->k = 0;
   const bool captured = is_capturing(stream);
+  if (captured && product.result_on_host) unsimulated("Capturing a result that the host waits for");
   check_memory(*work, captured);
   enqueue(stream, captured ? run_in_graph : run_once, work.get());
   std::ignore = work.release();

@@ -50,6 +50,7 @@ struct Product {
   Factor bias{0};
   Activation activation = Activation::kNone;
   float* amax = nullptr;
+  bool result_on_host = false;
   // What the pointers in A's and B's arrays must be multiples of. Only the GPU can see them.
   Index input_alignment = 1;
 };

@@ -6,19 +6,37 @@
 #include "simgpu/images/bytes.hpp"
 
 namespace simgpu {
+namespace {
+
+Resources resources_in(const Cubin& cubin, const std::string& name) {
+  Resources resources;
+  for (const CubinVariable& variable : cubin.variables) {
+    if (variable.constant) resources.constant_bytes += variable.size;
+  }
+  const auto kernel = std::ranges::find(cubin.kernels, name, &CubinKernel::name);
+  if (kernel != cubin.kernels.end()) resources.registers = kernel->registers;
+  return resources;
+}
+
+auto compile_on_demand(std::shared_ptr<const std::string> ptx, const Gpu& gpu, std::string name) {
+  return [ptx = std::move(ptx), &gpu, name = std::move(name),
+          known = std::make_shared<std::optional<Resources>>()] {
+    if (!*known) *known = resources_in(assemble_kernel(*ptx, gpu, name), name);
+    return **known;
+  };
+}
+
+}  // namespace
 
 Code::Code(const std::vector<Unit>& units, const Context& context) : memory_(context) {
   for (const Unit& unit : units) {
-    std::size_t constant_bytes = 0;
-    for (const CubinVariable& variable : unit.cubin.variables) {
-      if (variable.constant) constant_bytes += variable.size;
-    }
     for (const CubinKernel& kernel : unit.cubin.kernels) {
-      kernels_[kernel.name] = {kernel, unit.cubin.arch.sm, constant_bytes};
+      kernels_[kernel.name] = {kernel, unit.cubin.arch.sm,
+                               [known = resources_in(unit.cubin, kernel.name)] { return known; }};
     }
   }
   if (std::ranges::none_of(units, &std::string::empty, &Unit::ptx)) {
-    interpret(units, context.gpu().sm);
+    interpret(units, context.gpu());
     return;
   }
   for (const Unit& unit : units) {
@@ -35,24 +53,27 @@ Code::~Code() {
   for (const auto& [name, range] : variables_) memory_.release(range.begin);
 }
 
-void Code::interpret(const std::vector<Unit>& units, int sm) {
+void Code::interpret(const std::vector<Unit>& units, const Gpu& gpu) {
   std::vector<std::string> texts;
   texts.reserve(units.size());
   for (const Unit& unit : units) texts.push_back(unit.ptx);
-  auto loaded = interp::Program::load(texts, sm, memory_);
+  auto loaded = interp::Program::load(texts, gpu.sm, memory_);
   if (!loaded) {
     warn(gpushim::cat("the interpreter cannot load this PTX: ", loaded.error().message));
     fail(CUDA_ERROR_INVALID_PTX, loaded.error().message);
   }
   program_ = std::move(*loaded);
 
+  std::shared_ptr<const std::string> uncompiled;
+  if (units.front().only_parsed) uncompiled = std::make_shared<std::string>(std::move(texts[0]));
   decltype(kernels_) runnable;
   for (std::size_t index = 0; index < program_->kernels().size(); ++index) {
     const interp::Kernel& kernel = program_->kernels()[index];
-    // The registers are ptxas's to say, where there was one to ask.
+    // The resources are ptxas's to say, where there was one to ask.
     KernelFacts facts = kernels_[kernel.name];
     static_cast<interp::Kernel&>(facts) = kernel;
-    if (facts.binary_sm == 0) facts.binary_sm = sm;
+    if (facts.binary_sm == 0) facts.binary_sm = gpu.sm;
+    if (uncompiled) facts.resources = compile_on_demand(uncompiled, gpu, kernel.name);
     facts.index = index;
     runnable[kernel.name] = std::move(facts);
   }

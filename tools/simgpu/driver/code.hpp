@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "simgpu/driver/memory.hpp"
@@ -7,9 +8,16 @@
 
 namespace simgpu {
 
-struct KernelFacts : CubinKernel {
-  int binary_sm = 0;
+// What only the machine code tells.
+struct Resources {
+  int registers = 0;
   std::size_t constant_bytes = 0;
+};
+
+struct KernelFacts : interp::Kernel {
+  int binary_sm = 0;
+  // May have to compile the kernel, the first time.
+  std::function<Resources()> resources = [] { return Resources{}; };
   std::size_t index = 0;  // in the interpreter's program
 };
 
@@ -27,7 +35,7 @@ class Code {
   interp::Program* program() const { return program_.get(); }
 
  private:
-  void interpret(const std::vector<Unit>& units, int sm);
+  void interpret(const std::vector<Unit>& units, const Gpu& gpu);
 
   KernelMemory memory_;
   std::unique_ptr<interp::Program> program_;

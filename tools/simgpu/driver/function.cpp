@@ -18,7 +18,7 @@ size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * 
 // Each warp's registers are allocated in units of 256, from one of the file's partitions.
 int warps_within(int registers, const KernelFacts& facts, const Gpu& gpu) {
   const int partitions = gpu.sm == 60 ? 2 : 4;
-  const int per_warp = round_up(std::max(facts.registers, 1) * kWarpSize, 256);
+  const int per_warp = round_up(std::max(facts.resources().registers, 1) * kWarpSize, 256);
   return registers / partitions / per_warp * partitions;
 }
 
@@ -102,12 +102,12 @@ int attribute_of(const KernelFacts& facts, const Gpu& gpu, const Attributes& set
                  CUfunction_attribute attribute) {
   require(attribute >= 0 && attribute < CU_FUNC_ATTRIBUTE_MAX);
   if (set.contains(attribute)) return set.at(attribute);
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return max_threads(facts, gpu);
+  if (attribute == CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES) return facts.resources().constant_bytes;
+  if (attribute == CU_FUNC_ATTRIBUTE_NUM_REGS) return facts.resources().registers;
   const int shared_bytes = static_cast<int>(facts.static_shared_bytes);
-  const Attributes values{{CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, max_threads(facts, gpu)},
-                          {CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, shared_bytes},
-                          {CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES, facts.constant_bytes},
+  const Attributes values{{CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, shared_bytes},
                           {CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, facts.local_bytes},
-                          {CU_FUNC_ATTRIBUTE_NUM_REGS, facts.registers},
                           {CU_FUNC_ATTRIBUTE_PTX_VERSION, facts.target_sm},
                           {CU_FUNC_ATTRIBUTE_BINARY_VERSION, facts.binary_sm},
                           {kMaxDynamicShared, std::max(0, kDefaultSharedBytes - shared_bytes)},

@@ -32,7 +32,10 @@ void check_geometry(const KernelLaunch& launch, const Function& function) {
   const int threads = threads_of(launch);
   require(threads <= kMaxThreadsPerBlock);
   require(facts.max_threads == 0 || threads <= static_cast<int>(facts.max_threads));
-  require(threads <= attribute_of(function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
+  // ptxas keeps a kernel within the block that it declares, and within 256 registers a thread.
+  const bool surely_fits = facts.max_threads != 0 || facts.required_block[0] != 0 ||
+                           threads * 256 <= function.module().context().gpu().registers_per_block();
+  require(surely_fits || threads <= attribute_of(function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
           CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
   const unsigned most = attribute_of(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   require(launch.shared_bytes <= most);

@@ -64,4 +64,8 @@ std::optional<std::string> read_file(const std::string& path) {
   return std::move(bytes).str();
 }
 
+bool write_file(const std::string& path, std::string_view bytes) {
+  return static_cast<bool>(std::ofstream(path, std::ios::binary) << bytes << std::flush);
+}
+
 }  // namespace simgpu

@@ -25,5 +25,6 @@ std::string copy_memory(std::uintptr_t address, std::uint64_t size);
 std::string copy_text(std::uintptr_t address);
 
 std::optional<std::string> read_file(const std::string& path);
+bool write_file(const std::string& path, std::string_view bytes);
 
 }  // namespace simgpu

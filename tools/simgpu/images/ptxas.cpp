@@ -5,14 +5,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <filesystem>
-#include <fstream>
 #include <map>
 
 #include "simgpu/images/bytes.hpp"
+#include "simgpu/images/cache.hpp"
 #include "simgpu/images/ptx.hpp"
 #include "simgpu/machine/settings.hpp"
 #include "simgpu/machine/status.hpp"
@@ -27,6 +24,7 @@ using Arguments = std::vector<std::string>;
 // The real driver's name for its input, so that logs read alike.
 constexpr const char* kInput = "application ptx input";
 constexpr const char* kOutput = "output.cubin";
+constexpr std::string_view kAccepted = "accepted\n";
 
 struct Ptxas {
   std::string path;
@@ -51,11 +49,7 @@ class ScratchFolder {
   std::string path_;
 };
 
-bool write_file(const std::string& path, const std::string& bytes) {
-  return static_cast<bool>(std::ofstream(path, std::ios::binary) << bytes << std::flush);
-}
-
-// The cubin that ptxas writes, or else what it prints.
+// The cubin that ptxas writes, or else what it prints, after kAccepted if it ended well.
 std::string run(Arguments command, const std::string& input) {
   const ScratchFolder folder;
   require(write_file(folder.file(kInput), input), CUDA_ERROR_OPERATING_SYSTEM);
@@ -82,12 +76,8 @@ std::string run(Arguments command, const std::string& input) {
     fail(CUDA_ERROR_UNKNOWN);
   }
   const std::string cubin = read_file(folder.file(kOutput)).value_or("");
-  return status == 0 && is_elf(cubin) ? cubin : read_file(folder.file("log")).value_or("");
-}
-
-std::string digest(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return gpushim::hex(hash.high64) + gpushim::hex(hash.low64);
+  if (status == 0 && is_elf(cubin)) return cubin;
+  return cat(status == 0 ? kAccepted : "", read_file(folder.file("log")).value_or(""));
 }
 
 std::string run_cached(const Arguments& command, const std::string& input) {
@@ -95,19 +85,10 @@ std::string run_cached(const Arguments& command, const std::string& input) {
   const std::string key =
       cat(gpushim::join(command, "\n"), '\n', fs::file_size(command[0], ignored), '\n',
           fs::last_write_time(command[0], ignored).time_since_epoch().count(), '\n', input);
-  const std::string folder = settings().cache.empty() ? SIMGPU_CACHE : settings().cache;
-  const std::string path = cat(folder, '/', digest(key));
-
-  // An entry is the digest of the result, a newline and the result; a damaged one is a miss.
-  const std::string entry = read_file(path).value_or("");
-  std::string result = entry.substr(entry.find('\n') + 1);
-  if (entry.starts_with(digest(result))) return result;
-
-  result = run(command, input);
-  if (result.empty()) return result;  // a full disk, perhaps, and not a verdict to keep
-  fs::create_directories(folder, ignored);
-  const std::string draft = cat(path, '.', getpid());
-  if (write_file(draft, cat(digest(result), '\n', result))) fs::rename(draft, path, ignored);
+  if (auto known = find_cached(key)) return std::move(*known);
+  std::string result = run(command, input);
+  // An empty one is a full disk, perhaps, and not a verdict to keep.
+  if (!result.empty()) store_cached(key, result);
   return result;
 }
 
@@ -156,14 +137,9 @@ std::optional<Ptxas> find_ptxas(const Gpu& gpu) {
   return best;
 }
 
-std::string gpu_name(const Gpu& gpu, gpushim::Arch target) {
-  if (target.sm / 10 != gpu.sm / 10) target.lock = gpushim::Arch::Lock::kNone;
-  return gpushim::Arch{gpu.sm, target.lock}.text();
-}
-
-}  // namespace
-
-std::optional<Cubin> assemble(const std::string& ptx, const Gpu& gpu, Linkage linkage) {
+// `kind` is "sm_" to compile or "compute_" to parse. Gives nothing where no ptxas knows the GPU.
+std::optional<std::string> judge(const std::string& ptx, const Gpu& gpu, std::string_view kind,
+                                 const Arguments& options) {
   static auto& found = *new std::map<int, std::optional<Ptxas>>;
   if (!found.contains(gpu.sm)) found[gpu.sm] = find_ptxas(gpu);
   const std::optional<Ptxas>& ptxas = found[gpu.sm];
@@ -177,11 +153,31 @@ std::optional<Cubin> assemble(const std::string& ptx, const Gpu& gpu, Linkage li
     input.replace(header.version_text.data() - ptx.data(), header.version_text.size(),
                   newest->text());
   }
-  Arguments command{ptxas->path, "-arch", gpu_name(gpu, header.target), kInput, "-o", kOutput};
-  if (linkage == Linkage::kRelocatable) command.emplace_back("--compile-only");
-  const std::string result = run_cached(command, input);
-  if (!is_elf(result)) fail(CUDA_ERROR_INVALID_PTX, std::string(gpushim::trim(result)));
-  return read_cubin(result);
+  gpushim::Arch arch{gpu.sm};
+  if (header.target.sm / 10 == gpu.sm / 10) arch.lock = header.target.lock;
+  const std::string name = cat(kind, arch.text().substr(std::strlen("sm_")));
+  Arguments command{ptxas->path, "-arch", name, kInput, "-o", kOutput};
+  command.insert(command.end(), options.begin(), options.end());
+  std::string result = run_cached(command, input);
+  if (is_elf(result) || result.starts_with(kAccepted)) return result;
+  fail(CUDA_ERROR_INVALID_PTX, std::string(gpushim::trim(result)));
 }
+
+Cubin compile(const std::string& ptx, const Gpu& gpu, const Arguments& options) {
+  const auto result = judge(ptx, gpu, "sm_", options);
+  return result ? read_cubin(*result) : Cubin{};
+}
+
+}  // namespace
+
+Cubin assemble(const std::string& ptx, const Gpu& gpu, Linkage linkage) {
+  return compile(ptx, gpu, linkage == Linkage::kWhole ? Arguments{} : Arguments{"--compile-only"});
+}
+
+Cubin assemble_kernel(const std::string& ptx, const Gpu& gpu, const std::string& kernel) {
+  return compile(ptx, gpu, {"--entry", kernel});
+}
+
+void parse(const std::string& ptx, const Gpu& gpu) { judge(ptx, gpu, "compute_", {}); }
 
 }  // namespace simgpu

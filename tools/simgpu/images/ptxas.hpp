@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "simgpu/images/cubin.hpp"
@@ -12,7 +11,10 @@ namespace simgpu {
 enum class Linkage { kWhole, kRelocatable };
 
 // What a real ptxas makes of `ptx` for `gpu`. Fails with INVALID_PTX and the compiler's words.
-// Gives nothing, after one warning, where no ptxas on this machine knows the GPU.
-std::optional<Cubin> assemble(const std::string& ptx, const Gpu& gpu, Linkage linkage);
+// Gives an empty cubin, after one warning, where no ptxas on this machine knows the GPU.
+Cubin assemble(const std::string& ptx, const Gpu& gpu, Linkage linkage);
+Cubin assemble_kernel(const std::string& ptx, const Gpu& gpu, const std::string& kernel);
+// Checks the syntax, and each instruction against the target, some twenty times sooner.
+void parse(const std::string& ptx, const Gpu& gpu);
 
 }  // namespace simgpu

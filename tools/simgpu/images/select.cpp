@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "simgpu/images/bytes.hpp"
+#include "simgpu/images/cache.hpp"
 #include "simgpu/images/fatbin.hpp"
 #include "simgpu/images/ptx.hpp"
 #include "simgpu/machine/settings.hpp"
@@ -20,6 +21,9 @@ constexpr std::string_view kWrapperMagic = "\xb1\x43\x62\x46";
 constexpr Version kFirstWithZstd{12, 4};
 constexpr Version kFirstWithElfAbi8{12, 8};
 constexpr Version kFirstWithError222{11, 1};
+// All of PyTorch would take hours to compile, and a program uses few of a module's kernels.
+constexpr std::size_t kMostBytesCompiledWhole = 256 << 10;
+constexpr std::size_t kMostKernelsCompiledWhole = 4;
 
 struct Wrapper {
   std::uint32_t magic;
@@ -61,7 +65,14 @@ Unit accept_ptx(const std::string& ptx, const Gpu& gpu, Linkage linkage) {
              header.version.text(), "; current version is '", newest.text(),
              "'\nptxas fatal   : Ptx assembly aborted due to errors"));
   }
-  Unit unit{ptx, ptx, assemble(ptx, gpu, linkage).value_or(Cubin{})};
+  Unit unit{ptx, ptx};
+  unit.only_parsed = linkage == Linkage::kWhole && ptx.size() > kMostBytesCompiledWhole &&
+                     ptx_kernel_names(ptx).size() > kMostKernelsCompiledWhole;
+  if (unit.only_parsed) {
+    parse(ptx, gpu);
+  } else {
+    unit.cubin = assemble(ptx, gpu, linkage);
+  }
   if (!takes_ptx(gpu, header.target)) {
     fail(CUDA_ERROR_INVALID_PTX,
          cat("ptxas fatal   : .target ", header.target.text(), " does not run on sm_", gpu.sm));
@@ -120,6 +131,7 @@ Unit accept_plain_cubin(const std::string& bytes, Cubin cubin, const Gpu& gpu) {
   require(takes_cubin(gpu, cubin.arch), CUDA_ERROR_NO_BINARY_FOR_GPU);
   std::string ptx = registered_source(bytes, cubin);
   if (ptx.empty()) ptx = cubin.debug_ptx;
+  if (ptx.empty()) ptx = find_source(bytes).value_or("");
   return {bytes, std::move(ptx), std::move(cubin)};
 }
 

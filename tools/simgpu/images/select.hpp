@@ -18,9 +18,10 @@ struct Image {
 
 // One translation unit, as accepted for one GPU.
 struct Unit {
-  std::string chosen;  // the PTX or the cubin
-  std::string ptx;     // what the interpreter runs; empty for machine code of unknown source
-  Cubin cubin;         // the machine code's facts, ptxas's for PTX
+  std::string chosen;        // the PTX or the cubin
+  std::string ptx;           // what the interpreter runs; empty for machine code of unknown source
+  Cubin cubin;               // the machine code's facts, ptxas's for PTX
+  bool only_parsed = false;  // the PTX is too large to compile whole, and `cubin` is empty
 };
 
 Image copy_image(const void* address);

@@ -125,7 +125,6 @@ Result<Settings> read_settings() {
     return Error{cat("--ptxas: cannot run '", result.ptxas, "'")};
   }
   result.log = variable("SIMGPU_LOG");
-  result.cache = variable("SIMGPU_CACHE");
   result.bundled_ptx = variable("SIMGPU_BUNDLED_PTX") == "1";
   result.force_ptx = variable("CUDA_FORCE_PTX_JIT") == "1";
   result.disable_ptx = variable("CUDA_DISABLE_PTX_JIT") == "1";

@@ -34,7 +34,6 @@ struct Settings {
   bool force_ptx = false;
   bool disable_ptx = false;
   std::string ptxas;
-  std::string cache;
   std::vector<CubinSource> cubin_sources;
   bool bundled_ptx = false;
 
@@ -46,6 +45,7 @@ constexpr char kListSeparator = '\n';
 
 // An environment variable, or `fallback` where it is unset or empty.
 std::string variable(const char* name, const char* fallback = "");
+inline bool replaces_libraries() { return variable("SIMGPU_LIBRARIES") == "1"; }
 gpushim::Result<Settings> read_settings();
 // This process's settings. Bad ones end it, since no answer could be trusted.
 const Settings& settings();

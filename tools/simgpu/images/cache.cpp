@@ -1,0 +1,59 @@
+#include "simgpu/images/cache.hpp"
+
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <filesystem>
+
+#include "simgpu/images/bytes.hpp"
+#include "simgpu/machine/settings.hpp"
+
+namespace simgpu {
+namespace {
+
+std::string digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return gpushim::hex(hash.high64) + gpushim::hex(hash.low64);
+}
+
+std::filesystem::path entry_path(std::string_view key) {
+  return std::filesystem::path(variable("SIMGPU_CACHE", SIMGPU_CACHE)) / digest(key);
+}
+
+// Without the padding that a file or a fat binary may have added.
+std::string source_key(std::string_view cubin) {
+  return gpushim::cat("source of ", cubin.substr(0, cubin.find_last_not_of('\0') + 1));
+}
+
+}  // namespace
+
+// An entry is the digest of the value, a newline and the value.
+std::optional<std::string> find_cached(std::string_view key) {
+  const std::string entry = read_file(entry_path(key)).value_or("");
+  std::string value = entry.substr(entry.find('\n') + 1);
+  if (!entry.starts_with(digest(value))) return std::nullopt;
+  return value;
+}
+
+void store_cached(std::string_view key, std::string_view value) {
+  const std::filesystem::path path = entry_path(key);
+  const std::string draft = gpushim::cat(path.string(), '.', gettid());
+  std::error_code ignored;
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  if (write_file(draft, gpushim::cat(digest(value), '\n', value))) {
+    std::filesystem::rename(draft, path, ignored);
+  }
+}
+
+std::optional<std::string> find_source(std::string_view cubin) {
+  if (!replaces_libraries()) return std::nullopt;
+  return find_cached(source_key(cubin));
+}
+
+void store_source(std::string_view cubin, std::string_view ptx) {
+  store_cached(source_key(cubin), ptx);
+}
+
+}  // namespace simgpu
