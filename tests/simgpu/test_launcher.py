@@ -82,9 +82,9 @@ def test_what_is_too_new_is_absent_or_801_and_what_is_not_simulated_is_801(probe
 def test_only_driver_functions_are_exported_and_the_real_driver_has_each():
     real = fetched("driver-595") / "cuda-compat/libcuda.so.1"
     assert "cuLaunchKernel_ptsz" in exports(DRIVER)
-    assert all(re.fullmatch(r"cu[A-Z]\w+", name) for name in exports(DRIVER))
+    assert all(re.fullmatch(r"cu[A-Z]\w+|simgpu_bytes_used", name) for name in exports(DRIVER))
     # The weak ones are not simulated, and some are newer than that driver.
-    simulated = re.findall(r" T (\w+)", subprocess.check_output(["nm", "-D", DRIVER], text=True))
+    simulated = re.findall(r" T (cu\w+)", subprocess.check_output(["nm", "-D", DRIVER], text=True))
     assert len(simulated) > 200 and set(simulated) <= set(exports(real))
 
 

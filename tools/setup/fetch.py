@@ -39,6 +39,7 @@ GROUPS = {
     # The headers for simgpu's runtime of the major release that the toolkit is not.
     "cudart-12": Group(("cuda-cudart-dev_linux-64 12.9.*", "cuda-crt-dev_linux-64 12.9.*")),
     "cudart-13": Group(("cuda-cudart-dev_linux-64 13.0.*", "cuda-crt-dev_linux-64 13.0.*")),
+    "nvml": Group(("cuda-nvml-dev 13.1.*",)),
     # The last compiler for Maxwell, Pascal and Volta.
     "nvcc-12.9": Group(
         (
@@ -97,7 +98,9 @@ GROUPS = {
         ("python 3.12.*", "pip"), with_dependencies=True, pip=("torch==2.16.0", "numpy==2.*")
     ),
     "numba-cuda": Group(
-        ("python 3.12.*", "pip"), with_dependencies=True, pip=("numba-cuda[cu12]==0.30.4",)
+        ("python 3.12.*", "pip"),
+        with_dependencies=True,
+        pip=("numba-cuda[cu12]==0.30.4", "numpy==2.3.*"),  # it needs numpy.row_stack
     ),
     "bitsandbytes": Group(("bitsandbytes ==0.49.2 cuda129*",)),
 }

@@ -16,6 +16,11 @@ void initialize(unsigned flags) {
   initialized = true;
 }
 
+const Card& card_of(CUdevice device) {
+  require(device < device_count() && device >= 0, CUDA_ERROR_INVALID_DEVICE);
+  return settings().gpus[device];
+}
+
 // Features that are not listed are not simulated, and read as absent.
 int attribute_of(CUdevice device, int attribute) {
   const Gpu& gpu = gpu_of(device);
@@ -46,7 +51,7 @@ int attribute_of(CUdevice device, int attribute) {
       {CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT, 512},
       {CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT, 32},
       {CU_DEVICE_ATTRIBUTE_INTEGRATED, gpu.tegra},
-      {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, device + 1},
+      {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, card_of(device).bus()},
       // Nominal, for programs that divide by them.
       {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1'000'000},
       {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 1'000'000},
@@ -84,18 +89,23 @@ void get_device(CUdevice* out, int ordinal) {
 
 void get_name(char* out, int size, CUdevice device) {
   require(out != nullptr && size > 0);
-  std::snprintf(out, size, "%s (simulated)", gpu_of(device).model);
+  std::snprintf(out, size, "%s", card_of(device).name().c_str());
 }
 
 void get_uuid(CUuuid* out, CUdevice device) {
-  at(out) = {"simgpu"};
-  out->bytes[14] = static_cast<char>(gpu_of(device).sm);
-  out->bytes[15] = static_cast<char>(device);
+  std::memcpy(at(out).bytes, card_of(device).uuid().data(), sizeof out->bytes);
 }
 
 void get_pci_bus_id(char* out, int size, CUdevice device) {
   require(out != nullptr && size > 0);
-  std::snprintf(out, size, "0000:%02X:00.0", attribute_of(device, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID));
+  std::snprintf(out, size, "0000:%02X:00.0", card_of(device).bus());
+}
+
+void get_by_pci_bus_id(CUdevice* out, const char* address) {
+  require(out != nullptr && address != nullptr);
+  CUdevice device = 0;
+  while (!card_of(device).is_at(address)) ++device;
+  *out = device;
 }
 
 void get_total_memory(std::size_t* out, CUdevice device) {
@@ -120,10 +130,7 @@ int device_count() {
   return static_cast<int>(settings().gpus.size());
 }
 
-const Gpu& gpu_of(CUdevice device) {
-  require(device < device_count() && device >= 0, CUDA_ERROR_INVALID_DEVICE);
-  return *settings().gpus[device];
-}
+const Gpu& gpu_of(CUdevice device) { return *card_of(device).gpu; }
 
 SIMGPU_ENTRY(cuInit, 2000, initialize);
 SIMGPU_ENTRY(cuDeviceGet, 2000, get_device);
@@ -132,6 +139,7 @@ SIMGPU_ENTRY(cuDeviceGetName, 2000, get_name);
 SIMGPU_ENTRY(cuDeviceGetUuid, 9020, get_uuid);
 SIMGPU_ENTRY(cuDeviceGetUuid_v2, 11040, get_uuid);
 SIMGPU_ENTRY(cuDeviceGetPCIBusId, 4010, get_pci_bus_id);
+SIMGPU_ENTRY(cuDeviceGetByPCIBusId, 4010, get_by_pci_bus_id);
 SIMGPU_ENTRY(cuDeviceGetAttribute, 2000, get_attribute);
 SIMGPU_ENTRY(cuDeviceTotalMem_v2, 3020, get_total_memory);
 SIMGPU_ENTRY(cuDeviceComputeCapability, 2000, get_capability);

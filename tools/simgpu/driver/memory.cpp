@@ -5,6 +5,7 @@
 
 #include "simgpu/driver/entry.hpp"
 #include "simgpu/driver/stream.hpp"
+#include "simgpu/machine/settings.hpp"
 
 namespace simgpu {
 namespace {
@@ -21,6 +22,11 @@ constexpr std::size_t kPitchAlignment = 512;
 auto& allocations() {
   static auto& all = *new std::map<CUdeviceptr, Allocation*>;
   return all;
+}
+
+std::atomic<std::size_t>& bytes_used_on_card(int index) {
+  static auto& used = *new std::vector<std::atomic<std::size_t>>(settings().installed.size());
+  return used[index];
 }
 
 Allocation& record(const Context& context, Object* owner, Kind kind, void* begin,
@@ -215,7 +221,7 @@ Allocation& allocate(const Context& context, Object* owner, Kind kind, std::size
 
 Allocation& allocate_for_program(Context& context, Kind kind, std::size_t size) {
   Allocation& allocation = allocate(context, &context, kind, size);
-  note(gpushim::cat("bytes=", size, " held=", bytes_used(context.device)));
+  note(gpushim::cat("bytes=", size, " held=", bytes_used(context.device).load()));
   return allocation;
 }
 
@@ -235,9 +241,13 @@ void scribble(CUdeviceptr begin, std::size_t size) {
   std::memset(pointer_to(begin), kFreshByte, std::min(size, kMostBytesFilled));
 }
 
-std::size_t& bytes_used(CUdevice device) {
-  static auto& used = *new std::map<CUdevice, std::size_t>;
-  return used[device];
+std::atomic<std::size_t>& bytes_used(CUdevice device) {
+  return bytes_used_on_card(settings().gpus[device].index);
+}
+
+// For simgpu's NVML, which must not disturb the driver or its log.
+extern "C" [[gnu::visibility("default")]] std::size_t simgpu_bytes_used(int card) {
+  return bytes_used_on_card(card);
 }
 
 void list_allocation(Allocation& allocation) { allocations()[allocation.begin] = &allocation; }

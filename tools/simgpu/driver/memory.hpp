@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "simgpu/driver/context.hpp"
 #include "simgpu/interp/program.hpp"
 
@@ -45,7 +47,7 @@ Allocation* allocation_at(CUdeviceptr address);
 // The first that begins at `address` or above it.
 Allocation* allocation_from(CUdeviceptr address);
 // The bytes of a device that are in use.
-std::size_t& bytes_used(CUdevice device);
+std::atomic<std::size_t>& bytes_used(CUdevice device);
 
 // Whether cuMemAddressReserve has handed out this address, be it mapped or not.
 bool is_reserved(CUdeviceptr address);

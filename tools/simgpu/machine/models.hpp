@@ -46,5 +46,7 @@ constexpr unsigned kMaxGrid[] = {0x7fffffff, 65535, 65535};
 std::span<const Gpu> known_gpus();
 // The newest PTX ISA that a CUDA release reads.
 std::optional<Version> newest_ptx(Version release);
+// 575 for 12.9. The release must be one that newest_ptx knows.
+int driver_branch(Version release);
 
 }  // namespace simgpu

@@ -33,10 +33,10 @@ Result<const Gpu*> parse_gpu(std::string_view text, Version driver) {
 }
 
 // As in the real driver, the list ends at its first invalid index.
-std::vector<const Gpu*> visible(const std::vector<const Gpu*>& installed) {
+std::vector<Card> visible(const std::vector<Card>& installed) {
   const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
   if (list == nullptr) return installed;
-  std::vector<const Gpu*> gpus;
+  std::vector<Card> gpus;
   for (const std::string_view item : split(list, ',')) {
     const auto index = parse_number<std::size_t>(trim(item));
     if (!index || *index >= installed.size()) break;
@@ -79,6 +79,25 @@ Result<Stage> parse_stage(std::string_view text) {
 
 }  // namespace
 
+std::string Card::name() const { return cat(gpu->model, " (simulated)"); }
+
+std::array<unsigned char, 16> Card::uuid() const {
+  std::array<unsigned char, 16> bytes{'s', 'i', 'm', 'g', 'p', 'u'};
+  bytes[14] = gpu->sm;
+  bytes[15] = index;
+  return bytes;
+}
+
+bool Card::is_at(const char* text) const {
+  const std::string_view address = text;
+  std::vector<unsigned long> numbers;
+  for (const std::string_view part : split(address.substr(0, address.find('.')), ':')) {
+    numbers.push_back(std::strtoul(std::string(part).c_str(), nullptr, 16));
+  }
+  if (numbers.size() == 2) numbers.insert(numbers.begin(), 0);
+  return numbers == std::vector<unsigned long>{0, static_cast<unsigned long>(bus()), 0};
+}
+
 std::string variable(const char* name, const char* fallback) {
   const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? value : fallback;
@@ -97,9 +116,9 @@ Result<Settings> read_settings() {
     if (item == "none") continue;
     const auto gpu = parse_gpu(item, result.driver);
     if (!gpu) return gpu.error();
-    result.gpus.push_back(*gpu);
+    result.installed.push_back({*gpu, static_cast<int>(result.installed.size())});
   }
-  result.gpus = visible(result.gpus);
+  result.gpus = visible(result.installed);
 
   const std::string failures = variable("SIMGPU_FAIL");
   for (const std::string_view item : split(failures, kListSeparator)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -23,9 +24,22 @@ struct CubinSource {
   std::string ptx;
 };
 
+// A GPU in the machine. Its place there gives it a PCI bus and a UUID.
+struct Card {
+  int bus() const { return index + 1; }
+  std::string name() const;
+  std::array<unsigned char, 16> uuid() const;
+  // Whether `text` is its PCI address, as [domain:]bus:device[.function].
+  bool is_at(const char* text) const;
+
+  const Gpu* gpu = nullptr;
+  int index = 0;
+};
+
 // The simulated machine, as the SIMGPU_* and CUDA_* variables describe it.
 struct Settings {
-  std::vector<const Gpu*> gpus;  // those that CUDA_VISIBLE_DEVICES leaves
+  std::vector<Card> installed;
+  std::vector<Card> gpus;  // those that CUDA_VISIBLE_DEVICES leaves
   Version driver;
   std::vector<InjectedFailure> failures;
   std::string log;
