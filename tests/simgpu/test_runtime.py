@@ -97,3 +97,8 @@ def test_cub_scans_reduces_and_sorts():
     program = nvcc.program(PROGRAMS / "cub.cu", *nvcc.ptx_for(80))
     done = simulate("--gpu sm_80", program)
     assert done.stdout == "scan right\nreduce right\nsort right\n", done.stderr
+
+
+def test_a_graph_is_built_embedded_cloned_and_updated():
+    done = simulate("", nvcc.program(PROGRAMS / "graphs.cu", *nvcc.ptx_for(80)))
+    assert done.stdout == "102\n121\ncudaErrorGraphExecUpdateFailure 1\n", done.stderr

@@ -1,4 +1,4 @@
-// Launching kernels, asking about them, and putting them in graphs.
+// Launching kernels, and asking about them.
 
 #include <array>
 
@@ -107,13 +107,6 @@ void set_attribute(const void* entry, CUfunction_attribute attribute, int value)
   }
 }
 
-CUDA_KERNEL_NODE_PARAMS_v2 node_of(const cudaKernelNodeParams& node) {
-  const KernelHandle handle = kernel_handle(node.func);
-  return {handle.function,   node.gridDim.x,  node.gridDim.y,  node.gridDim.z,
-          node.blockDim.x,   node.blockDim.y, node.blockDim.z, node.sharedMemBytes,
-          node.kernelParams, node.extra,      handle.kernel};
-}
-
 }  // namespace
 
 SIMGPU_TWINS(cudaLaunchKernel, _ptsz,
@@ -187,23 +180,6 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* out, con
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* out, const void* entry, int threads,
                                                           size_t shared) {
   return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(out, entry, threads, shared, 0);
-}
-
-cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* out, cudaGraph_t graph,
-                                   const cudaGraphNode_t* dependencies, size_t count,
-                                   const cudaKernelNodeParams* parameters) {
-  return with_context([&] {
-    const auto node = node_of(at(parameters));
-    DRIVER(cuGraphAddKernelNode, 12000)(out, graph, dependencies, count, &node);
-  });
-}
-
-cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t executable, cudaGraphNode_t handle,
-                                             const cudaKernelNodeParams* parameters) {
-  return with_context([&] {
-    const auto node = node_of(at(parameters));
-    DRIVER(cuGraphExecKernelNodeSetParams, 12000)(executable, handle, &node);
-  });
 }
 
 }  // extern "C"

@@ -1,4 +1,4 @@
-// Streams, events, capture and graphs, whose handles are the driver's own.
+// Streams, events and capture, whose handles are the driver's own.
 
 #include "simgpu/runtime/runtime.hpp"
 
@@ -54,8 +54,6 @@ SIMGPU_TWINS(cudaStreamEndCapture, _ptsz, (cudaStream_t stream, cudaGraph_t* out
              DRIVER(cuStreamEndCapture, 10000)(stream, out));
 SIMGPU_TWINS(cudaStreamIsCapturing, _ptsz, (cudaStream_t stream, cudaStreamCaptureStatus* out),
              DRIVER(cuStreamIsCapturing, 10000)(stream, as_driver_status(out)));
-SIMGPU_TWINS(cudaGraphLaunch, _ptsz, (cudaGraphExec_t executable, cudaStream_t stream),
-             DRIVER(cuGraphLaunch, 10000)(executable, stream));
 
 extern "C" {
 
@@ -103,32 +101,6 @@ cudaError_t cudaEventElapsedTime(float* out, cudaEvent_t start, cudaEvent_t end)
 
 cudaError_t cudaEventElapsedTime_v2(float* out, cudaEvent_t start, cudaEvent_t end) {
   return cudaEventElapsedTime(out, start, end);
-}
-
-cudaError_t cudaGraphCreate(cudaGraph_t* out, unsigned flags) {
-  return with_context([&] { DRIVER(cuGraphCreate, 10000)(out, flags); });
-}
-
-cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {
-  return with_context([&] { DRIVER(cuGraphGetNodes, 10000)(graph, nodes, count); });
-}
-
-cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* out, cudaGraph_t graph,
-                                          unsigned long long flags) {
-  return with_context([&] { DRIVER(cuGraphInstantiateWithFlags, 11040)(out, graph, flags); });
-}
-
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t* out, cudaGraph_t graph,
-                                 unsigned long long flags) {
-  return cudaGraphInstantiateWithFlags(out, graph, flags);
-}
-
-cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
-  return with_context([&] { DRIVER(cuGraphDestroy, 10000)(graph); });
-}
-
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
-  return with_context([&] { DRIVER(cuGraphExecDestroy, 10000)(executable); });
 }
 
 }  // extern "C"
