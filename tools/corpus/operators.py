@@ -1,0 +1,142 @@
+"""Run PyTorch's own operator samples on simulated GPUs, and compare them with the CPU.
+
+sm_120 runs without gpushim, and is the control. The other GPUs run with it. The work takes about an
+hour, and a run that is stopped goes on where it was. Exits with 1 if a case that passes the control
+is wrong on another GPU, if fewer than 98% of those run, or if a failure of the control has no reason.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from lowering import BUILD, fetched, gpus
+from operator_reasons import reason_for
+
+CONTROL = 120
+LEAST_SHARE_RUN = 0.98
+Results = dict[str, dict[str, Any]]
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tools/corpus/operators", description=__doc__)
+    add = parser.add_argument
+    add("--gpu", type=gpus, default="70,60", help="besides the control (default: %(default)s)")
+    add("--only", type=re.compile, default="", help="a pattern for cases, such as 'sort float16'")
+    add("--seed", type=int, default=1, help="of the samples (default: %(default)s)")
+    add("--jobs", type=int, default=os.cpu_count(), help="GPUs at a time (default: %(default)s)")
+    add("--seconds", type=int, default=900, help="for one case (default: %(default)s)")
+    add("--out", type=Path, help="for results and logs (default: a folder for this build and seed)")
+    return parser.parse_args()
+
+
+def default_folder(seed: int) -> Path:
+    digest = hashlib.sha256()
+    for file in ("libgpushim.so", "sim/libcuda.so.1", "sim/cublas-12/libcublas.so.12"):
+        digest.update((BUILD / file).read_bytes())
+    return BUILD / "operators" / f"{digest.hexdigest()[:8]}-{seed}"
+
+
+def read(file: Path) -> Results:
+    lines = file.read_text().splitlines() if file.exists() else []
+    return {result["case"]: result for result in map(json.loads, lines)}
+
+
+def write(file: Path, results: Results) -> None:
+    draft = file.with_suffix(".draft")
+    draft.write_text("".join(json.dumps(result) + "\n" for result in results.values()))
+    draft.replace(file)
+
+
+def run(sm: int, python: Path, args: argparse.Namespace) -> Results:
+    """Starts the worker again after each case that ends it."""
+    file, log = args.out / f"sm_{sm}.jsonl", args.out / f"sm_{sm}.log"
+    command: list[Any] = [BUILD / "simgpu", "--gpu", f"sm_{sm}", "--driver", "12.9", "--libraries"]
+    command += ["--", python, "-B", Path(__file__).with_name("operator_samples.py"), file]
+    command += [f"--seed={args.seed}", f"--only={args.only.pattern}", f"--seconds={args.seconds}"]
+    # conda's build has machine code for these GPUs too, which the first variable hides.
+    variables = os.environ | {"CUDA_FORCE_PTX_JIT": "1", "USE_PYTORCH_KERNEL_CACHE": "0"}
+    if sm != CONTROL:
+        variables |= {"LD_PRELOAD": str(BUILD / "libgpushim.so")}
+        variables |= {"GPUSHIM_TRACE": str(args.out / "traces"), "GPUSHIM_CACHE": "off"}
+    results = {case: one for case, one in read(file).items() if one["outcome"] != "started"}
+    while True:
+        write(file, results)
+        with log.open("a") as output:
+            status = subprocess.run(command, env=variables, stdout=output, stderr=output).returncode
+        before, results = len(results), read(file)
+        if status == 0:
+            return {case: one for case, one in results.items() if args.only.search(case)}
+        if len(results) == before or -status in (signal.SIGINT, signal.SIGTERM):
+            sys.exit(f"The run on sm_{sm} stopped with status {status}. See {log}.")
+        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        for result in results.values():
+            if result["outcome"] == "started":
+                result |= {"outcome": "error", "detail": f"the process ended: {ending}"}
+
+
+def report_control(control: Results) -> bool:
+    """Whether each failure has a reason."""
+    failures = defaultdict(list)
+    for case, result in control.items():
+        if result["outcome"] != "right":
+            failures[reason_for(result)].append(case)
+    right = len(control) - sum(map(len, failures.values()))
+    operators = len({case.split()[0] for case in control})
+    print(
+        f"sm_{CONTROL}, no gpushim: {right} of {len(control)} cases right ({operators} operators)"
+    )
+    for reason, cases in sorted(failures.items()):
+        if reason:
+            print(f"  {len(cases)} {reason}: {', '.join(cases)}")
+    for case in failures[""]:
+        print(f"  NO KNOWN REASON: {case}: {control[case]['detail']}")
+    return not failures[""]
+
+
+def report(sm: int, results: Results, control: Results) -> bool:
+    """Whether the GPU meets the targets."""
+    counted = [results[case] for case in control if control[case]["outcome"] == "right"]
+    wrong = [one for one in counted if one["outcome"] == "differs"]
+    ran = [one for one in counted if one["outcome"] != "error"]
+    print(f"sm_{sm}, gpushim: {len(ran)} of those {len(counted)} run, and {len(wrong)} are wrong")
+    for result in counted:
+        if result["outcome"] != "right":
+            print(f"  {result['outcome']}: {result['case']}: {result['detail']}")
+    # Random results have no other reference.
+    others = [
+        case for case in control if control[case]["outcome"] not in ("right", "error", "undefined")
+    ]
+    unlike = [case for case in others if results[case].get("bits") != control[case]["bits"]]
+    alike = sum(one["bits"] == control[one["case"]]["bits"] for one in ran)
+    print(f"  the control's very bits: {alike} of those, and {len(others) - len(unlike)} of the")
+    print(f"  {len(others)} other cases with a defined result. Not: {', '.join(unlike) or 'none'}")
+    return not wrong and len(ran) >= LEAST_SHARE_RUN * len(counted)
+
+
+def main() -> None:
+    args = arguments()
+    python = Path(fetched("pytorch")) / "bin/python"
+    args.out = (args.out or default_folder(args.seed)).resolve()
+    args.out.mkdir(parents=True, exist_ok=True)
+    print(f"All GPUs here are simulated. Results and logs go to {args.out}", flush=True)
+    machines = list(dict.fromkeys([CONTROL, *args.gpu]))
+    with ThreadPoolExecutor(args.jobs) as pool:
+        control, *others = pool.map(lambda sm: run(sm, python, args), machines)
+    if not control:
+        sys.exit(f"No case matches '{args.only.pattern}'.")
+    verdicts = [report_control(control)]
+    verdicts += [report(sm, one, control) for sm, one in zip(machines[1:], others, strict=True)]
+    sys.exit(0 if all(verdicts) else 1)
+
+
+if __name__ == "__main__":
+    main()
