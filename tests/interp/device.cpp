@@ -71,8 +71,9 @@ Words run(const Job& job, Words data) {
 }
 
 Words run_kernel(const std::string& ptx, const std::string& name, unsigned threads, unsigned blocks,
-                 Words data) {
-  if (const auto fault = launch({ptx}, name, {.threads = threads, .blocks = blocks}, data))
+                 Words data, int sm) {
+  if (const auto fault =
+          launch({ptx}, name, {.threads = threads, .blocks = blocks, .sm = sm}, data))
     throw std::runtime_error(fault->message);
   return data;
 }

@@ -51,7 +51,7 @@ std::string module_of(const std::string& text);
 Words run(const Job& job, Words data);
 // The same for a kernel in a whole module, whose one parameter is the address of the words.
 Words run_kernel(const std::string& ptx, const std::string& name, unsigned threads, unsigned blocks,
-                 Words data);
+                 Words data, int sm = 90);
 Fault fault_of(const Job& job, Words data = Words(64));
 
 // Runs `instruction` once for each element of the inputs, which it reads as a, b and c, and

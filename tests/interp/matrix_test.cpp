@@ -181,6 +181,14 @@ TEST(Mma, CountsBitsSaturatesAndScales) {
       Words{std::bit_cast<u32>(192.0F)});
 }
 
+TEST(Mma, ASparseProductSkipsWhatItsMetadataLeavesOut) {
+  // Of each four rows of B, the first two are ones and the others NaN.
+  EXPECT_EQ(first_sum("and.b32 r4, tid, 1; setp.eq.u32 p0, r4, 0; selp.b32 r4, 0x3c003c00, -1, p0;"
+                      "mma.sp.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {r0, r1, r2, r3},"
+                      "{0x3c003c00, 0x3c003c00}, {r4, r4}, {0, 0, 0, 0}, 0x44444444, 0"),
+            Words{std::bit_cast<u32>(8.0F)});
+}
+
 TEST(Mma, NeedsTheWholeWarp) {
   EXPECT_THAT(
       fault_of({"mma.sync.aligned.m8n8k16.row.col.s32.u8.u8.s32 {r0, r1}, {0}, {0}, {0, 0};", 31})

@@ -18,6 +18,7 @@ class Decoder {
   Decoder(Names& names, const Statement& statement, Instruction& instruction);
 
   std::string_view opcode() const { return statement_.opcode; }
+  int sm() const { return names_.sm(); }
   // The opcode with all its modifiers.
   std::string form() const;
   bool has(std::string_view choices) const;

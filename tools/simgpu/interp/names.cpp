@@ -25,6 +25,8 @@ const Declaration* find_declaration(const Scope& scope, std::string_view name) {
 
 }  // namespace
 
+int Names::sm() const { return image_.sm(); }
+
 const Meaning& Names::find(const Scope& scope, std::string_view name) {
   if (const auto found = known_.find({&scope, name}); found != known_.end()) return found->second;
   Meaning meaning;

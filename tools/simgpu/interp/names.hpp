@@ -23,6 +23,7 @@ class Names {
  public:
   Names(Image& image, Code& code) : image_(image), code_(code) {}
 
+  int sm() const;
   // Throws BadPtx.
   const Meaning& find(const Scope& scope, std::string_view name);
   Operand constant(u64 value);

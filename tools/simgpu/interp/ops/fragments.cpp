@@ -6,6 +6,20 @@
 #include "base/text.hpp"
 
 namespace simgpu::interp {
+namespace {
+
+template <typename CellOf>
+Fragment quad_pair_fragment(const Type& type, unsigned columns, CellOf cell_of) {
+  Fragment fragment{type, 4 * 8, columns, columns};
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+    const unsigned first_row = lane / 4 % 4 * 8 + lane / 16 * 4;
+    for (unsigned i = 0; i < columns; ++i)
+      fragment.cells.push_back(first_row * columns + cell_of(lane % 4, i));
+  }
+  return fragment;
+}
+
+}  // namespace
 
 Shape take_shape(Decoder& d, std::string_view choices) {
   const unsigned position = d.require(choices);
@@ -42,7 +56,7 @@ Matrix Fragment::read(const Team& team) const {
   Matrix matrix(std::size_t{rows} * columns);
   const unsigned shift = type.format == &kTf32 ? kTf32Padding : padding;
   for (unsigned lane = 0; lane < kWarpSize; ++lane) {
-    for (unsigned i = 0; i < elements; ++i) {
+    for (unsigned i = elements; i-- > 0;) {
       const u64 bits = get(team, lane, i) >> shift;
       matrix[cells[lane * elements + i]] =
           type.is_float() ? decode(bits, *type.format)
@@ -52,26 +66,41 @@ Matrix Fragment::read(const Team& team) const {
   return matrix;
 }
 
-Fragment tiled_fragment(const Type& type, unsigned rows, unsigned columns, unsigned run) {
+Fragment tiled_fragment(const Type& type, unsigned rows, unsigned columns, unsigned run,
+                        unsigned band) {
   Fragment fragment{type, rows, columns, rows * columns / kWarpSize};
-  const unsigned tiles_down = rows / 8;
+  const unsigned down = std::min(rows, band) / 8;
+  const unsigned across = columns / (4 * run);
   for (unsigned lane = 0; lane < kWarpSize; ++lane) {
     for (unsigned i = 0; i < fragment.elements; ++i) {
       const unsigned tile = i / run;
-      const unsigned row = tile % tiles_down * 8 + lane / 4;
-      const unsigned column = (tile / tiles_down * 4 + lane % 4) * run + i % run;
+      const unsigned row = tile / (down * across) * band + tile % down * 8 + lane / 4;
+      const unsigned column = (tile / down % across * 4 + lane % 4) * run + i % run;
       fragment.cells.push_back(row * columns + column);
     }
   }
   return fragment;
 }
 
-Fragment multiplicand_fragment(const Type& type, unsigned rows, unsigned columns) {
-  return tiled_fragment(type, rows, columns, Fragment{type}.per_register());
+Fragment multiplicand_fragment(const Type& type, unsigned rows, unsigned columns, unsigned band) {
+  return tiled_fragment(type, rows, columns, Fragment{type}.per_register(), band);
 }
 
 Fragment accumulator_fragment(const Type& type, const Shape& shape) {
-  return tiled_fragment(type, shape.m, shape.n, 2);
+  return tiled_fragment(type, shape.m, shape.n, 2, 16);
+}
+
+Fragment quad_pair_multiplicand(const Type& type, unsigned k, bool lane_holds_all_k) {
+  return quad_pair_fragment(type, k, [=](unsigned lane, unsigned i) {
+    return lane_holds_all_k ? lane * k + i : i % 4 * k + i / 4 * 4 + lane;
+  });
+}
+
+Fragment quad_pair_accumulator(const Type& type) {
+  return quad_pair_fragment(type, 8, [&](unsigned lane, unsigned i) {
+    return type.width == 16 ? lane * 8 + i
+                            : ((lane & 1) + (i & 2)) * 8 + (i & 4) + (lane & 2) + (i & 1);
+  });
 }
 
 std::vector<Operand> Product::bind(Decoder& decoder) {
@@ -89,7 +118,8 @@ std::vector<Operand> Product::bind(Decoder& decoder) {
 }
 
 // The ISA leaves the order and the rounding of a sum open, except for f64. Here it is rounded once.
-void Product::multiply(const Team& team, const Matrix& left, const Matrix& right) const {
+void Product::multiply(const Team& team, const Matrix& left, const Matrix& right,
+                       const std::vector<bool>& skipped) const {
   Matrix sums = c.read(team);
   {
     const HostRounding mode(rounding);
@@ -101,7 +131,7 @@ void Product::multiply(const Team& team, const Matrix& left, const Matrix& right
       for (unsigned i = 0; i < shape.k; ++i) {
         if (a.type.width == 64) {
           sum = std::fma(x[i], y[i], sum);
-        } else {
+        } else if (skipped.empty() || !skipped[row * shape.k + i]) {
           sum += exclusive_or ? x[i] != y[i] : x[i] * y[i];
         }
       }

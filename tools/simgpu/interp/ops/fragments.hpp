@@ -32,15 +32,24 @@ struct Fragment {
   void bind(Decoder& d, std::vector<Operand>& operands, bool written);
   u64 get(const Team& team, unsigned lane, unsigned element) const;
   void set(const Team& team, unsigned lane, unsigned element, u64 bits) const;
+  // Where a cell is held more than once, the first copy counts.
   Matrix read(const Team& team) const;
 };
 
-// The layout of all but sm_70's mma. The matrix is cut into tiles of 8 rows, taken down and then
-// across. In a tile each row belongs to four lanes, each with `run` neighbouring elements.
-Fragment tiled_fragment(const Type& type, unsigned rows, unsigned columns, unsigned run);
+// The layout of all but Volta's products. The matrix is cut into bands of `band` rows, and a band
+// into tiles of 8 rows, taken down and then across. In a tile each row belongs to four lanes, each
+// with `run` neighbouring elements.
+Fragment tiled_fragment(const Type& type, unsigned rows, unsigned columns, unsigned run,
+                        unsigned band);
 // A multiplicand's run fills a register. B is laid out as its transpose, n by k.
-Fragment multiplicand_fragment(const Type& type, unsigned rows, unsigned columns);
+Fragment multiplicand_fragment(const Type& type, unsigned rows, unsigned columns,
+                               unsigned band = 16);
 Fragment accumulator_fragment(const Type& type, const Shape& shape);
+
+// Volta makes four products of 8 by 8 at once, each in a quad of the low and one of the high
+// half-warp. These fragments are the four matrices, stacked.
+Fragment quad_pair_multiplicand(const Type& type, unsigned k, bool lane_holds_all_k);
+Fragment quad_pair_accumulator(const Type& type);
 
 // D = A B + C, for one product or for several whose matrices are stacked.
 struct Product {
@@ -52,7 +61,9 @@ struct Product {
 
   // Takes .satfinite, the rounding and the bit operation, and the operands d, a, b and c.
   std::vector<Operand> bind(Decoder& decoder);
-  void multiply(const Team& team, const Matrix& left, const Matrix& right) const;
+  // A sparse product leaves out the cells of `left` that are `skipped`.
+  void multiply(const Team& team, const Matrix& left, const Matrix& right,
+                const std::vector<bool>& skipped = {}) const;
 };
 
 void emit_for_whole_warp(Decoder& d, std::vector<Operand> operands,

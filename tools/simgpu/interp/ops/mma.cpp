@@ -14,32 +14,6 @@ constexpr std::string_view kAccumulators = "f16 f32 f64 s32";
 constexpr std::string_view kMultiplicands =
     "f16 bf16 tf32 f64 e4m3 e5m2 e3m2 e2m3 e2m1 u8 s8 u4 s4 b1";
 
-// sm_70's m8n8k4 is four products. Each has a quad from the low and one from the high half-warp.
-Fragment quad_pair_fragment(const Type& type, unsigned columns,
-                            unsigned (*cell_of)(unsigned lane, unsigned i)) {
-  Fragment fragment{type, 4 * 8, columns, columns};
-  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
-    const unsigned first_row = lane / 4 % 4 * 8 + lane / 16 * 4;
-    for (unsigned i = 0; i < columns; ++i)
-      fragment.cells.push_back(first_row * columns + cell_of(lane % 4, i));
-  }
-  return fragment;
-}
-
-Fragment quad_pair_multiplicand(const Type& type, bool lane_holds_all_k) {
-  if (lane_holds_all_k)
-    return quad_pair_fragment(type, 4, [](unsigned lane, unsigned i) { return lane * 4 + i; });
-  return quad_pair_fragment(type, 4, [](unsigned lane, unsigned i) { return i * 4 + lane; });
-}
-
-Fragment quad_pair_accumulator(const Type& type) {
-  if (type.width == 16)
-    return quad_pair_fragment(type, 8, [](unsigned lane, unsigned i) { return lane * 8 + i; });
-  return quad_pair_fragment(type, 8, [](unsigned lane, unsigned i) {
-    return ((lane & 1) + (i & 2)) * 8 + (i & 4) + (lane & 2) + (i & 1);
-  });
-}
-
 // Where the kept half of a sparse A belongs. Each four bits of metadata describe one chunk of a
 // row.
 struct Sparsity {
@@ -60,9 +34,10 @@ struct Sparsity {
     return field(team.in(operand, first + chunk / 8 * 2 + row / 8), chunk % 8 * 4, 4);
   }
 
-  Matrix expand(Warp& warp, const Team& team, const Fragment& a) const {
+  Matrix expand(Warp& warp, const Team& team, const Fragment& a, std::vector<bool>& skipped) const {
     const Matrix kept = a.read(team);
     Matrix full(kept.size() * 2);
+    skipped.assign(full.size(), true);
     const unsigned count = kept_per_chunk(a.type);
     for (unsigned start = 0; start < kept.size(); start += count) {
       const unsigned row = start / a.columns;
@@ -79,6 +54,7 @@ struct Sparsity {
       for (unsigned i = 0; i < count; ++i) {
         const unsigned within = count == 4 ? index[i / 2] * 2 + i % 2 : index[i] * count / 2;
         full[start * 2 + within] = kept[start + i];
+        skipped[start * 2 + within] = false;
       }
     }
     return full;
@@ -129,8 +105,8 @@ Product take_product(Decoder& d, bool sparse, bool in_bytes) {
   if (shape.k == 4 && types[0].format == &kF16) {
     d.check(shape.m == 8 && !sparse && types[0] == types[1],
             "there is no such shape for these types");
-    return {shape, quad_pair_accumulator(result), quad_pair_multiplicand(types[0], a_by_rows),
-            quad_pair_multiplicand(types[1], !b_by_rows), quad_pair_accumulator(addend)};
+    return {shape, quad_pair_accumulator(result), quad_pair_multiplicand(types[0], 4, a_by_rows),
+            quad_pair_multiplicand(types[1], 4, !b_by_rows), quad_pair_accumulator(addend)};
   }
   d.check(a_by_rows && !b_by_rows, "this shape is only .row.col");
   const auto multiplicand = [&](Type type, unsigned rows, unsigned columns) {
@@ -165,13 +141,15 @@ void multiply_matrices(Decoder& d) {
   std::optional<Scaling> scaling;
   if (d.take("block_scale")) scaling = take_scaling(d, operands, four_bits);
   emit_for_whole_warp(d, operands, [=](Warp& warp, const Team& team) {
-    Matrix left = sparsity ? sparsity->expand(warp, team, product.a) : product.a.read(team);
+    std::vector<bool> skipped;
+    Matrix left =
+        sparsity ? sparsity->expand(warp, team, product.a, skipped) : product.a.read(team);
     Matrix right = product.b.read(team);
     if (scaling) {
       scaling->apply(team, left, product.shape.k, true);
       scaling->apply(team, right, product.shape.k, false);
     }
-    product.multiply(team, left, right);
+    product.multiply(team, left, right, skipped);
   });
 }
 

@@ -1,7 +1,7 @@
+// The manual leaves wmma's layouts open. These are the ones that ptxas 12.9 gives each GPU.
 #include <algorithm>
 #include <cstring>
 
-#include "interp/grid.hpp"
 #include "interp/ops/fragments.hpp"
 #include "interp/ops/rules.hpp"
 
@@ -13,24 +13,59 @@ constexpr std::string_view kWmmaShapes =
 constexpr std::string_view kWmmaAccumulators = "f16 f32 f64 s32";
 constexpr std::string_view kWmmaMultiplicands = "f16 bf16 tf32 f64 u8 s8 u4 s4 b1";
 
-// An f16 multiplicand always has eight registers, so its elements may come round again.
-Fragment multiplicand(const Decoder& d, const Type& type, unsigned rows, unsigned k) {
+// Volta's floating-point wmma is a chain of its m8n8k4.
+bool in_quad_pairs(const Decoder& d, const Type& type) { return d.sm() < 75 && type.is_float(); }
+
+// From the four stacked products to the whole matrix, whose 8 by 8 tiles they take down and then
+// across. `matrix` is 0 for A, 1 for B and 2 for an accumulator.
+Fragment unstacked(Fragment fragment, const Shape& shape, unsigned matrix) {
+  const unsigned width = fragment.columns;
+  fragment.rows = matrix == 1 ? shape.n : shape.m;
+  if (matrix == 2) fragment.columns = shape.n;
+  for (unsigned& cell : fragment.cells) {
+    const unsigned tile = cell / width / 8;
+    const unsigned top = tile % (shape.m / 8) * 8;
+    const unsigned left = tile / (shape.m / 8) * 8;
+    cell = ((matrix == 1 ? left : top) + cell / width % 8) * fragment.columns +
+           (matrix == 2 ? left : 0) + cell % width;
+  }
+  return fragment;
+}
+
+// `along_k` says whether memory held it so.
+Fragment wmma_multiplicand(const Decoder& d, const Type& type, const Shape& shape, bool is_a,
+                           bool along_k) {
   constexpr unsigned kHalves = 16;
-  d.check(k % (4 * Fragment{type}.per_register()) == 0, "there is no such shape for this type");
-  Fragment once = multiplicand_fragment(type, rows, k);
+  d.check(shape.k % (4 * Fragment{type}.per_register()) == 0,
+          "there is no such shape for this type");
+  if (in_quad_pairs(d, type)) {
+    d.check(type.format == &kF16 && shape.k == kHalves, "Volta has no such shape and type");
+    return quad_pair_multiplicand(type, shape.k, along_k);
+  }
+  // The longer side is the A of mma, 16 rows at a time.
+  const unsigned rows = is_a ? shape.m : shape.n;
+  Fragment once = multiplicand_fragment(type, rows, shape.k, is_a || rows > shape.m ? 16 : 8);
   if (type.format != &kF16) return once;
-  Fragment repeated{type, rows, k, kHalves};
+  // An f16 multiplicand always has eight registers, so its elements may come round again.
+  Fragment repeated{type, rows, shape.k, kHalves};
   for (unsigned i = 0; i < kWarpSize * kHalves; ++i) {
     repeated.cells.push_back(once.cells[i / kHalves * once.elements + i % kHalves % once.elements]);
   }
   return repeated;
 }
 
-// Which lane holds what is opaque, and on real GPUs changes at sm_75. It changes here too, so that
-// code which takes wmma's layout for mma's does not pass on sm_70.
-Team as_laid_out(const Warp& warp, Team team) {
-  team.lane_swizzle = warp.grid.image.sm() < 75 ? 0b10101 : 0;
-  return team;
+Fragment wmma_accumulator(const Decoder& d, const Type& type, const Shape& shape) {
+  if (in_quad_pairs(d, type)) {
+    d.check(type.width < 64 && shape.k == 16, "Volta has no such shape and type");
+    return quad_pair_accumulator(type);
+  }
+  // Where the GPU's own product has 16 rows, 8 by 32 is computed transposed.
+  if (shape.n <= shape.m || (!type.is_float() && d.sm() < 80))
+    return accumulator_fragment(type, shape);
+  Fragment fragment = accumulator_fragment(type, {shape.n, shape.m});
+  std::swap(fragment.rows, fragment.columns);
+  for (unsigned& cell : fragment.cells) cell = cell % shape.m * shape.n + cell / shape.m;
+  return fragment;
 }
 
 // wmma.load and wmma.store.
@@ -42,8 +77,9 @@ void transfer_fragment(Decoder& d) {
   const bool by_rows = (d.require("col row") == 1) != (matrix == 1);
   const Space space = d.space("global shared shared::cta");
   const Type type = d.type(matrix == 2 ? kWmmaAccumulators : kWmmaMultiplicands);
-  Fragment fragment = matrix == 2 ? accumulator_fragment(type, shape)
-                                  : multiplicand(d, type, matrix == 0 ? shape.m : shape.n, shape.k);
+  Fragment fragment = matrix == 2 ? wmma_accumulator(d, type, shape)
+                                  : wmma_multiplicand(d, type, shape, matrix == 0, by_rows);
+  if (in_quad_pairs(d, type)) fragment = unstacked(fragment, shape, matrix);
   std::vector<Operand> operands;
   if (!stores) fragment.bind(d, operands, true);
   const Address address = d.address(space);
@@ -52,8 +88,7 @@ void transfer_fragment(Decoder& d) {
   const unsigned base = operands.size();
   operands.push_back(address.base);
   operands.push_back(d.operands_left() > 0 ? d.source() : d.constant(length));
-  emit_for_whole_warp(d, operands, [=](Warp& warp, const Team& lanes) {
-    const Team team = as_laid_out(warp, lanes);
+  emit_for_whole_warp(d, operands, [=](Warp& warp, const Team& team) {
     const u64 line_bytes = length * type.width / 8;
     for (unsigned lane = 0; lane < kWarpSize; ++lane) {
       const u64 start = address.at(team.in(base, lane));
@@ -82,9 +117,8 @@ void transfer_fragment(Decoder& d) {
 void multiply_fragments(Decoder& d) {
   d.require("mma");
   const Shape shape = take_shape(d, kWmmaShapes);
-  // The loads have already applied the layouts.
-  d.require("row col");
-  d.require("row col");
+  const bool a_by_rows = d.require("col row");
+  const bool b_by_rows = d.require("col row");
   const Type result = d.type(kWmmaAccumulators);
   // Halves go unnamed.
   const bool named = d.has("bf16 tf32 f64 u8 s8 u4 s4 b1");
@@ -92,12 +126,13 @@ void multiply_fragments(Decoder& d) {
   const Type b = named ? d.type(kWmmaMultiplicands) : a;
   d.check(result.is_float() == a.is_float() && result.is_float() == b.is_float(),
           "the types do not fit each other");
-  Product product{shape, accumulator_fragment(result, shape), multiplicand(d, a, shape.m, shape.k),
-                  multiplicand(d, b, shape.n, shape.k),
-                  accumulator_fragment(d.type(kWmmaAccumulators), shape)};
+  Product product{in_quad_pairs(d, a) ? Shape{8, 8, shape.k} : shape,
+                  wmma_accumulator(d, result, shape),
+                  wmma_multiplicand(d, a, shape, true, a_by_rows),
+                  wmma_multiplicand(d, b, shape, false, !b_by_rows),
+                  wmma_accumulator(d, d.type(kWmmaAccumulators), shape)};
   const std::vector<Operand> operands = product.bind(d);
-  emit_for_whole_warp(d, operands, [=](Warp& warp, const Team& lanes) {
-    const Team team = as_laid_out(warp, lanes);
+  emit_for_whole_warp(d, operands, [=](Warp&, const Team& team) {
     product.multiply(team, product.a.read(team), product.b.read(team));
   });
 }
