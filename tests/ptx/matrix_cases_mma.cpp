@@ -1,7 +1,6 @@
 // Fragment layouts are the formulas of the manual's "Matrix Fragments" sections, element by
 // element. Its text leaves sparse metadata to figures; here it is as CUTLASS's ELayout has it.
 #include <algorithm>
-#include <cmath>
 
 #include "base/text.hpp"
 #include "matrix_model.hpp"
@@ -79,13 +78,14 @@ Cell sum_cell(const Form& form, std::string_view type, int lane, int i) {
   return {(lane & 1) + (i & 2) + high, (i & 4) + (lane & 2) + (i & 1)};
 }
 
-// Zeroes half of A, returns the other half, and says where it was in the lanes' `metadata`.
+// Skips half of A, returns the other half, and says where it was in the lanes' `metadata`.
 Matrix thin_out(const Form& form, Problem& problem, std::span<std::uint32_t> metadata,
                 std::mt19937_64& random) {
   const int bits = bits_of(form.types.a);
   const int chunk_size = bits == 32 ? 2 : bits == 4 ? 8 : 4;
   const int chunks = form.k / chunk_size;
-  Matrix stored{form.m, form.k / 2}, dense{form.m, form.k};
+  Matrix stored{form.m, form.k / 2}, skipped{form.m, form.k};
+  std::ranges::fill(skipped.cells, 1);
   for (int row = 0; row < form.m; ++row) {
     for (int chunk = 0; chunk < chunks; ++chunk) {
       int index[] = {0, 1, 2, 3};
@@ -97,8 +97,8 @@ Matrix thin_out(const Form& form, Problem& problem, std::span<std::uint32_t> met
                           : bits == 4 ? 2 * index[i / 2] + i % 2
                                       : index[i];
         const int column = chunk * chunk_size + place;
-        stored.at(row, chunk * chunk_size / 2 + i) = dense.at(row, column) =
-            problem.a.at(row, column);
+        stored.at(row, chunk * chunk_size / 2 + i) = problem.a.at(row, column);
+        skipped.at(row, column) = 0;
       }
       const int thread = bits >= 16 ? chunk / 4 : chunk / 8 * 2 + row / 8;
       const int shift = bits >= 16 ? chunk % 4 * 4 + row / 8 * 16 : chunk % 8 * 4;
@@ -107,11 +107,7 @@ Matrix thin_out(const Form& form, Problem& problem, std::span<std::uint32_t> met
                                             << shift;
     }
   }
-  problem.a = dense;
-  // Whether a NaN in B spoils a row that skips it is not defined.
-  for (std::uint64_t& cell : problem.b.cells) {
-    if (std::isnan(decode(form.types.b, cell))) cell = 0;
-  }
+  problem.skipped = skipped;
   return stored;
 }
 

@@ -105,6 +105,7 @@ std::string Problem::judge(int row, int column, std::uint64_t bits) const {
   Number exact = decode(types.c, c.at(row, column));
   Number magnitude = std::abs(exact);
   for (int k = 0; k < a.columns; ++k) {
+    if (skipped.rows != 0 && skipped.at(row, k) != 0) continue;
     const Number x = decode(types.a, a.at(row, k));
     const Number y = decode(types.b, b.at(k, column));
     exact += types.modifier == "xor" ? Number(x != y) : x * y;

@@ -40,6 +40,7 @@ inline constexpr Values kAllValues[] = {Values::kOrdinary, Values::kExtreme, Val
 struct Problem {
   Arithmetic types;
   Matrix a, b, c;
+  Matrix skipped;  // if A is sparse, 1 for each of its elements that is not stored
 
   // What is wrong with `bits` as this element of A * B + C, or nothing.
   std::string judge(int row, int column, std::uint64_t bits) const;

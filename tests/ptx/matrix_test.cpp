@@ -207,23 +207,6 @@ TEST(Matrix, ReplacesTheSparseFp8ProductThatAdaLacks) {
   EXPECT_EQ(c.check(Simulation(text, 89).run(c)), "");
 }
 
-TEST(Matrix, ReplacesEveryWmmaOfAKernelIfAFunctionThatItCallsHasOneThatTheGpuLacks) {
-  const std::string fragment = matrix_cases::register_list('r', 0, 8);
-  const std::string text =
-      cat(kHeader, ".func f() { .reg .b32 %r<4>; .reg .b64 %d;\n",
-          "wmma.load.a.sync.aligned.row.m16n16k16.bf16 {%r0,%r1,%r2,%r3}, [%d]; ret; }\n",
-          kernel("k",
-                 cat("call f; wmma.load.c.sync.aligned.row.m16n16k16.f32 ", fragment, ", [%d0];")));
-  EXPECT_THAT(lowered(text, 75).text, Not(HasSubstr("wmma.")));
-  EXPECT_THAT(lowered(text, 80).text, HasSubstr("wmma.load.c"));
-}
-
-TEST(Matrix, GivesBothAccumulatorsOneLayoutOnVoltaWhenTheCodeWasBuiltForThat) {
-  const Case& c = case_named("wmma.mma.sync.aligned.row.row.m16n16k16.f32.f32 converted");
-  EXPECT_THAT(lowered(c.ptx, 70).text, Not(HasSubstr("wmma.")));
-  EXPECT_THAT(lowered(c.ptx, 75).text, HasSubstr("wmma.mma"));
-}
-
 TEST(Matrix, TakesLiteralsAndTypedRegistersAsOperands) {
   SKIP_WITHOUT_PTXAS();
   const std::string_view body = R"(

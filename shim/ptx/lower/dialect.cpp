@@ -51,7 +51,8 @@ Result<Dialect> choose_dialect(const Header& source, const Target& target) {
     const bool fits = known.sm == 101 ? gpu == 101 : known.sm <= gpu;
     if (fits && known.since <= target.max_ptx) best = known;
   }
-  Dialect dialect{{best.sm}, std::max({source.version, best.since, kRoomyVersion})};
+  Dialect dialect{
+      {best.sm}, std::max({source.version, best.since, kRoomyVersion}), source.target.sm};
   if (best.sm == gpu && keeps_lock(source.target, gpu) && target.max_ptx >= kFirstWithLocks) {
     dialect.arch.lock = Arch::Lock::kArch;
     dialect.version = std::max(dialect.version, kFirstWithLocks);

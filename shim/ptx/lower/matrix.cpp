@@ -6,6 +6,7 @@ namespace gpushim::ptx {
 namespace {
 
 using matrix::multiply;
+using matrix::replace_wmma;
 
 // Order in the metadata only lets the hardware go faster.
 void forget_order(const Instruction& in, Emitter& out) {
@@ -13,7 +14,6 @@ void forget_order(const Instruction& in, Emitter& out) {
 }
 
 constexpr Needs kNarrowFloats = {120, {8, 7}, true};
-constexpr Needs kOwnWmma = {.own_wmma = true};
 
 constexpr Rule kMatrixRules[] = {
     {"ldmatrix|stmatrix b8|b8x16",
@@ -40,8 +40,13 @@ constexpr Rule kMatrixRules[] = {
     {"mma m8n8k128", {75, {7, 0}}, multiply},
     {"mma m16n8k* !m16n8k8", {80, {7, 0}}, multiply},
 
-    {"wmma load|store", kOwnWmma, matrix::move_wmma_fragment},
-    {"wmma mma", kOwnWmma, matrix::multiply_wmma},
+    // A replacement has the layout that the GPUs have, so it can stand beside native wmma.
+    {"wmma and", {80, {7, 1}}, replace_wmma},
+    {"wmma bf16|tf32|f64|m16n16k8", {80, {7, 0}}, replace_wmma},
+    {"wmma m8n8k32|m8n8k128", {75, {6, 3}}, replace_wmma},
+    {"wmma m8n32k16 s32", {.relaid_in = 80}, replace_wmma},
+    {"wmma s8|u8|s32", {72, {6, 3}}, replace_wmma},
+    {"wmma f16|f32", {.sm = 70, .version = {6, 1}, .relaid_in = 75}, replace_wmma},
 };
 
 }  // namespace

@@ -27,6 +27,11 @@ constexpr Needs kBitwiseAnd = {80, {7, 1}};
 constexpr Needs kVolta = {70, {6, 4}};
 constexpr std::string_view kFp8 = "e4m3|e5m2";
 constexpr std::string_view kSparse = "sp|sp::*";
+// Modifiers of our own, on a sparse floating-point product whose B has been tested.
+constexpr std::string_view kFinite = "finite";
+constexpr std::string_view kNotFinite = "not_finite";
+// In every floating-point type its elements are finite and not zero.
+constexpr std::string_view kPresent = "0x3c3c3c3c";
 
 // How much of k one register of a quad covers.
 int k_per_step(std::string_view type) { return 4 * std::max(1, 32 / element_bits(type)); }
@@ -145,18 +150,38 @@ void multiply(const Instruction& in, Emitter& out) {
   std::optional<Product> read = read_product(in, out);
   if (!read) return out.refuse(kUnknownForm);
   Product& p = *read;
-  const auto selector = in.has(kSparse) ? read_selector(out.operand(5), p) : std::nullopt;
-  if (in.has(kSparse) && !selector) return out.refuse("its sparsity selector is not valid");
+  const bool sparse = in.has(kSparse);
+  const int selector = sparse ? read_selector(out.operand(5), p).value_or(-1) : 0;
+  if (selector < 0) return out.refuse("its sparsity selector is not valid");
+
+  // A restored zero times an infinity or a NaN is NaN, where the original skips that element of B.
+  // Such a B goes to a function that multiplies lane by lane, and skips them too.
+  const bool skips = in.has(kNotFinite);
+  if (sparse && p.d_type != "s32" && !skips && !in.has(kFinite)) {
+    test_finite(p, out);
+    out.emit("@#p_not_finite $rare\n@!#p_not_finite $usual",
+             {{"rare", Instruction{cat(in.opcode, '.', kNotFinite), in.operands}.text()},
+              {"usual", Instruction{cat(in.opcode, '.', kFinite), in.operands}.text()}});
+    return;
+  }
 
   const bool is_fp8 = one_of(p.a_type, kFp8);
-  const Tile* tile = best_tile(p, out.dialect());
-  const bool on_volta = !tile && (is_fp8 || p.a_type == "f16") && out.dialect().has(kVolta);
-  if (!tile && call_shared_copy(in, on_volta ? kMostOnVolta : kMostScalar, out)) return;
+  const Tile* tile = skips ? nullptr : best_tile(p, out.dialect());
+  const bool on_volta =
+      !tile && !skips && (is_fp8 || p.a_type == "f16") && out.dialect().has(kVolta);
+  const int most_in_place = skips ? -1 : on_volta ? kMostOnVolta : kMostScalar;
+  if (!tile && call_shared_copy(in, most_in_place, out)) return;
 
   const int bits = p.a_type == "f64" ? 64 : 32;
   for (Fragment* source : {&p.a, &p.b, &p.c}) *source = copied(*source, bits, out);
-  if (selector) expand_sparse(p, out.operand(4), *selector, out);
+  if (sparse) {
+    const Fragment marks(p.a.size(), std::string(kPresent));
+    if (skips)
+      p.present = expand_sparse(p, copied(marks, bits, out), out.operand(4), selector, out);
+    p.a = expand_sparse(p, p.a, out.operand(4), selector, out);
+  }
   if (is_fp8 || (!tile && element_bits(p.a_type) == 4)) {
+    widen(p.present, p.a_type, p.halves, out);
     p.a_type = widen(p.a, p.a_type, p.halves, out);
     p.b_type = widen(p.b, p.b_type, 1, out);
   }

@@ -21,6 +21,8 @@ struct Product {
   bool saturates = false;
   int halves = 1;  // 2 if it has row g+8 too
   Fragment d, a, b, c;
+  // Laid out as `a`. If there is one, an element of A counts only where this is not zero.
+  Fragment present;
 
   int depth() const { return static_cast<int>(b.size()); }
   const std::string& a_at(int half, int step) const { return a[step * halves + half]; }
@@ -49,7 +51,13 @@ std::string from_lane(std::string_view value, std::string_view lane, Emitter& ou
 void accumulate_on_volta(const Product& product, const Fragment& sums, Emitter& out);
 void accumulate_scalar(const Product& product, const Fragment& sums, Emitter& out);
 
-// Makes the sparse A of `product` dense.
-void expand_sparse(Product& product, std::string_view metadata, int selector, Emitter& out);
+// Between the layouts of m8n8k4's accumulators, either way, on pairs of f16. After begin_exchange.
+Fragment in_other_quad_pair_layout(const Fragment& pairs, Emitter& out);
+
+// The dense form of `kept`, which is laid out as the sparse A of `product`.
+Fragment expand_sparse(const Product& product, const Fragment& kept, std::string_view metadata,
+                       int selector, Emitter& out);
+// Sets #p_not_finite in every lane if any lane's B has an infinity or a NaN.
+void test_finite(const Product& product, Emitter& out);
 
 }  // namespace gpushim::ptx::matrix

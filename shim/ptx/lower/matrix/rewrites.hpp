@@ -18,8 +18,8 @@ void multiply(const Instruction& in, Emitter& out);
 // The f16 m8n8k4, which is four products of eight lanes each.
 void multiply_quad_pairs(const Instruction& in, Emitter& out);
 
-void move_wmma_fragment(const Instruction& in, Emitter& out);
-void multiply_wmma(const Instruction& in, Emitter& out);
+// wmma.load, wmma.store and wmma.mma.
+void replace_wmma(const Instruction& in, Emitter& out);
 
 // How many sequences a function may have in place. They run faster than calls, but the time that
 // ptxas takes grows faster than their number.

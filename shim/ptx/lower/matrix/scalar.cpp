@@ -41,8 +41,9 @@ std::string multiply_add(const Product& p) {
 }
 
 void add_dot_product(std::string_view step, const std::string& sum, const Fragment& row,
-                     const Fragment& column, Emitter& out) {
+                     const Fragment& column, Emitter& out, const Fragment& present = {}) {
   for (std::size_t k = 0; k < row.size(); ++k) {
+    if (!present.empty()) out.emit({"setp.ne.b32", {"#p_present", present[k], "0"}});
     out.emit(step, {{"sum", sum}, {"a", row[k]}, {"b", column[k]}});
   }
 }
@@ -77,8 +78,10 @@ Fragment fetch_line(const Fragment& pairs, const std::string& lane, Emitter& out
   return unpack_f16({from_lane(pairs[0], lane, out), from_lane(pairs[1], lane, out)}, out);
 }
 
+}  // namespace
+
 // An f16 accumulator has a row in each lane, and an f32 one two rows of four.
-Fragment to_f32_layout(const Fragment& pairs, Emitter& out) {
+Fragment in_other_quad_pair_layout(const Fragment& pairs, Emitter& out) {
   out.emit("and.b32 #r_second, #r_lane, 2;\nsetp.ne.u32 #p_second, #r_second, 0;");
   Fragment moved;
   for (int pair = 0; pair < 4; ++pair) {
@@ -90,10 +93,9 @@ Fragment to_f32_layout(const Fragment& pairs, Emitter& out) {
   return moved;
 }
 
-}  // namespace
-
 void accumulate_scalar(const Product& product, const Fragment& sums, Emitter& out) {
-  out.note_slow(kSlow);
+  // A sparse product comes here with `present` only for the rare B that is not finite.
+  if (product.present.empty()) out.note_slow(kSlow);
   if (product.a_type == "tf32") {
     // Tensor cores ignore these bits, and CUTLASS's rounding leaves litter in them.
     for (const Fragment* source : {&product.a, &product.b}) {
@@ -109,7 +111,7 @@ void accumulate_scalar(const Product& product, const Fragment& sums, Emitter& ou
     and.b32 #r_column, #r_row, 3;
     mad.lo.u32 #r_column, #r_member, 8, #r_column;)",
            {{"kept", in_order ? 28 : 31}});
-  const std::string add = multiply_add(product);
+  const std::string add = cat(product.present.empty() ? "" : "@#p_present ", multiply_add(product));
   for (int step = 0; step < product.depth(); ++step) {
     for (int turn = 0; turn < 4; ++turn) {
       Fragment columns[2];
@@ -122,8 +124,12 @@ void accumulate_scalar(const Product& product, const Fragment& sums, Emitter& ou
         const std::string& a = product.a_at(half, step);
         const Fragment row = turn == 0 && !in_order ? factors(a, product.a_type, out)
                                                     : fetch(a, product.a_type, "#r_from", out);
+        const Fragment present = product.present.empty()
+                                     ? Fragment{}
+                                     : fetch(product.present[step * product.halves + half],
+                                             product.a_type, "#r_from", out);
         for (const int side : {0, 1}) {
-          add_dot_product(add, sums[2 * half + side], row, columns[side], out);
+          add_dot_product(add, sums[2 * half + side], row, columns[side], out, present);
         }
       }
     }
@@ -150,7 +156,7 @@ void multiply_quad_pairs(const Instruction& in, Emitter& out) {
   if (a_layout == "col") a = transposed_in_quad(a, out);
   const bool b_is_row = a_layout == "row" ? !in.has("col") : in.has("row");
   if (b_is_row) b = transposed_in_quad(b, out);
-  if (c_is_packed) sums = unpack_f16(wide ? to_f32_layout(sums, out) : sums, out);
+  if (c_is_packed) sums = unpack_f16(wide ? in_other_quad_pair_layout(sums, out) : sums, out);
 
   Fragment rows[2], columns[8];
   for (int i = 0; i < 8; ++i) {

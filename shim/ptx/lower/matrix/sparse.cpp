@@ -4,11 +4,14 @@
 // bf16 and tf32 (whose value is two units), and 8 bits for the rest (two values, if they have 4).
 // A sparse register stands for two neighbouring dense ones, so a quad's stands for eight, of which
 // member t needs those that its B has: t and t+4.
+#include <cstdint>
+
 #include "ptx/lower/matrix/product.hpp"
 
 namespace gpushim::ptx::matrix {
 
-void expand_sparse(Product& product, std::string_view metadata, int selector, Emitter& out) {
+Fragment expand_sparse(const Product& product, const Fragment& kept, std::string_view metadata,
+                       int selector, Emitter& out) {
   const bool wide = element_bits(product.a_type) >= 16;
   const int steps = product.depth() / 2;
   begin_exchange(out);
@@ -37,7 +40,7 @@ void expand_sparse(Product& product, std::string_view metadata, int selector, Em
     shl.b32 #r_at0, #r_at0, 3;
     shl.b32 #r_at1, #r_at1, 3;)";
 
-  Fragment dense(2 * product.a.size());
+  Fragment dense(2 * kept.size());
   for (int step = 0; step < steps; ++step) {
     std::string indices;
     for (int half = 0; half < 2; ++half) {
@@ -49,7 +52,7 @@ void expand_sparse(Product& product, std::string_view metadata, int selector, Em
         out.emit({"shr.u32", {indices, indices, "#r_nibble"}});
       }
       for (const int part : {0, 1}) {
-        const std::string packed = from_lane(product.a_at(half, step), cat("#r_owner", part), out);
+        const std::string packed = from_lane(kept[2 * step + half], cat("#r_owner", part), out);
         const int bit = wide ? 16 * half + 8 * part : 16 * part;
         out.emit("bfe.u32 #r_at0, $indices, $bit0, 2;\nbfe.u32 #r_at1, $indices, $bit1, 2;",
                  {{"indices", indices}, {"bit0", bit}, {"bit1", bit + 2}});
@@ -63,7 +66,30 @@ void expand_sparse(Product& product, std::string_view metadata, int selector, Em
       }
     }
   }
-  product.a = dense;
+  return dense;
+}
+
+void test_finite(const Product& product, Emitter& out) {
+  // The bits that are all set in such a value. Adding the lowest of them then carries into the
+  // sign.
+  const std::uint32_t all_set = product.b_type == "f16"    ? 0x7c007c00
+                                : product.b_type == "bf16" ? 0x7f807f80
+                                : product.b_type == "tf32" ? 0x7f800000
+                                : product.b_type == "e5m2" ? 0x7c7c7c7c
+                                                           : 0x7f7f7f7f;
+  out.emit("mov.b32 #r_carries, 0;");
+  for (const std::string& packed : copied(product.b, 32, out)) {
+    out.emit(R"(
+      and.b32 $x, $x, $all_set;
+      add.u32 $x, $x, $lowest;
+      or.b32 #r_carries, #r_carries, $x;)",
+             {{"x", packed}, {"all_set", all_set}, {"lowest", all_set & ~(all_set << 1)}});
+  }
+  out.emit(R"(
+    and.b32 #r_carries, #r_carries, $signs;
+    setp.ne.u32 #p_not_finite, #r_carries, 0;
+    vote.sync.any.pred #p_not_finite, #p_not_finite, -1;)",
+           {{"signs", ~all_set}});
 }
 
 }  // namespace gpushim::ptx::matrix

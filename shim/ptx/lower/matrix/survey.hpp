@@ -7,7 +7,7 @@
 
 namespace gpushim::ptx::matrix {
 
-// Fills in the parts of `dialect` that depend on the matrix instructions of `symbols`.
+// Sets `dialect.most_products` from the functions among `symbols`, for targets before sm_80.
 void survey(const Module& module, std::span<const SymbolId> symbols, Dialect& dialect);
 
 }  // namespace gpushim::ptx::matrix

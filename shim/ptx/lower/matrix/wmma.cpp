@@ -1,9 +1,10 @@
-// wmma, with fragments laid out as those of mma, whose replacements then do the arithmetic.
-// Accumulators of all types share one layout, so converting one element by element works.
+// wmma as plain accesses and as mma, whose replacements then do the arithmetic.
 #include <algorithm>
+#include <span>
 
 #include "ptx/lower/matrix/product.hpp"
 #include "ptx/lower/matrix/rewrites.hpp"
+#include "ptx/lower/matrix/wmma_layout.hpp"
 #include "ptx/words.hpp"
 
 namespace gpushim::ptx::matrix {
@@ -16,56 +17,6 @@ constexpr std::size_t kF16Registers = 8;  // of A and of B in every shape, so so
 bool has_known_shape(const Instruction& in) {
   const auto [m, n, k] = shape_of(in);
   return one_of(cat('m', m, 'n', n, 'k', k), kShapes);
-}
-
-// A wmma as a grid of mma. Since no mma is 8 by 32, that shape is computed transposed.
-struct Grid {
-  explicit Grid(const Instruction& in)
-      : shape(shape_of(in)),
-        transposed(shape.n > shape.m),
-        halves(std::min(std::max(shape.m, shape.n) / 8, 2)),
-        rows(std::max(shape.m, shape.n) / (8 * halves)),
-        columns(std::min(shape.m, shape.n) / 8) {}
-
-  Shape shape;
-  bool transposed;
-  int halves, rows, columns;
-};
-
-// Registers come in blocks of eight lines, one line for each quad, whose members each hold `run`
-// neighbouring elements of it. A line is a row or a column of the matrix.
-struct Block {
-  int line, position;  // of lane 0's first element
-};
-
-struct Layout {
-  std::vector<Block> blocks;
-  int run = 2;
-  bool lines_are_rows = true;
-  int height = 0, width = 0;
-};
-
-Layout accumulator_layout(const Grid& grid) {
-  Layout layout{.lines_are_rows = !grid.transposed, .height = grid.shape.m, .width = grid.shape.n};
-  for (int tile = 0; tile < grid.rows * grid.columns; ++tile) {
-    for (int half = 0; half < grid.halves; ++half) {
-      layout.blocks.push_back({16 * (tile / grid.columns) + 8 * half, 8 * (tile % grid.columns)});
-    }
-  }
-  return layout;
-}
-
-Layout factor_layout(const Grid& grid, bool is_a, int bits) {
-  const auto [m, n, k] = grid.shape;
-  Layout layout{{}, std::max(1, 32 / bits), is_a, is_a ? m : k, is_a ? k : n};
-  const int halves = is_a != grid.transposed ? grid.halves : 1;
-  for (int line = 0; line < (is_a ? m : n); line += 8 * halves) {
-    for (int position = 0; position < k; position += 4 * layout.run) {
-      for (int half = 0; half < halves; ++half)
-        layout.blocks.push_back({line + 8 * half, position});
-    }
-  }
-  return layout;
 }
 
 // Loads or stores a lane's elements of a matrix in memory.
@@ -81,11 +32,17 @@ class Access {
         origin_(out.address(out.operand(loads_ ? 1 : 0), address_bits_)),
         pitch_(scratch()) {
     const std::string usual_stride = cat(in.has("row") ? layout.width : layout.height);
+    out.emit("mov.u32 #r_lane, %laneid;\nmov.u32 #r_line, 0;\nmov.u32 #r_position, 0;");
+    for (const auto& [first, count, step] : layout.lanes) {
+      if (count == 0) continue;
+      out.emit(
+          "bfe.u32 #r_steps, #r_lane, $first, $count;\nmad.lo.u32 $sum, #r_steps, $step, $sum;",
+          {{"first", first},
+           {"count", count},
+           {"sum", step.line != 0 ? "#r_line" : "#r_position"},
+           {"step", step.line + step.position}});
+    }
     out.emit(R"(
-      mov.u32 #r_lane, %laneid;
-      shr.u32 #r_line, #r_lane, 2;
-      and.b32 #r_position, #r_lane, 3;
-      mul.lo.u32 #r_position, #r_position, $run;
       mov.b32 #r_stride, $stride;
       cvt.s$size.s32 $pitch, #r_stride;
       $scale.s$size $pitch, $pitch, $factor;
@@ -95,8 +52,7 @@ class Access {
       shr.u32 #r_bytes, #r_bytes, 3;
       cvt.u$size.u32 $offset, #r_bytes;
       add.s$size $origin, $origin, $offset;)",
-             {{"run", layout.run},
-              {"stride", in.operands.size() > 2 ? in.operands[2] : usual_stride},
+             {{"stride", in.operands.size() > 2 ? in.operands[2] : usual_stride},
               {"size", address_bits_},
               {"pitch", pitch_},
               {"scale", bits_ >= 8 ? "mul.lo" : "shr"},
@@ -150,18 +106,15 @@ Fragment part_of(const Fragment& whole, int index, int size) {
   return {whole.begin() + index * size, whole.begin() + (index + 1) * size};
 }
 
-}  // namespace
-
 void move_wmma_fragment(const Instruction& in, Emitter& out) {
   const int bits = element_bits(in.type());
   const bool is_factor = in.has("a|b");
   if (!has_known_shape(in) || bits == 0 || (!is_factor && bits < 16))
     return out.refuse(kUnknownForm);
-  const Grid grid(in);
-  const Layout layout =
-      is_factor ? factor_layout(grid, in.has("a"), bits) : accumulator_layout(grid);
-  const std::size_t per_block = !is_factor && bits >= 32 ? 2 : 1;
-  const std::size_t distinct = layout.blocks.size() * per_block;
+  const Grid grid(in, out.dialect().layout_sm());
+  const Layout layout = is_factor ? factor_layout(grid, in.has("a"), bits, in.has("row"))
+                                  : accumulator_layout(grid, bits);
+  const std::size_t distinct = layout.registers.size();
   const Fragment values = out.elements(out.operand(in.has("load") ? 0 : 1),
                                        is_factor && in.has("f16") ? kF16Registers : distinct);
   // The original is one step of the whole warp, and programs pass data between lanes through it.
@@ -172,10 +125,38 @@ void move_wmma_fragment(const Instruction& in, Emitter& out) {
       out.emit({"mov.b32", {values[i], values[i % distinct]}});
       continue;
     }
-    const Block& block = layout.blocks[i / per_block];
-    access.move(values[i], block.line, block.position + static_cast<int>(i % per_block));
+    access.move(values[i], layout.registers[i].line, layout.registers[i].position);
   }
   out.emit("bar.warp.sync -1;");
+}
+
+// `types` are those of D, A, B and C.
+void multiply_in_quad_pairs(const Instruction& in, std::span<const std::string_view> types,
+                            Emitter& out) {
+  constexpr int kSteps = 4;
+  const auto registers_of = [](std::string_view type) { return type == "f16" ? 4 : 8; };
+  const Fragment d = out.elements(out.operand(0), registers_of(types[0]));
+  const Fragment a = out.elements(out.operand(1), kF16Registers);
+  const Fragment b = out.elements(out.operand(2), kF16Registers);
+  Fragment c = out.elements(out.operand(3), registers_of(types[3]));
+  std::string orders;
+  for (const std::string_view modifier : in.modifiers()) {
+    if (one_of(modifier, "row|col")) orders += cat('.', modifier);
+  }
+  const std::string_view sum_type = types[0] == types[3] ? types[0] : "f32";
+  Fragment sums(registers_of(sum_type));
+  for (std::string& sum : sums) sum = out.fresh('r');
+  for (int step = 0; step < kSteps; ++step, c = sums) {
+    out.emit({cat("mma.sync.aligned.m8n8k4", orders, '.', sum_type, ".f16.f16.",
+                  step == 0 ? types[3] : sum_type),
+              {braced(sums), braced(part_of(a, step, 2)), braced(part_of(b, step, 2)), braced(c)}});
+  }
+  if (sum_type != types[0]) {
+    pack_f16(d, sums, out);
+    begin_exchange(out);
+    sums = in_other_quad_pair_layout(d, out);
+  }
+  for (std::size_t i = 0; i < d.size(); ++i) out.emit({"mov.b32", {d[i], sums[i]}});
 }
 
 void multiply_wmma(const Instruction& in, Emitter& out) {
@@ -187,10 +168,12 @@ void multiply_wmma(const Instruction& in, Emitter& out) {
   if (in.has("satfinite") && types[0] != "s32") {
     return out.refuse("saturating floating-point products were removed in PTX 6.5");
   }
-  const Grid grid(in);
+  const Grid grid(in, out.dialect().layout_sm());
+  if (grid.quad_pairs) return multiply_in_quad_pairs(in, types, out);
   const int tiles = grid.rows * grid.columns;
   const auto factor = [&](bool is_a) {
-    const std::size_t count = factor_layout(grid, is_a, element_bits(types[1])).blocks.size();
+    const std::size_t count =
+        factor_layout(grid, is_a, element_bits(types[1]), is_a).registers.size();
     Fragment all =
         out.elements(out.operand(is_a ? 1 : 2), types[1] == "f16" ? kF16Registers : count);
     all.resize(count);
@@ -224,6 +207,13 @@ void multiply_wmma(const Instruction& in, Emitter& out) {
                part(b, tile % grid.columns, grid.columns), part(c, tile, tiles)}});
   }
   if (packs) pack_f16(d, c, out);
+}
+
+}  // namespace
+
+void replace_wmma(const Instruction& in, Emitter& out) {
+  if (in.has("mma")) return multiply_wmma(in, out);
+  move_wmma_fragment(in, out);
 }
 
 }  // namespace gpushim::ptx::matrix
