@@ -80,17 +80,14 @@ struct Team {
   };
   Mask lanes = 0;
   Seat common{};
-  std::vector<Seat> seats;    // one for each lane, if they came from different places
-  unsigned lane_swizzle = 0;  // in() and out() reach the lane whose number differs in these bits
+  std::vector<Seat> seats;  // one for each lane, if they came from different places
 
   const Seat& seat(unsigned lane) const { return seats.empty() ? common : seats[lane]; }
   u64 in(unsigned operand, unsigned lane) const {
-    lane ^= lane_swizzle;
     const Operand& source = seat(lane).site->operands[operand];
     return seat(lane).frame->in(source)[lane] ^ source.negated;
   }
   u64& out(unsigned operand, unsigned lane) const {
-    lane ^= lane_swizzle;
     return seat(lane).frame->registers[seat(lane).site->operands[operand].slot][lane];
   }
   // An operand of every lane, with poison for those that are not in the team. It is the register
