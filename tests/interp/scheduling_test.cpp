@@ -1,3 +1,5 @@
+#include <bit>
+#include <cmath>
 
 #include "interp/device.hpp"
 
@@ -62,11 +64,6 @@ const char* const kShuffleFromTwoPlaces = R"(setp.lt.u32 p0, tid, 16; @p0 bra lo
 TEST(WarpSync, LanesMeetAtDifferentInstructionsFromSm70) {
   EXPECT_EQ(run({.body = kShuffleFromTwoPlaces, .threads = 32, .sm = 70}, Words(32)),
             tabulate(32, [](u32 i) { return i < 16 ? i + 116 : i - 16; }));
-}
-
-TEST(WarpSync, LanesCannotMeetAtDifferentInstructionsBeforeSm70) {
-  EXPECT_THAT(fault_of({.body = kShuffleFromTwoPlaces, .threads = 32, .sm = 61}).message,
-              HasSubstr("same instruction"));
 }
 
 TEST(WarpSync, DoesNotWaitForLanesThatExit) {
@@ -164,6 +161,146 @@ TEST(Waiting, ADeadlockIsAHang) {
                            "r0, 0; @p0 bra spin;"}) {
     EXPECT_EQ(fault_of({body, 64}).kind, Fault::Kind::kHang) << body;
   }
+}
+
+Job on_sm(int sm, const std::string& body, unsigned threads = 32) {
+  return {.body = body,
+          .threads = threads,
+          .before = R"(
+    .func (.reg .b32 out) swap(.reg .b32 in) { shfl.sync.bfly.b32 out, in, 1, 31, -1; }
+    .func (.reg .b32 out) clamp(.reg .b32 in) {
+      .reg .pred p; mov.u32 out, 9; setp.gt.u32 p, in, 9; @p ret; mov.u32 out, in;
+    }
+    .func wait(.reg .b64 flag) {
+      .reg .pred p; .reg .b32 r; spin: ld.volatile.u32 r, [flag]; setp.eq.u32 p, r, 0; @p bra spin;
+    })",
+          .sm = sm};
+}
+
+// p0 holds in the odd lanes.
+const std::string kOdd = "and.b32 r9, tid, 1; setp.eq.u32 p0, r9, 1;";
+
+// The lanes that are together where `flow` says HERE, or 0 for those that never get there. The
+// expected values follow the SSY, PBK and EXIT that ptxas 12.9 makes of each shape for sm_61.
+Words together_on_pascal(std::string flow) {
+  flow.replace(flow.find("HERE"), 4, "activemask.b32 r0; st.u32 [own], r0;");
+  return run(on_sm(61, kOdd + "setp.lt.u32 p1, tid, 4; mov.u32 r1, 0;" + flow), Words(32));
+}
+
+TEST(Lockstep, LanesThatLeaveEarlyDoNotKeepTheOthersApart) {
+  const Words expected = tabulate(32, [](u32 i) { return i == 0 || i == 2 ? 0 : kAll - 5; });
+  for (const char* flow :
+       {"@p0 bra join; @p1 bra end; add.u32 r1, r1, 1; join: HERE end: ret;",
+        "@p0 bra join; @p1 bra tail; join: HERE ret; tail: add.u32 r1, r1, 1;",
+        "loop: @p0 bra join; @p1 bra end; join: HERE add.u32 r1, r1, 1; setp.lt.u32 p2, r1, 3;"
+        "@p2 bra loop; end: add.u32 r1, r1, 1;"}) {
+    EXPECT_EQ(together_on_pascal(flow), expected) << flow;
+  }
+}
+
+TEST(Lockstep, LanesRejoinAfterALoopAndAfterACall) {
+  for (const char* flow :
+       {"loop: add.u32 r1, r1, 1; setp.lt.u32 p2, r1, tid; @p2 bra loop; HERE",
+        "loop: setp.eq.u32 p2, r1, tid; @p2 bra found; add.u32 r1, r1, 1; setp.lt.u32 p2, r1, 9;"
+        "@p2 bra loop; bra end; found: add.u32 r1, r1, 1; end: HERE",
+        "call (r1), clamp, (tid); HERE"}) {
+    EXPECT_THAT(together_on_pascal(flow), Each(kAll)) << flow;
+  }
+}
+
+TEST(Lockstep, TheCodeOfABreakRunsInItsOwnIteration) {
+  const std::string loop = R"(loop: setp.eq.u32 p2, r1, r9; @p2 bra found;
+    add.u32 r1, r1, 1; setp.lt.u32 p2, r1, 9; @p2 bra loop; bra end; found: HERE end:)";
+  EXPECT_EQ(together_on_pascal(loop + "add.u32 r1, r1, 1;"),
+            tabulate(32, [](u32 i) { return 0x55555555U << i % 2; }));
+  // Unless the other exit only leaves the kernel.
+  EXPECT_THAT(together_on_pascal(loop + "ret;"), Each(kAll));
+}
+
+TEST(Lockstep, LanesCannotMeetFromDifferentBranchesCallersOrIterations) {
+  const std::string sides = kOdd + "@p0 bra odd; OP bra end; odd: OP end: add.u32 r1, r1, 1;";
+  const std::string rounds =
+      "mov.u32 r1, 0; and.b32 r2, tid, 1; loop: setp.ne.u32 p0, r1, r2;"
+      "@p0 bra next; OP next: add.u32 r1, r1, 1; setp.lt.u32 p0, r1, 2; @p0 bra loop;";
+  for (const std::string operation :
+       {"shfl.sync.bfly.b32 r0, tid, 1, 31, -1;", "shfl.sync.idx.b32 r0, tid, 0, 31, -1;",
+        "vote.sync.ballot.b32 r0, p0, -1;", "bar.warp.sync -1;", "barrier.sync 0;",
+        "call (r0), swap, (tid);"}) {
+    for (std::string body : {sides, rounds}) {
+      for (auto at = body.find("OP"); at != std::string::npos; at = body.find("OP"))
+        body.replace(at, 2, operation);
+      EXPECT_NO_THROW(run(on_sm(70, body), Words(1))) << body;
+      EXPECT_THAT(fault_of(on_sm(61, body)).message, HasSubstr("same instruction together"))
+          << body;
+    }
+  }
+  EXPECT_THAT(fault_of(on_sm(61, kShuffleFromTwoPlaces)).message, HasSubstr("lanes 0xffff0000"));
+}
+
+TEST(Lockstep, AMaskMayNameAbsentLanesWhoseValuesAreNotUsed) {
+  EXPECT_EQ(run(on_sm(61, kOdd + R"(@p0 bra odd; shfl.sync.bfly.b32 r0, tid, 2, 31, -1; bra end;
+    odd: shfl.sync.bfly.b32 r0, tid, 4, 31, -1; end: shfl.sync.bfly.b32 r0, r0, 1, 31, -1; st.u32 [own], r0;)"),
+                Words(32)),
+            tabulate(32, [](u32 i) { return i ^ (i % 2 ? 3 : 5); }));
+}
+
+TEST(Lockstep, AShuffleFromAnAbsentLaneGivesPoison) {
+  const Words out = run(on_sm(61, R"(mov.f32 r0, 1.0; setp.ge.u32 p0, tid, 2; @p0 bra end;
+    shfl.sync.down.b32 r0, r0, 1, 31, -1; end: bar.warp.sync -1; st.u32 [own], r0;)"),
+                        Words(32));
+  EXPECT_EQ(std::bit_cast<float>(out[0]), 1);
+  EXPECT_TRUE(std::isnan(std::bit_cast<float>(out[1])));
+}
+
+TEST(Lockstep, ABarrierCountsAWarpWhenAnyOfItsLanesArrives) {
+  // The other lanes of the second warp skip it, and store only after it.
+  const std::string body = R"(setp.ge.u32 p0, tid, 40; @p0 bra end; st.u32 [own], tid;
+    bar.red.popc.u32 r0, 0, 1; ld.u32 r1, [data+156]; ld.u32 r2, [data+160]; bar.sync 0;
+    st.u32 [data], r0; st.u32 [data+4], r1; st.u32 [data+8], r2; end: @p0 st.u32 [own], tid;)";
+  const auto first_three = [&](int sm) {
+    const Words out = run(on_sm(sm, body, 64), Words(64));
+    return Words(out.begin(), out.begin() + 3);
+  };
+  EXPECT_EQ(first_three(61), (Words{40, 39, 0}));
+  EXPECT_EQ(first_three(70), (Words{40, 39, 40}));
+}
+
+TEST(Lockstep, AWaitForALaneOfTheSameWarpHangs) {
+  const std::string lock =
+      "spin: atom.cas.b32 r0, [data], 0, 1; setp.ne.u32 p1, r0, 0; @p1 bra spin;"
+      "atom.exch.b32 _, [data], 0;";
+  const std::string wait = "spin: ld.volatile.u32 r0, [data]; setp.eq.u32 p1, r0, 0; @p1 bra spin;";
+  const std::string set = "st.volatile.u32 [data], 1;";
+  for (const std::string& body :
+       {lock, "mov.u32 r1, 0;" + lock + "add.u32 r1, r1, 1; setp.lt.u32 p1, r1, 3; @p1 bra spin;",
+        kOdd + "@p0 bra odd;" + wait + "bra end; odd:" + set + "end: ret;",
+        kOdd + "@p0 bra odd;" + set + "bra end; odd:" + wait + "end: ret;",
+        kOdd + "@p0 bra odd;" + set + "bra end; odd: call wait, (data); end: ret;"}) {
+    EXPECT_NO_THROW(run(on_sm(70, body), Words(1))) << body;
+    const Fault fault = fault_of(on_sm(61, body));
+    EXPECT_EQ(fault.kind, Fault::Kind::kHang) << body;
+    EXPECT_THAT(fault.message, HasSubstr("other lanes of its warp"));
+  }
+}
+
+TEST(Lockstep, ALockThatIsReleasedWithinItsLoopWorks) {
+  EXPECT_EQ(
+      run(on_sm(61, R"(spin: atom.cas.b32 r0, [data], 0, 1; setp.ne.u32 p0, r0, 0; @p0 bra next;
+    ld.u32 r1, [data+4]; add.u32 r1, r1, 1; st.u32 [data+4], r1; atom.exch.b32 _, [data], 0;
+    next: @p0 bra spin;)",
+                96),
+          Words(2)),
+      (Words{0, 96}));
+}
+
+TEST(Lockstep, WarpsAndBlocksCanWaitForEachOther) {
+  Job job =
+      on_sm(61, R"(and.b32 r0, tid, 31; setp.ne.u32 p0, r0, 0; @p0 bra end; red.add.u32 [data], 1;
+    spin: ld.volatile.u32 r0, [data]; setp.lt.u32 p0, r0, 20; @p0 bra spin;
+    end: bar.sync 0; ld.u32 r0, [data]; st.u32 [own+4], r0;)",
+            64);
+  job.blocks = 10;
+  EXPECT_THAT(run(job, Words(641)), Each(20));
 }
 
 }  // namespace

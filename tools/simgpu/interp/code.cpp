@@ -1,5 +1,6 @@
 #include "interp/code.hpp"
 
+#include "interp/lockstep.hpp"
 #include "interp/order.hpp"
 #include "interp/rows.hpp"
 
@@ -11,8 +12,18 @@ std::vector<u32> successors(const std::vector<Instruction>& code, u32 at) {
   return result;
 }
 
-void analyse(Code& code, int) {
-  rank_instructions(code.instructions);
+FlowGraph flow_graph(const std::vector<Instruction>& code) {
+  FlowGraph graph(code.size());
+  for (u32 at = 0; at < code.size(); ++at) graph[at] = successors(code, at);
+  return graph;
+}
+
+void analyse(Code& code, int sm) {
+  if (sm < kFirstIndependentSm) {
+    rank_for_lockstep(code.instructions);
+  } else {
+    rank_instructions(code.instructions, flow_graph(code.instructions));
+  }
   assign_rows(code);
 }
 

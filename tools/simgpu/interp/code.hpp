@@ -36,6 +36,7 @@ struct Collective {
   bool whole_warp = false;  // all 32 lanes, at the same instruction
   std::vector<Operand> operands;
   std::function<void(Warp&, const Team&)> run;
+  std::function<Mask(const Team&)> sources;  // the lanes that it reads, if not all its members
 };
 
 struct Instruction {
@@ -46,6 +47,9 @@ struct Instruction {
   u32 rank_on_repeat = 0;
   std::vector<u32> targets;
   bool falls_through = true;
+  bool polls = false;  // it reads what another thread may be meant to change
+  bool calls = false;
+  bool closes_inner_loop = false;  // lanes that it sends round again take its own rank_on_repeat
   unsigned line = 0;
   std::string_view text;
 };
@@ -89,6 +93,9 @@ struct Code {
 
 // The instructions that can follow the one at `at`. Falling through comes last.
 std::vector<u32> successors(const std::vector<Instruction>& code, u32 at);
+// The successors of each.
+using FlowGraph = std::vector<std::vector<u32>>;
+FlowGraph flow_graph(const std::vector<Instruction>& code);
 // Works out what running the decoded instructions needs, on a GPU of that compute capability.
 void analyse(Code& code, int sm);
 

@@ -9,8 +9,11 @@ using Nodes = std::vector<u32>;
 
 class Ranker {
  public:
-  explicit Ranker(std::vector<Instruction>& instructions)
-      : instructions_(instructions), number_(instructions.size()), low_(instructions.size()) {}
+  Ranker(std::vector<Instruction>& instructions, const FlowGraph& graph)
+      : instructions_(instructions),
+        graph_(graph),
+        number_(instructions.size()),
+        low_(instructions.size()) {}
 
   // Ranks the unnumbered instructions that `roots` lead to.
   void rank(const Nodes& roots) {
@@ -36,13 +39,6 @@ class Ranker {
   static constexpr u32 kUnvisited = 0;
   static constexpr u32 kDone = ~u32{0};
 
-  std::optional<u32> successor(u32 node, std::size_t index) const {
-    const Instruction& from = instructions_[node];
-    if (index < from.targets.size()) return from.targets[index];
-    if (index == from.targets.size() && (from.falls_through || from.guard)) return node + 1;
-    return std::nullopt;
-  }
-
   // Tarjan's algorithm, with its own stack because paths are as long as functions.
   void find_components(u32 root, std::vector<Nodes>& components) {
     struct Visit {
@@ -60,11 +56,12 @@ class Ranker {
     enter(root);
     while (!path.empty()) {
       const Visit visit = path.back();
-      if (const auto next = successor(visit.node, path.back().edge++)) {
-        if (number_[*next] == kUnvisited) {
-          enter(*next);
+      if (visit.edge < graph_[visit.node].size()) {
+        const u32 next = graph_[visit.node][path.back().edge++];
+        if (number_[next] == kUnvisited) {
+          enter(next);
         } else {
-          low_[visit.node] = std::min(low_[visit.node], number_[*next]);
+          low_[visit.node] = std::min(low_[visit.node], number_[next]);
         }
         continue;
       }
@@ -80,6 +77,7 @@ class Ranker {
   }
 
   std::vector<Instruction>& instructions_;
+  const FlowGraph& graph_;
   Nodes number_;
   Nodes low_;
   u32 next_rank_ = 0;
@@ -87,6 +85,8 @@ class Ranker {
 
 }  // namespace
 
-void rank_instructions(std::vector<Instruction>& instructions) { Ranker(instructions).rank({0}); }
+void rank_instructions(std::vector<Instruction>& instructions, const FlowGraph& graph) {
+  Ranker(instructions, graph).rank({0});
+}
 
 }  // namespace simgpu::interp

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "interp/grid.hpp"
+#include "interp/lockstep.hpp"
 
 namespace simgpu::interp {
 namespace {
@@ -16,7 +17,6 @@ constexpr unsigned kPollsBeforeYield = 8;
 // For waits that note_poll does not see, such as one on a plain load.
 constexpr u64 kRepeatsBeforeYield = u64{1} << 20;
 constexpr u64 kCyclesPerInstruction = 16;
-constexpr int kFirstIndependentSm = 70;
 
 std::string triple(const std::array<unsigned, 3>& index) {
   return cat('(', index[0], ',', index[1], ',', index[2], ')');
@@ -24,24 +24,13 @@ std::string triple(const std::array<unsigned, 3>& index) {
 
 }  // namespace
 
-const Lanes& Team::gather(unsigned operand, Lanes& spare) const {
-  const Operand& source = common.site->operands[operand];
-  if (lanes == kAllLanes && seats.empty() && !source.negated) return common.frame->in(source);
-  spare.fill(kPoison);
-  for (const unsigned lane : LanesOf{lanes}) spare[lane] = in(operand, lane);
-  return spare;
-}
-
-void Team::scatter(unsigned operand, const Lanes& values) const {
-  if (!seats.empty()) {
-    for (const unsigned lane : LanesOf{lanes}) out(operand, lane) = values[lane];
-  } else if (const u32 slot = common.site->operands[operand].slot; slot != 0) {
-    map_lanes(lanes, common.frame->registers[slot], std::identity(), values);
-  }
-}
-
 Warp::Warp(Block& owner, unsigned number, Mask threads)
-    : block(owner), grid(owner.grid), index(number), threads_(threads), frames_(1) {
+    : block(owner),
+      grid(owner.grid),
+      index(number),
+      threads_(threads),
+      lockstep_(grid.image.sm() < kFirstIndependentSm),
+      frames_(1) {
   const auto& size = grid.launch.block;
   for (unsigned lane = 0; lane < kWarpSize; ++lane) {
     const unsigned thread = index * kWarpSize + lane;
@@ -55,6 +44,7 @@ void Warp::start(const Code& kernel) {
   carry = static_cast<Mask>(kPoison);
   for (auto& stack : stacks) stack.clear();
   copies_.clear();
+  missed_ = {};
   frames_.resize(1);
   frames_.front().lanes = threads_;
   enter(frames_.front(), kernel);
@@ -70,10 +60,10 @@ Warp::Group Warp::step(Frame* frame, u32 from, u32 to, Mask lanes) {
   const std::vector<Instruction>& code = frame->code->instructions;
   Group group{frame, to, lanes, code[to].rank};
   if (code[to].rank > code[from].rank) return group;
-  group.rank = code[to].rank_on_repeat;
+  group.rank = code[code[from].closes_inner_loop ? from : to].rank_on_repeat;
   fruitless_repeats_ += std::exchange(polled_in_vain_, false);
   if (fruitless_repeats_ >= kPollsBeforeYield || ++repeats_ >= kRepeatsBeforeYield) {
-    group.yielded = any_yielded_ = true;
+    if (!lockstep_) group.yielded = any_yielded_ = true;  // other warps get their turn anyway
     repeats_ = fruitless_repeats_ = 0;
     budget_ = 0;
     ++grid.waits_since_progress;
@@ -96,8 +86,9 @@ void Warp::make_ready(const Group& group) {
 bool Warp::pick() {
   if (ready_.empty()) return false;
   if (std::ranges::all_of(ready_, &Group::yielded)) wake_yielded();
-  const auto best = std::ranges::min_element(ready_, {}, [](const Group& group) {
-    return std::tuple(group.yielded, ~group.frame->depth, group.rank);
+  const auto best = std::ranges::min_element(ready_, {}, [&](const Group& group) {
+    return std::tuple(group.yielded, ~group.frame->depth, group.frame != &frames_.back(),
+                      group.rank);
   });
   const Group group = *best;
   ready_.erase(best);
@@ -157,66 +148,6 @@ void Warp::set_blocked(bool blocked) {
   rank_limit_ = 0;
 }
 
-void Warp::meet(const Collective& collective) {
-  const Lanes& masks = in(collective.members);
-  for (Mask rest = active_; rest != 0;) {
-    const auto members = static_cast<Mask>(masks[first_lane(rest)]);
-    const Mask arriving =
-        collective.members.constant ? rest : lanes_with(masks, members, 32) & rest;
-    if (const Mask outsiders = arriving & ~members) {
-      fault(Fault::Kind::kIllegalInstruction, first_lane(outsiders),
-            cat("the thread is not in its member mask ", gpushim::hex(members)));
-    }
-    rest &= ~arriving;
-    if (arriving == (members & alive_)) {
-      run_collective(collective, {arriving, {frame_, &collective}});
-      continue;
-    }
-    running_ &= ~arriving;
-    waiters_.push_back({step(frame_, pc_ - 1, pc_, arriving), &collective, members});
-    try_meeting(waiters_.back());
-  }
-}
-
-bool Warp::try_meeting(Waiter waiter) {
-  const Collective& site = *waiter.site;
-  const auto same_meeting = [&](const Waiter& other) {
-    return other.members == waiter.members &&
-           (other.site == &site || other.site->form == site.form);
-  };
-  Team team{.common = {waiter.group.frame, &site}};
-  team.seats.resize(kWarpSize);
-  bool one_site = true;
-  for (const Waiter& other : waiters_) {
-    if (!same_meeting(other)) continue;
-    team.lanes |= other.group.lanes;
-    one_site &= other.site == &site;
-    for (const unsigned lane : LanesOf{other.group.lanes})
-      team.seats[lane] = {other.group.frame, other.site};
-  }
-  if (team.lanes != (waiter.members & alive_)) return false;
-
-  instruction_ = &waiter.group.frame->code->instructions[waiter.group.pc - 1];
-  if (!one_site && (site.whole_warp || grid.image.sm() < kFirstIndependentSm)) {
-    fault(Fault::Kind::kIllegalInstruction, first_lane(waiter.group.lanes),
-          "the lanes must all reach the same instruction, but some are at another");
-  }
-  for (const Waiter& other : waiters_) {
-    if (same_meeting(other)) make_ready(other.group);
-  }
-  std::erase_if(waiters_, same_meeting);
-  run_collective(site, team);
-  return true;
-}
-
-void Warp::run_collective(const Collective& site, const Team& team) {
-  if (site.whole_warp && team.lanes != kAllLanes) {
-    fault(Fault::Kind::kIllegalInstruction, first_lane(team.lanes),
-          cat("all 32 lanes must take part, but only ", gpushim::hex(team.lanes), " are left"));
-  }
-  site.run(*this, team);
-}
-
 void Warp::note_poll(const void* place, u64 value) {
   const auto where = reinterpret_cast<u64>(place);
   const u64 seen = where ^ std::rotl(value, 32);
@@ -241,7 +172,9 @@ void Warp::fault(Fault::Kind kind, unsigned lane, std::string_view what) const {
                         ": ", what, ": ", gpushim::printable(instruction_->text))};
 }
 
-void Warp::hang(std::string_view why) {
+void Warp::hang(std::string why) {
+  if (lockstep_ && ready_.size() > 1)
+    why += "; before sm_70 the other lanes of its warp cannot run meanwhile";
   Mask lanes = active_ != 0 ? active_ : threads_;
   if (!waiters_.empty()) {
     const Group& group = waiters_.front().group;

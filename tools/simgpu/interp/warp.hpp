@@ -129,7 +129,7 @@ class Warp {
   // The lane's cp.async, or its cp.async.bulk.
   AsyncCopies& copies(unsigned lane, bool bulk);
 
-  // Control flow (warp.cpp).
+  // Control flow (warp.cpp, meeting.cpp).
   void jump(Mask lanes, u32 target);
   void exit(Mask lanes);
   void meet(const Collective& collective);
@@ -166,7 +166,7 @@ class Warp {
   void note_change();
 
   [[noreturn]] void fault(Fault::Kind kind, unsigned lane, std::string_view what) const;
-  [[noreturn]] void hang(std::string_view why);
+  [[noreturn]] void hang(std::string why);
 
   Block& block;
   Grid& grid;
@@ -188,6 +188,13 @@ class Warp {
     const Collective* site;
     Mask members;
   };
+  // The last collective instruction that ran without some of its members.
+  struct MissedMeeting {
+    Mask present = 0;
+    Mask absent = 0;
+    Mask needed = 0;  // of those
+    unsigned line = 0;
+  };
 
   // Frames (frame.cpp).
   void enter(Frame& frame, const Code& code);
@@ -200,11 +207,13 @@ class Warp {
   bool pick();
   void wake_yielded();
   void run_group();
+  void check_missed_meeting(const Team& team, Mask members);
   bool try_meeting(Waiter waiter);
   void run_collective(const Collective& site, const Team& team);
   Region region_at(Space space, u64 address, Access kind, unsigned lane);
 
   Mask threads_;
+  bool lockstep_;
   std::array<std::array<unsigned, 3>, kWarpSize> thread_indices_{};
   std::vector<AsyncCopies> copies_;  // empty until one is used
   Mask alive_ = 0;
@@ -213,6 +222,7 @@ class Warp {
   std::list<Frame> spare_frames_;
   std::vector<Group> ready_;
   std::vector<Waiter> waiters_;
+  MissedMeeting missed_;
 
   // The running group. It stops at `rank_limit_`, where other lanes are.
   Frame* frame_ = nullptr;

@@ -130,6 +130,7 @@ void atomic(Decoder& d) {
                      : type.is_float() && type.width < 64 && count * type.bytes() <= 16,
           "the operation does not fit the type");
   if (type.is_float() && type.width == 16) d.require("noftz");
+  d.instruction().polls = returns;
   if (returns) result.results = d.destinations(type, count);
   result.address = d.address(space);
   if (result.update == Update::kCompareAndSwap) result.expected = d.sources(type, count);

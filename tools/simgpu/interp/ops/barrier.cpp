@@ -8,7 +8,8 @@ namespace {
 enum { kResult, kNumber, kThreads, kVote };
 enum class Action { kSync, kArrive, kReduce };
 
-// A warp arrives as a whole, once all of its threads that are left have.
+// A warp arrives as a whole: once all of its threads that are left have, or before sm_70 when any
+// does.
 void arrive(Warp& warp, const Team& team, Action action, unsigned reduction) {
   const unsigned first = first_lane(team.lanes);
   const auto number = static_cast<u32>(team.in(kNumber, first));

@@ -65,6 +65,7 @@ void call(Decoder& d) {
   const std::vector<Place> arguments = take_places(d);
   // The prototype or list of an indirect call. The callee's own parameters are checked instead.
   if (!callee.constant) d.next();
+  d.instruction().calls = true;
   d.emit([=](Warp& warp) {
     for_each_value(warp, callee, 64, [&](u64 address, Mask lanes) {
       const Function* function = warp.grid.image.function_at(address);

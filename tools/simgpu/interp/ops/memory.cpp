@@ -116,6 +116,7 @@ void load(Decoder& d) {
   const Transfer transfer = take_transfer(d, "relaxed acquire", "ca cg cs lu cv");
   if (transfer.space == Space::kGlobal) d.take("nc");
   take_prefetch_size(d);
+  d.instruction().polls = transfer.ordered;
   const std::vector<Operand> results = d.destinations(transfer.type, transfer.count);
   const Address address = d.address(transfer.space);
   take_cache_policy(d);

@@ -8,8 +8,10 @@ namespace {
 using TeamWork = std::function<void(Warp&, const Team&)>;
 
 // With .sync the next operand is the member mask. Without it, the team is whoever is active.
-void emit_team(Decoder& d, std::vector<Operand> operands, TeamWork work) {
-  Collective site{.operands = std::move(operands), .run = std::move(work)};
+void emit_team(Decoder& d, std::vector<Operand> operands, TeamWork work,
+               std::function<Mask(const Team&)> sources = {}) {
+  Collective site{
+      .operands = std::move(operands), .run = std::move(work), .sources = std::move(sources)};
   if (d.take("sync")) {
     site.members = d.source();
     return d.emit(std::move(site));
@@ -38,31 +40,34 @@ template <typename Source>
 void emit_shuffle(Decoder& d, bool upward, Source source_of) {
   enum { kResult, kInRange, kValue, kLane, kBounds };
   const auto [result, in_range] = d.destination_pair();
-  emit_team(
-      d, {result, in_range, d.source(), d.source(), d.source()}, [=](Warp&, const Team& team) {
-        // A lane whose source is out of range reads its own value, and is marked by bit 5.
-        const auto choose = [=, direction = upward ? u64{0} : ~u64{0}](u64 own, u64 b, u64 c) {
-          const u64 segment = field(c, 8, 5);
-          const u64 limit = (own & segment) | (c % kWarpSize & ~segment);
-          const u64 source = source_of(own, b % kWarpSize, segment);
-          const auto margin = static_cast<i64>(((source - limit) ^ direction) - direction);
-          return margin >= 0 ? source : own | kWarpSize;
-        };
-        Lanes sources;
-        Lanes spare;
-        map_lanes(kAllLanes, sources, choose, kLaneNumbers, team.gather(kLane, sources),
-                  team.gather(kBounds, spare));
-        Lanes results;
-        map_lanes(
-            kAllLanes, results,
-            [&values = team.gather(kValue, spare)](u64 source) {
-              return values[source % kWarpSize];
-            },
-            sources);
-        team.scatter(kResult, results);
-        map_lanes(kAllLanes, results, [](u64 source) { return source / kWarpSize ^ 1; }, sources);
-        team.scatter(kInRange, results);
-      });
+  // A lane whose source is out of range reads its own value, and is marked by bit 5.
+  const auto choose = [=, direction = upward ? u64{0} : ~u64{0}](u64 own, u64 b, u64 c) {
+    const u64 segment = field(c, 8, 5);
+    const u64 limit = (own & segment) | (c % kWarpSize & ~segment);
+    const u64 source = source_of(own, b % kWarpSize, segment);
+    const auto margin = static_cast<i64>(((source - limit) ^ direction) - direction);
+    return margin >= 0 ? source : own | kWarpSize;
+  };
+  const auto run = [=](Warp&, const Team& team) {
+    Lanes sources;
+    Lanes spare;
+    map_lanes(kAllLanes, sources, choose, kLaneNumbers, team.gather(kLane, sources),
+              team.gather(kBounds, spare));
+    const Lanes& values = team.gather(kValue, spare);
+    Lanes results;
+    map_lanes(kAllLanes, results, [&](u64 source) { return values[source % kWarpSize]; }, sources);
+    team.scatter(kResult, results);
+    if (team.seats.empty() && team.common.site->operands[kInRange].slot == 0) return;
+    map_lanes(kAllLanes, results, [](u64 source) { return source / kWarpSize ^ 1; }, sources);
+    team.scatter(kInRange, results);
+  };
+  const auto lanes_read = [=](const Team& team) {
+    Mask read = 0;
+    for (const unsigned lane : LanesOf{team.lanes})
+      read |= lane_bit(choose(lane, team.in(kLane, lane), team.in(kBounds, lane)) % kWarpSize);
+    return read;
+  };
+  emit_team(d, {result, in_range, d.source(), d.source(), d.source()}, run, lanes_read);
 }
 
 void shuffle(Decoder& d) {
