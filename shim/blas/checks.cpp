@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/variable.hpp"
 #include "real/memory.hpp"
 
 namespace gpushim::blas {
@@ -56,6 +57,22 @@ Check check_pointer(std::string_view name, const Matrix& matrix) {
   const int size = matrix.indirect != 0 ? static_cast<int>(sizeof(void*)) : size_of(matrix.type);
   if (matrix.address % size == 0) return std::nullopt;
   return invalid(name, " is not aligned to its elements of ", size, " bytes");
+}
+
+// cuBLAS goes on serving the sizes that it takes, and no fallback adds in the order of its kernels.
+// Only integer sums come out the same in any order.
+Check check_batch_invariance(const Gemm& gemm, int flags) {
+  if (flags == 0 || gemm.alpha.type == Type::kI32) return std::nullopt;
+  const char* source = "CUBLASLT_MATMUL_DESC_BATCH_INVARIANCE_FLAGS";
+  if (flags == kInvarianceUnset) {
+    source = "CUBLAS_BATCH_INVARIANCE_FLAGS";
+    const std::string value = variable(source);
+    if (value.empty() || value == "0") return std::nullopt;
+  }
+  return Obstacle{Obstacle::Kind::kNotImplemented,
+                  cat(source,
+                      " asks for the same bits at every batch size, and no fallback rounds "
+                      "as cuBLAS does at the sizes that it takes")};
 }
 
 Result<Matrix, Obstacle> read_scalar(std::string_view name, std::uint64_t address, Type type,

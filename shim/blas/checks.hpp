@@ -20,6 +20,10 @@ Check check_type(std::string_view name, Type type);
 Check check_operation(std::string_view name, std::int64_t operation);
 Check check_pointer(std::string_view name, const Matrix& matrix);
 
+// `flags` is the call's cublasLtMatmulBatchInvarianceFlags_t. If unset, cuBLAS's variable decides.
+inline constexpr int kInvarianceUnset = 0x8000;
+Check check_batch_invariance(const Gemm& gemm, int flags);
+
 // alpha or beta. One in host memory is read now, as cuBLAS would.
 Result<Matrix, Obstacle> read_scalar(std::string_view name, std::uint64_t address, Type type,
                                      bool on_device);

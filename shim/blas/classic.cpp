@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <memory>
 
 #include "blas/checks.hpp"
 #include "blas/incident.hpp"
@@ -27,33 +26,31 @@ struct Handle {
   std::int64_t address;
   CUstream stream = nullptr;
   int pointer_mode = kHostPointers;
-  int math_mode = kDefaultMath;
+  int math_mode = kDefaultMath;  // without its flag
   Compute compute;
 
   bool read() {
-    return library->call("cublasGetStream_v2", address, &stream) == 0 &&
-           library->call("cublasGetPointerMode_v2", address, &pointer_mode) == 0 &&
-           library->call("cublasGetMathMode", address, &math_mode) == 0;
+    const bool known = library->call("cublasGetStream_v2", address, &stream) == 0 &&
+                       library->call("cublasGetPointerMode_v2", address, &pointer_mode) == 0 &&
+                       library->call("cublasGetMathMode", address, &math_mode) == 0;
+    math_mode &= ~kFullPrecisionReductions;
+    return known;
   }
 
-  int plain_math() const {
-    const bool pedantic = compute.pedantic && library->major != kOldMajor;
-    return (pedantic ? kPedanticMath : kDefaultMath) | (math_mode & kFullPrecisionReductions);
+  // Whether the math mode lets cuBLAS round or emulate inputs of this type.
+  bool is_lax_with(Type input) const {
+    return math_mode != kDefaultMath && math_mode != kPedanticMath && size_of(input) >= 4;
   }
 
-  // With plain math and this pointer mode, for this one call.
-  int call_plainly(const Entry& entry, const Arguments& arguments, int pointers) const {
-    const auto with = [&](const char* setter, int own, int wanted, const auto& work) {
-      if (own == wanted) return work();
-      if (const int status = library->call(setter, address, wanted)) return status;
-      const auto restore = [&](const Handle*) { library->call(setter, address, own); };
-      const std::unique_ptr<const Handle, decltype(restore)> even_if_work_throws(this, restore);
-      return work();
-    };
-    return with("cublasSetMathMode", math_mode, plain_math(), [&] {
-      return with("cublasSetPointerMode_v2", pointer_mode, pointers,
-                  [&] { return call_entry(*library, entry, arguments); });
-    });
+  // With no licence to round the inputs. Other threads may be using the handle, so its math mode is
+  // overruled by a pedantic compute type and never changed. Empty if this entry cannot say that.
+  std::optional<int> call_exactly(const Entry& entry, Arguments arguments, Type sum) const {
+    const bool old = library->major == kOldMajor;
+    const bool overrule = is_lax_with(arguments.a.data_type()) ||
+                          (compute.pedantic && math_mode != kPedanticMath && !old);
+    if (overrule && (old || entry.typing != Typing::kAll)) return std::nullopt;
+    arguments.compute = Compute{sum, overrule || compute.pedantic}.number(library->major);
+    return call_entry(*library, entry, arguments);
   }
 };
 
@@ -121,11 +118,11 @@ Result<Gemm, Obstacle> describe(const Entry& entry, const Arguments& given, cons
 }
 
 // cuBLAS 10's tensor cores round f32 inputs to f16, whose range a later compute type may not allow.
-int call_old_library(const Handle& handle, const Entry& entry, Arguments arguments) {
+std::optional<int> call_old_library(const Handle& handle, const Entry& entry, Arguments arguments) {
   if (arguments.a.data_type() != Type::kF32 && !handle.compute.pedantic)
     return call_entry(*handle.library, entry, arguments);
   if (arguments.algorithm >= kDefaultTensorAlgorithm) arguments.algorithm = kDefaultAlgorithm;
-  return handle.call_plainly(entry, arguments, handle.pointer_mode);
+  return handle.call_exactly(entry, arguments, handle.compute.type);
 }
 
 std::optional<int> ask_again(const Handle& handle, const Entry& entry, const Arguments& given,
@@ -140,37 +137,36 @@ std::optional<int> ask_again(const Handle& handle, const Entry& entry, const Arg
   if (step == Step::kRetrySgemmEx) typing = Typing::kMatrices;
   const Entry* other = entry_for(entry.batching, typing, plain, handle.compute.type);
   if (other == nullptr || (other == &entry && step != Step::kRetry)) return std::nullopt;
-  const bool as_refused = other == &entry && !wide && handle.plain_math() == handle.math_mode &&
+  const bool as_refused = other == &entry && !wide && !handle.is_lax_with(given.a.data_type()) &&
                           given.algorithm == plain.algorithm &&
                           (entry.typing != Typing::kAll || given.compute == plain.compute);
   if (as_refused && forced_method().empty()) return std::nullopt;
-  return handle.call_plainly(*other, plain, handle.pointer_mode);
+  return handle.call_exactly(*other, plain, handle.compute.type);
 }
 
-int multiply(const Handle& handle, const Gemm& gemm, bool add) {
+int multiply(const Handle& handle, const Gemm& gemm) {
   const auto operand = [](const Matrix& matrix) {
     return Arguments::Operand{static_cast<std::int64_t>(matrix.start()),
                               static_cast<std::int64_t>(matrix.type), matrix.ld(), matrix.stride()};
   };
-  const std::uint64_t alpha = constant(1, gemm.sum).constant;
-  const std::uint64_t beta = add ? alpha : 0;
-  const Arguments arguments{
-      .handle = handle.address,
-      .transa = 1,
-      .m = gemm.m,
-      .n = gemm.n,
-      .k = gemm.k,
-      .alpha = reinterpret_cast<std::int64_t>(&alpha),
-      .beta = reinterpret_cast<std::int64_t>(&beta),
-      .a = operand(gemm.a.transposed()),
-      .b = operand(gemm.b),
-      .c = operand(gemm.d),
-      .batches = gemm.batches,
-      .compute = Compute{gemm.sum, handle.compute.pedantic}.number(handle.library->major)};
+  const Arguments arguments{.handle = handle.address,
+                            .transa = 1,
+                            .m = gemm.m,
+                            .n = gemm.n,
+                            .k = gemm.k,
+                            .alpha = static_cast<std::int64_t>(gemm.alpha.pointer()),
+                            .beta = static_cast<std::int64_t>(gemm.beta.pointer()),
+                            .a = operand(gemm.a.transposed()),
+                            .b = operand(gemm.b),
+                            .c = operand(gemm.d),
+                            .batches = gemm.batches};
   const Batching batching = gemm.batches > 1 ? Batching::kStrided : Batching::kNone;
-  const Entry* entry = entry_for(batching, Typing::kByName, arguments, gemm.sum);
-  if (entry == nullptr) entry = entry_for(batching, Typing::kAll, arguments, gemm.sum);
-  return handle.call_plainly(*entry, arguments, kHostPointers);
+  for (const Typing typing : {Typing::kByName, Typing::kAll}) {
+    const Entry* entry = entry_for(batching, typing, arguments, gemm.sum);
+    if (entry == nullptr) continue;
+    if (const auto status = handle.call_exactly(*entry, arguments, gemm.sum)) return *status;
+  }
+  return kNotSupported;
 }
 
 }  // namespace
@@ -195,19 +191,19 @@ Reading read_gemm(const api::Call& call, const Entry& entry, const Arguments& gi
   Handle handle{.library = &library_of(call), .address = given.handle};
   if (!handle.read()) return invalid("handle is not one that ", handle.library->path, " knows");
   handle.compute = *Compute::from(given.compute);
-  if ((handle.math_mode & ~kFullPrecisionReductions) == kPedanticMath)
-    handle.compute.pedantic = true;
+  if (handle.math_mode == kPedanticMath) handle.compute.pedantic = true;
   const auto gemm = describe(entry, given, handle);
   if (!gemm) return gemm.error();
+  if (Check fault = check_batch_invariance(*gemm, kInvarianceUnset)) return *fault;
   const bool wide = is_64_bit(call.function());
   return Request{
       .gemm = *gemm,
       .stream = handle.stream,
       .chose_algorithm = std::ranges::count(kOpenChoices, given.algorithm) == 0,
+      .device_scalars = handle.pointer_mode != kHostPointers,
       .wrong_major = handle.library->major == kOldMajor && given.compute >= kFirstComputeType,
       .ask_again = [=, &entry](Step step) { return ask_again(handle, entry, given, wide, step); },
-      .product = [handle](const Gemm& product,
-                          bool add) { return multiply(handle, product, add); }};
+      .product = [handle](const Gemm& product) { return multiply(handle, product); }};
 }
 
 // cuBLAS 10's default uses no tensor cores, so it is as exact as any later mode.

@@ -18,6 +18,7 @@ constexpr std::int64_t kBufferAlignment = 256;
 constexpr std::int64_t kLongestSide = 1 << 20;
 constexpr std::int64_t kMostBatches = 1 << 15;
 constexpr int kAllocationAttempts = 4;
+constexpr std::int64_t kScalarSize = 16;  // cuBLAS wants a scalar on the device aligned to this
 
 std::int64_t round_up(std::int64_t value, std::int64_t to) { return divide_up(value, to) * to; }
 
@@ -27,6 +28,7 @@ struct Form {
   bool copy_a = true;
   bool copy_b = true;
   bool finish = true;  // otherwise the library writes d itself
+  bool device_scalars = false;
 
   // m and k are padded to this. An empty k gets zeros, so the sums are always written.
   std::int64_t padded(std::int64_t size) const {
@@ -67,6 +69,7 @@ struct Panel {
   std::int64_t depth;
   std::int64_t b_start = 0;
   std::int64_t sums_start = 0;
+  std::int64_t scalars_start = 0;
   std::int64_t size = 0;
 
   void lay_out(const Form& form, Type sum) {
@@ -76,7 +79,8 @@ struct Panel {
     const std::int64_t rows = form.padded(block.rows);
     b_start = bytes(form.copy_a, form.padded(depth), rows, form.a);
     sums_start = b_start + bytes(form.copy_b, form.padded(depth), block.columns, form.b);
-    size = sums_start + bytes(form.finish, rows, block.columns, sum);
+    scalars_start = sums_start + bytes(form.finish, rows, block.columns, sum);
+    size = scalars_start + (form.device_scalars ? 2 * kScalarSize : 0);
   }
 };
 
@@ -103,15 +107,31 @@ Panel panel_within(std::int64_t budget, const Gemm& gemm, const Form& form) {
 class Conversion {
  public:
   Conversion(const Request& request, const Form& form, const Panel& panel, std::uint64_t scratch)
-      : request_(request), form_(form), panel_(panel), scratch_(scratch) {}
+      : request_(request),
+        form_(form),
+        panel_(panel),
+        scratch_(scratch),
+        one_(constant(1, request.gemm.sum)),
+        zero_(constant(0, request.gemm.sum)) {}
 
   Outcome run() {
-    if (each_part(request_.gemm, panel_.block, [&](const Gemm& part) { return serve(part); }))
+    if (form_.device_scalars) upload_scalars();
+    if (!error_ &&
+        each_part(request_.gemm, panel_.block, [&](const Gemm& part) { return serve(part); }))
       return {Outcome::Kind::kDone};
     return {wrote_ ? Outcome::Kind::kBroken : Outcome::Kind::kDeclined, error_->message};
   }
 
  private:
+  // For a handle in device pointer mode. Other threads may be using it, so that mode stays.
+  void upload_scalars() {
+    one_.address = scratch_ + panel_.scalars_start;
+    zero_.address = one_.address + kScalarSize;
+    const int top = size_of(one_.type) - 4;  // the rest of a 1.0 in f64 is zeros
+    error_ = fill(one_.address, 0, 2 * kScalarSize / 4, request_.stream);
+    if (!error_) error_ = fill(one_.address + top, one_.constant >> 8 * top, 1, request_.stream);
+  }
+
   bool serve(Gemm part) {
     Gemm product{.m = form_.padded(part.m), .n = part.n, .batches = part.batches, .sum = part.sum};
     product.d = form_.finish ? buffer(panel_.sums_start, part.sum, product.m, part.n) : part.d;
@@ -130,7 +150,9 @@ class Conversion {
         copy({product.b, to, depth, part.n, product.k, part.n}, part.batches);
         product.b = to;
       }
-      if (!error_) multiply(product, k > 0);
+      product.alpha = one_;
+      product.beta = k > 0 ? one_ : zero_;
+      if (!error_) multiply(product);
       if (error_) return false;
     }
     // Without `finish`, C is not an input, so another step can still start again.
@@ -151,8 +173,8 @@ class Conversion {
                     {job.padded_rows, job.padded_columns, batches}, request_.stream);
   }
 
-  void multiply(const Gemm& product, bool add) {
-    if (const int status = request_.product(product, add); status != 0) {
+  void multiply(const Gemm& product) {
+    if (const int status = request_.product(product); status != 0) {
       error_ = Error{cat("multiplying ", name_of(form_.a), " copies failed with ",
                          api::status_name(api::Library::kCublas, status))};
     }
@@ -162,6 +184,7 @@ class Conversion {
   Form form_;
   Panel panel_;
   std::uint64_t scratch_;
+  Matrix one_, zero_;
   std::optional<Error> error_;
   bool wrote_ = false;
 };
@@ -176,6 +199,7 @@ Outcome convert(const Request& request, Step step, bool copy_all) {
   if (!has_memory_pools())
     return {Outcome::Kind::kDeclined, "this GPU and driver have no stream-ordered memory"};
   if (!copy_all) spare_copies(*form, gemm);
+  form->device_scalars = request.device_scalars;
 
   std::int64_t budget = kMostScratch;
   for (int attempt = 1;; ++attempt) {

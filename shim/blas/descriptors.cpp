@@ -6,8 +6,9 @@ namespace {
 // Attributes that change the result once they are set: the output's amax, an auxiliary output's
 // amax, cuBLAS 12's atomic counters and D's output scales.
 constexpr std::array kForeignAttributes = {21, 24, 29, 30, 36};
-// From here on they are newer than this code, and the same is assumed.
-constexpr int kFirstUnknownOfOperation = 39;
+constexpr std::array kScalarStrides = {39, 40};  // of cuBLASLt 13's grouped matmuls
+// From here on they are newer than this code, and are assumed to change the result too.
+constexpr int kFirstUnknownOfOperation = 42;
 constexpr int kFirstUnknownOfLayout = 9;
 // Each wrong guess is an error in cuBLASLt's own log, so older libraries are not asked.
 constexpr int kFirstMajorWithUnknowns = 13;
@@ -93,6 +94,9 @@ int foreign_attribute_of(const Library& library, const Reader& get, const Operat
     if (get.is_set(attribute, untouched)) return attribute;
   }
   if (library.major < kFirstMajorWithUnknowns) return 0;
+  for (const int attribute : kScalarStrides) {
+    if (get.is_set(attribute, untouched)) return attribute;
+  }
   return get.first_set_from(kFirstUnknownOfOperation, untouched);
 }
 
@@ -105,6 +109,7 @@ bool read_operation(const Library& library, const void* handle, Operation& opera
   get(kBiasStride, operation.bias_stride);
   get(kBiasType, operation.bias_type);
   get(kAlphaStride, operation.alpha_stride);
+  if (library.major >= kFirstMajorWithUnknowns) get(kBatchInvariance, operation.batch_invariance);
   for (int matrix = 0; matrix < 4; ++matrix) {
     get(kScales, operation.scales[matrix], matrix);
     get(kScaleModes, operation.scale_modes[matrix], matrix);
@@ -130,6 +135,19 @@ Result<Descriptors, Obstacle> read_descriptors(const Library& library,
   if (!read_operation(library, handles.operation, read.operation)) unread = "computeDesc";
   if (unread != nullptr) return invalid(unread, " is not a descriptor");
   return read;
+}
+
+Preference read_preference(const Library& library, const void* handle) {
+  constexpr int kReductionSchemes = 3;
+  constexpr int kImplementations = 12;
+  const Reader get(library, "cublasLtMatmulPreferenceGetAttribute", handle);
+  Preference preference;
+  get(kReductionSchemes, preference.reduction_schemes);
+  Storage untouched{};
+  preference.names_implementations =
+      library.call("cublasLtMatmulPreferenceInit_internal", &untouched, sizeof untouched) == 0 &&
+      get.is_set(kImplementations, untouched);
+  return preference;
 }
 
 std::pair<std::int64_t, std::int64_t> read_extent(const Library& library, const void* layout) {

@@ -34,6 +34,7 @@ enum class MatmulAttribute {
   kScales = 17,  // of A, B, C and D, as are the modes
   kBiasType = 26,
   kScaleModes = 31,
+  kBatchInvariance = 41,
 };
 
 struct Layout {
@@ -64,12 +65,19 @@ struct Operation {
   std::int64_t alpha_stride = 0;
   std::array<std::uint64_t, 4> scales{};
   std::array<std::int32_t, 4> scale_modes{};
+  std::int32_t batch_invariance = kInvarianceUnset;
   int foreign_attribute = 0;  // one that is set, and that the fields above leave out
 };
 
 struct Descriptors {
   Operation operation;
   Layout a, b, c, d;
+};
+
+// What a cublasLtMatmulPreference_t asks of an algorithm, beyond alignment and workspace.
+struct Preference {
+  std::uint32_t reduction_schemes = ~0U;  // 0 forbids splitting k
+  bool names_implementations = false;     // such as tensor cores alone
 };
 
 struct DescriptorHandles {
@@ -79,6 +87,8 @@ struct DescriptorHandles {
 // Allocates nothing unless it fails.
 Result<Descriptors, Obstacle> read_descriptors(const Library& library,
                                                const DescriptorHandles& handles);
+
+Preference read_preference(const Library& library, const void* handle);
 
 // Rows and columns alone; zeros if they cannot be read.
 std::pair<std::int64_t, std::int64_t> read_extent(const Library& library, const void* layout);

@@ -23,6 +23,10 @@ struct Matrix {
   std::uint64_t start() const { return address + offset; }
   std::int64_t ld() const { return column_step / size_of(type); }
   std::int64_t stride() const { return batch_step / size_of(type); }
+  // As cuBLAS takes a scalar.
+  std::uint64_t pointer() const {
+    return address != 0 ? address : reinterpret_cast<std::uintptr_t>(&constant);
+  }
 
   Matrix transposed() const;
   // The part that starts at this element.

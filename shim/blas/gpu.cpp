@@ -43,7 +43,9 @@ constinit DriverFunction get_context{"cuCtxGetCurrent"}, get_context_id{"cuCtxGe
     get_device{"cuCtxGetDevice"}, get_device_attribute{"cuDeviceGetAttribute"},
     get_pointer_attribute{"cuPointerGetAttribute"}, launch_kernel{"cuLaunchKernel"},
     allocate{"cuMemAllocAsync"}, allocate_from_pool{"cuMemAllocFromPoolAsync"},
-    release{"cuMemFreeAsync"}, exchange_capture_mode{"cuThreadExchangeStreamCaptureMode"};
+    release{"cuMemFreeAsync"}, set_words{"cuMemsetD32Async"},
+    get_capture_status{"cuStreamIsCapturing"},
+    exchange_capture_mode{"cuThreadExchangeStreamCaptureMode"};
 
 // Outside a capture of their own, stream-ordered allocations and frees are among the calls that
 // spoil another stream's capture. real::LoadingScope is too slow for every fallback.
@@ -190,6 +192,17 @@ bool has_memory_pools() {
          get_device_attribute(&supported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device) ==
              0 &&
          supported != 0;
+}
+
+bool is_capturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return get_capture_status(stream, &status) == 0 && status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+std::optional<Error> fill(std::uint64_t address, std::uint32_t word, std::size_t count,
+                          CUstream stream) {
+  const int status = set_words(address, word, count, stream);
+  return status == 0 ? std::nullopt : std::optional(driver_error("cuMemsetD32Async", status));
 }
 
 Scratch::Scratch(std::int64_t size, CUstream stream) : stream_(stream) {

@@ -24,6 +24,11 @@ std::optional<Error> launch(const Kernel& kernel, const void* parameter, Gemm::B
 inline constexpr std::int64_t kMostScratch = std::int64_t{256} << 20;
 
 bool has_memory_pools();
+bool is_capturing(CUstream stream);
+
+// Sets `count` words of device memory, in the stream's order.
+std::optional<Error> fill(std::uint64_t address, std::uint32_t word, std::size_t count,
+                          CUstream stream);
 
 // Device memory that is taken and given back in a stream's order.
 class Scratch {

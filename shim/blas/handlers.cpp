@@ -68,6 +68,8 @@ std::optional<Handling> find_handler(api::Function function) {
   const std::string_view name = function.name();
   if (name.starts_with("cublasLtMatmulAlgoGetHeuristic"))
     return Handling{Trigger::kAlways, get_heuristic};
+  if (name.starts_with("cublasLtMatmulAlgoCheck"))
+    return Handling{Trigger::kWatchingMatmuls, check_algorithm};
   const auto unless_forced = [](Trigger trigger) {
     return forced_method().empty() ? trigger : Trigger::kAlways;
   };

@@ -41,7 +41,7 @@ void Incident::repaired(plan::Method method, std::string_view detail,
     if (!one.by_user && one.method != method) account += cat("; ", one.method, ": ", one.reason);
   }
   act(trace::record_repair, method, account);
-  trace::say(cat(failure_->function.name(), method, topic),
+  trace::say(cat("GEMM", method, topic),
              {cat(failure_->diagnosis.message, " Repaired by ", method, '.')});
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the work is done.
 }
@@ -110,10 +110,10 @@ plan::Diagnosis explain_old_library(const api::Call& call, std::string_view argu
           "GPUSHIM_LIBRARIES."};
 }
 
-std::optional<std::string> left_to_program() {
+std::optional<std::string> left_to_program(std::string_view did) {
   if (trace::settings().repair != plan::Mode::kSafe) return std::nullopt;
-  return "a program that chooses or searches for an algorithm usually has its own fallback; "
-         "GPUSHIM_REPAIR=all would serve this call";
+  return cat("the program ", did,
+             ", so it is taken to have its own fallback; GPUSHIM_REPAIR=all would serve this call");
 }
 
 bool has_own_fallback(const Gemm& gemm) { return !is_fp8(gemm.a.type); }

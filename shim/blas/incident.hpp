@@ -51,8 +51,9 @@ std::string types_of(const Gemm& gemm);
 plan::Diagnosis explain_refusal(const api::Call& call, const Gemm& gemm);
 plan::Diagnosis explain_old_library(const api::Call& call, std::string_view argument);
 
-// Why `safe` leaves a chosen algorithm or an empty heuristic alone; empty under `all`.
-std::optional<std::string> left_to_program();
+// Why `safe` leaves a search for an algorithm alone; empty under `all`. The program `did` something
+// that shows it to be searching.
+std::optional<std::string> left_to_program(std::string_view did);
 // Programs answer those with a plainer GEMM, but for fp8 there is none, so that failure is printed.
 bool has_own_fallback(const Gemm& gemm);
 

@@ -17,6 +17,11 @@ using Algorithm = std::array<std::uint64_t, 8>;
 
 // What the heuristic gives for "gpushim's fallbacks". cuBLASLt has no algorithm of this number.
 constexpr Algorithm kStandIn = {0x7fffffff7fffffff, 0x006d696873757067};
+constexpr Algorithm kUnsplitStandIn = {kStandIn[0], kStandIn[1], 1};
+
+bool is_stand_in(const Algorithm* algorithm) {
+  return algorithm != nullptr && (*algorithm == kStandIn || *algorithm == kUnsplitStandIn);
+}
 
 // A cublasLtMatmulHeuristicResult_t.
 struct Suggestion {
@@ -40,7 +45,7 @@ struct MatmulCall {
         workspace_size(call.get<std::size_t>(14)),
         stream(call.get<CUstream>(15)) {}
 
-  bool has_stand_in() const { return algorithm != nullptr && *algorithm == kStandIn; }
+  bool has_stand_in() const { return is_stand_in(algorithm); }
 
   // With the library's own choice of algorithm.
   int run(const DescriptorHandles& with, const MatmulData& on) const {
@@ -65,7 +70,7 @@ bool is_inner_call(const api::Call& call) {
   return driver::is_closed_library(call.caller()) || (caller && caller->is_shim());
 }
 
-int multiply(const MatmulCall& call, bool pedantic, const Gemm& gemm, bool add) {
+int multiply(const MatmulCall& call, bool pedantic, const Gemm& gemm) {
   const Library& library = *call.library;
   int status = 0;
   const auto attempt = [&](const char* name, auto... arguments) {
@@ -98,11 +103,9 @@ int multiply(const MatmulCall& call, bool pedantic, const Gemm& gemm, bool add) 
   const auto b = layout(gemm.b, gemm.k, gemm.n);
   const auto d = layout(gemm.d, gemm.m, gemm.n);
   if (status != 0) return status;
-  const std::uint64_t alpha = constant(1, gemm.sum).constant;
-  const std::uint64_t beta = add ? alpha : 0;
   return call.run({operation.get(), a.get(), b.get(), d.get(), d.get()},
-                  {reinterpret_cast<std::uintptr_t>(&alpha), gemm.a.start(), gemm.b.start(),
-                   reinterpret_cast<std::uintptr_t>(&beta), gemm.d.start(), gemm.d.start()});
+                  {gemm.alpha.pointer(), gemm.a.start(), gemm.b.start(), gemm.beta.pointer(),
+                   gemm.d.start(), gemm.d.start()});
 }
 
 std::uint32_t slot_for(std::pair<std::int64_t, std::int64_t> extent) {
@@ -140,17 +143,17 @@ Reading request_of(const MatmulCall& call, const Result<Descriptors, Obstacle>& 
   const bool chose = call.algorithm != nullptr && !call.has_stand_in();
   const bool pedantic = Compute::from(read->operation.compute)->pedantic;
   const auto ask_again = [call](Step step) -> std::optional<int> {
-    const bool as_refused = call.algorithm == nullptr && forced_method().empty();
-    if (step != Step::kRetry || as_refused) return std::nullopt;
+    // With no algorithm, cuBLASLt would not know of the preference behind a stand-in.
+    if (step != Step::kRetry || call.has_stand_in()) return std::nullopt;
+    if (call.algorithm == nullptr && forced_method().empty()) return std::nullopt;
     return call.run(call.descriptors, call.data);
   };
   return Request{.gemm = *gemm,
                  .stream = call.stream,
                  .chose_algorithm = chose,
+                 .forbids_split_k = call.has_stand_in() && *call.algorithm == kUnsplitStandIn,
                  .ask_again = ask_again,
-                 .product = [=](const Gemm& product, bool add) {
-                   return multiply(call, pedantic, product, add);
-                 }};
+                 .product = [=](const Gemm& product) { return multiply(call, pedantic, product); }};
 }
 
 // cuBLASLt does not say which workspace an algorithm lacks, unless it is asked.
@@ -165,13 +168,8 @@ Check check_workspace(const MatmulCall& call) {
                  needs.workspace_size);
 }
 
-Result<Gemm, Obstacle> outline_of_query(const api::Call& call) {
-  using Pointer = std::pair<const char*, int>;
-  for (const auto& [name, slot] :
-       {Pointer{"preference", 6}, {"heuristicResultsArray", 8}, {"returnAlgoCount", 9}}) {
-    if (call.get<void*>(slot) == nullptr) return invalid(name, " is null");
-  }
-  if (call.get<int>(7) <= 0) return invalid("requestedAlgoCount is ", call.get<int>(7));
+// For the calls that take the five descriptors after the handle.
+Result<Gemm, Obstacle> outline_of(const api::Call& call) {
   const auto read = read_descriptors(library_of(call),
                                      {call.get<void*>(1), call.get<void*>(2), call.get<void*>(3),
                                       call.get<void*>(4), call.get<void*>(5)});
@@ -179,13 +177,47 @@ Result<Gemm, Obstacle> outline_of_query(const api::Call& call) {
   return outline_matmul(*read);
 }
 
+Result<Gemm, Obstacle> outline_of_query(const api::Call& call) {
+  using Pointer = std::pair<const char*, int>;
+  for (const auto& [name, slot] :
+       {Pointer{"preference", 6}, {"heuristicResultsArray", 8}, {"returnAlgoCount", 9}}) {
+    if (call.get<void*>(slot) == nullptr) return invalid(name, " is null");
+  }
+  if (call.get<int>(7) <= 0) return invalid("requestedAlgoCount is ", call.get<int>(7));
+  return outline_of(call);
+}
+
+// Whether cuBLASLt has an algorithm for the call's product, if nothing is asked of it.
+bool has_any_algorithm(const api::Call& call) {
+  const Library& library = library_of(call);
+  std::array<std::uint64_t, 32> open{};
+  Suggestion found{};
+  int count = 0;
+  return library.call("cublasLtMatmulPreferenceInit_internal", &open, sizeof open) == 0 &&
+         library.call("cublasLtMatmulAlgoGetHeuristic", call.get<void*>(0), call.get<void*>(1),
+                      call.get<void*>(2), call.get<void*>(3), call.get<void*>(4),
+                      call.get<void*>(5), &open, 1, &found, &count) == 0 &&
+         count > 0 && found.state == 0;
+}
+
+// Why the program gets the real answer. PyTorch throws on a refusal, but takes an empty list as the
+// cue for its unfused GEMM, which is the faster way where cuBLAS has kernels for these types.
+std::optional<std::string> left_to_search(const api::Call& call, int real_status, const Gemm& gemm,
+                                          const Preference& preference) {
+  if (!forced_method().empty() || !has_own_fallback(gemm)) return std::nullopt;
+  if (preference.names_implementations) return left_to_program("asked for one kind of kernel");
+  if (real_status == 0 && has_any_algorithm(call))
+    return left_to_program("ruled out cuBLASLt's algorithms by its preference");
+  return std::nullopt;
+}
+
 // The first fallback that needs no algorithm and that the user allows, or why there is none.
-Result<plan::Method> method_behind_stand_in(const api::Call& call) {
+Result<plan::Method> method_behind_stand_in(const api::Call& call, bool unsplit) {
   const plan::Method forced = forced_method();
-  if (const auto reason = forced.empty() ? left_to_program() : std::nullopt) return Error{*reason};
   Error error{"a retry cannot stand in for a heuristic"};
   for (const plan::Method method : {plan::method::kCublasConvert, plan::method::kCublasKernel}) {
     if (!forced.empty() && method != forced) continue;
+    if (unsplit && method != plan::method::kCublasKernel) continue;
     const auto reason = forbidden(call, method);
     if (!reason) return method;
     error = {*reason};
@@ -199,13 +231,16 @@ bool answer_query(const api::Call& call, int real_status) {
   const auto origin = real_status != 0 ? Incident::Origin::kRefused : Incident::Origin::kInferred;
   const auto gemm = outline_of_query(call);
   if (!gemm) {
-    const bool probing = gemm.error().kind == Obstacle::Kind::kNotImplemented;
+    const bool probing = real_status == 0 && gemm.error().kind == Obstacle::Kind::kNotImplemented;
     turn_down(call, status, origin, gemm.error(), probing);
     return false;
   }
-  const auto method = method_behind_stand_in(call);
+  const Preference preference = read_preference(library_of(call), call.get<void*>(6));
+  const bool unsplit = preference.reduction_schemes == 0;
+  const auto withheld = left_to_search(call, real_status, *gemm, preference);
+  const auto method = withheld ? Error{*withheld} : method_behind_stand_in(call, unsplit);
   if (!method) {
-    Incident incident(call, status, origin, explain_refusal(call, *gemm), has_own_fallback(*gemm));
+    Incident incident(call, status, origin, explain_refusal(call, *gemm), withheld.has_value());
     incident.refuse({}, method.error().message);
     incident.stand();
     return false;
@@ -222,7 +257,7 @@ bool answer_query(const api::Call& call, int real_status) {
                   types_of(*gemm));
   }
   watch_matmuls();
-  *call.get<Suggestion*>(8) = {.algorithm = kStandIn, .waves = 1};
+  *call.get<Suggestion*>(8) = {.algorithm = unsplit ? kUnsplitStandIn : kStandIn, .waves = 1};
   *call.get<int*>(9) = 1;
   return true;
 }
@@ -253,6 +288,15 @@ int after_refused_matmul(const api::Call& call, int status) {
   const int result = serve_refused(call, status, reading, shape_of(matmul, read));
   if (result == 0) watch_matmuls();
   return result;
+}
+
+std::uint64_t check_algorithm(api::Call& call) {
+  auto* result = call.get<Suggestion*>(7);
+  const auto* algorithm = call.get<const Algorithm*>(6);
+  if (!is_stand_in(algorithm) || result == nullptr || !outline_of(call))
+    return driver::checked(call, call.invoke());
+  *result = {.algorithm = *algorithm, .waves = 1};
+  return 0;
 }
 
 std::uint64_t get_heuristic(api::Call& call) {

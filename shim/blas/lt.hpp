@@ -11,5 +11,7 @@ int after_refused_matmul(const api::Call& call, int status);
 
 // Makes the call too, since a heuristic may find nothing and still succeed.
 std::uint64_t get_heuristic(api::Call& call);
+// cublasLtMatmulAlgoCheck, which does not know the algorithm that stands for the fallbacks.
+std::uint64_t check_algorithm(api::Call& call);
 
 }  // namespace gpushim::blas

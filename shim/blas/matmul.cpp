@@ -191,6 +191,7 @@ Result<Gemm, Obstacle> outline_matmul(const Descriptors& given) {
   if (Check fault = check_sizes(given, gemm)) return *fault;
   if (Check fault = add_scales(gemm, operation)) return *fault;
   if (Check fault = add_epilogue(gemm, operation)) return *fault;
+  if (Check fault = check_batch_invariance(gemm, operation.batch_invariance)) return *fault;
   return gemm;
 }
 

@@ -23,16 +23,18 @@ enum class Step : std::uint8_t {
   kKernel,
 };
 
-// Has the call's own library set d to a b, or add a b to it, and returns its status. The problem is
+// Has the call's own library set d to alpha a b + beta d, and returns its status. The problem is
 // strided and aligned, its sizes fit an int, and a and b both lie along k.
-using Product = std::function<int(const Gemm&, bool add)>;
+using Product = std::function<int(const Gemm&)>;
 
 // A valid call of cuBLAS or cuBLASLt.
 struct Request {
   Gemm gemm;
   CUstream stream = nullptr;
   bool chose_algorithm = false;
-  bool wrong_major = false;  // it has a compute type that its library predates
+  bool forbids_split_k = false;
+  bool device_scalars = false;  // `product` takes alpha and beta from device memory
+  bool wrong_major = false;     // it has a compute type that its library predates
   // For the steps that only call the library. Empty if the step has nothing new to ask.
   std::function<std::optional<int>(Step)> ask_again;
   Product product;

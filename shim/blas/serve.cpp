@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "base/text.hpp"
+#include "blas/gpu.hpp"
 #include "blas/incident.hpp"
 #include "blas/steps.hpp"
 #include "trace/log.hpp"
@@ -45,9 +46,12 @@ bool is_skipped(const api::Call& call, Step step) {
 
 int climb(const api::Call& call, int status, Origin origin, const Request& request,
           const Shape& shape) {
-  const plan::Method forced = forced_method();
-  const auto withheld =
-      request.chose_algorithm && forced.empty() ? left_to_program() : std::nullopt;
+  const bool captured = is_capturing(request.stream);
+  plan::Method forced = forced_method();
+  if (captured && forced == plan::method::kCublasConvert) forced = plan::method::kCublasKernel;
+  const auto withheld = request.chose_algorithm && forced.empty()
+                            ? left_to_program("chose this algorithm")
+                            : std::nullopt;
   const bool expected =
       withheld.has_value() && !request.wrong_major && has_own_fallback(request.gemm);
   Incident incident(call, status, origin, explain(call, request), expected);
@@ -65,7 +69,8 @@ int climb(const api::Call& call, int status, Origin origin, const Request& reque
     }
     const Outcome outcome = run_step(request, step);
     if (outcome.kind == Outcome::Kind::kDone) {
-      remember(shape, step);
+      // Outside a capture, a conversion may do better than the kernel.
+      if (!captured || step != Step::kKernel) remember(shape, step);
       incident.repaired(method, detail, topic);
       return 0;
     }

@@ -43,9 +43,16 @@ plan::Method forced_method() {
 }
 
 Outcome run_step(const Request& request, Step step) try {
+  if (request.forbids_split_k && step != Step::kKernel)
+    return {Kind::kDeclined, "the program forbids splitting k, which cuBLAS might do"};
   if (step < Step::kConvertNarrow) return ask_again(request, step);
   if (step == Step::kKernel)
     return request.gemm.empty() ? Outcome{Kind::kDone} : run_kernel(request);
+  if (is_capturing(request.stream)) {
+    return {Kind::kDeclined,
+            "its scratch memory would keep the graph that is being captured from "
+            "being cloned, nested or instantiated twice"};
+  }
   // A forced conversion is there to be tested, so it converts all that it can.
   const bool forced = !forced_method().empty();
   if (forced && step != Step::kConvertWide) return {Kind::kNotApplicable};

@@ -56,9 +56,9 @@ def script(text, *arguments, sim, **options):
     return done
 
 
-def multiply(cases, gpu, cublas="12", *, options="", preload=SHIM, **variables):
+def multiply(cases, gpu, cublas="12", *, options="", preload=SHIM, env=None, **variables):
     """Other keywords are the shim's settings: repair="all" sets GPUSHIM_REPAIR."""
-    env = {f"GPUSHIM_{name.upper()}": value for name, value in variables.items()}
+    env = (env or {}) | {f"GPUSHIM_{name.upper()}": value for name, value in variables.items()}
     with tempfile.NamedTemporaryFile("r") as log:
         run = shimmed.run(
             *(sys.executable, "-B", MULTIPLY, cublas.split(".")[0]),

@@ -18,7 +18,9 @@ own_arithmetic = pytest.mark.parametrize("method", [CONVERT, KERNEL])
 
 
 def forced(method, cases, **options):
-    done = multiply(list(cases), 90, "13", force_gemm=method, **options)
+    # The kernel takes a conversion's place in a graph.
+    kept = [case for case in cases if method != CONVERT or case.stream != "graph"]
+    done = multiply(kept, 90, "13", force_gemm=method, **options)
     done.assert_all_right()
     assert done.run.methods == {method}
     return done

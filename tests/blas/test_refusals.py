@@ -5,13 +5,25 @@ from dataclasses import replace
 
 import pytest
 import random_cases
-from case import BIAS, DEFAULT_TENSOR_OP, LT, OUTER_VECTOR, TENSOR_OP_MATH, TF32_MATH, VECTORS, Case
+from case import (
+    BIAS,
+    DEFAULT_TENSOR_OP,
+    DEVICE,
+    LT,
+    OUTER_VECTOR,
+    TENSOR_OP_MATH,
+    TF32_MATH,
+    VECTORS,
+    Case,
+)
 from running import CONVERT, KERNEL, RETRY, multiply
 
 INT8 = Case(types="i8 i8 i32", compute="32I")
 MISALIGNED = replace(INT8, k=15)
 BF16 = Case("cublasGemmStridedBatchedEx", "bf16 bf16 bf16", batches=3, algo=DEFAULT_TENSOR_OP)
 PER_ROW = Case(LT, "e4m3 e4m3 bf16", scales="ab", scale_mode=OUTER_VECTOR, heuristic=True, beta=0)
+LINEAR = Case(LT, "bf16 bf16 bf16", epilogue=BIAS, heuristic=True, alpha=1, beta=0)
+HMMA = 2  # a cublasLtNumericalImplFlags_t
 
 
 def repaired(cases, gpu, cublas, methods, **options):
@@ -62,15 +74,9 @@ def test_batched_bf16_on_a_p100_goes_through_single_precision():
     assert done.run.causes == {"cublas-unsupported-call"}
 
 
-def test_fp8_with_row_scales_runs_under_all():
+def test_fp8_with_row_scales_runs():
     """pytorch#192707"""
-    repaired(
-        [PER_ROW, replace(PER_ROW, epilogue=BIAS, stream="graph")],
-        120,
-        "13",
-        {CONVERT},
-        repair="all",
-    )
+    repaired([PER_ROW, replace(PER_ROW, epilogue=BIAS)], 120, "13", {CONVERT})
 
 
 def test_row_scales_for_a_batch_are_not_guessed():
@@ -88,16 +94,48 @@ def test_an_empty_sum_reads_no_array_of_pointers(method):
     assert (done.statuses, done.run.methods, done.run.causes) == ([0, 0], {method}, set())
 
 
-def test_fp8_with_row_scales_is_explained_under_safe():
-    done = multiply([PER_ROW], 120, "13")
+def test_a_linear_layer_in_bf16_runs_on_a_p100():
+    """PyTorch throws if the heuristic refuses."""
+    assert "Repaired" in repaired([LINEAR], 60, "12", {CONVERT}).run.err
+
+
+def test_a_heuristic_that_no_fallback_can_answer_is_explained():
+    done = multiply([LINEAR], 60, repair="off")
     assert (done.statuses, done.run.methods) == (["no algorithm: 15"], set())
-    assert done.run.causes == {"cublas-unsupported-call"}
-    assert "GPUSHIM_REPAIR=all" in done.run.err
+    assert "GPUSHIM_REPAIR=off" in done.run.err
+
+
+def test_cublas_does_not_add_for_a_program_that_forbids_splitting_the_sum():
+    done = repaired([replace(LINEAR, preference={"reductions": 0})], 60, "12", {KERNEL})
+    assert done.products == []
+
+
+@pytest.mark.parametrize("flags", ["0", "8"])
+def test_only_exact_sums_are_served_if_every_batch_size_must_give_the_same_bits(flags):
+    done = multiply([BF16, LINEAR, MISALIGNED], 61, env={"CUBLAS_BATCH_INVARIANCE_FLAGS": flags})
+    assert done.statuses == ([0, 0, 0] if flags == "0" else [15, "no algorithm: 15", 0])
+    assert ("CUBLAS_BATCH_INVARIANCE_FLAGS" in done.run.err) == (flags != "0")
+
+
+def test_a_capture_takes_no_scratch_and_later_calls_still_do():
+    captured = replace(BF16, stream="graph")
+    done = repaired([captured, BF16, captured], 60, "12", {CONVERT, KERNEL})
+    assert [event["method"] for event in done.run.of("repair")] == [KERNEL, CONVERT, KERNEL]
+
+
+def test_the_modes_of_a_handle_are_never_changed_as_threads_may_share_it():
+    cases = [
+        replace(case, pointer_mode=DEVICE, math=mode)
+        for case in (BF16, replace(BF16, compute="32F_PEDANTIC"), MISALIGNED)
+        for mode in (TENSOR_OP_MATH, TF32_MATH)
+    ]
+    done = repaired(cases, 61, "12", {CONVERT})
+    assert len(done.calls("cublasSetPointerMode", "cublasSetMathMode")) == 2 * len(cases)
 
 
 PROBES = [
-    replace(INT8, entry=LT, transa=0, heuristic=True),
-    Case(LT, heuristic=True, alignment_a=2),
+    replace(LINEAR, preference={"implementations": HMMA}),
+    Case(LT, heuristic=True, preference={"alignment_a": 2}),
     Case(algo=105),
     # The heuristic cannot see the pointer that its algorithm then refuses.
     replace(INT8, entry=LT, heuristic=True, offsets=(1, 0, 0, 0)),
@@ -165,7 +203,7 @@ def test_cublas_10_is_not_let_round_to_half_precision_what_a_later_one_would_not
         for compute in ("32F_PEDANTIC", "32F_FAST_TF32", "32F_FAST_16BF")
         for licence in ({"algo": DEFAULT_TENSOR_OP}, {"algo": 100}, {"math": TENSOR_OP_MATH})
     ]
-    repaired(cases, 70, "10", {"library"}, options="--driver 11.2")
+    repaired(cases, 70, "10", {"library", KERNEL}, options="--driver 11.2")
 
 
 def test_a_refused_shape_is_not_asked_again_and_does_not_divert_others():

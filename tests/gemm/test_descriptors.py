@@ -15,7 +15,7 @@ def floats(*values):
 def show(a, b, **attributes):
     result = Operand(floats(10, 20, 30, 40), "f32", 2, rows=2, columns=2)
     operands, scalar = (a, b, result, result), c.c_float(1)
-    with lt.described(68, "f32", operands, alignment_a=0, **attributes) as descriptors:
+    with lt.described(68, "f32", operands, **attributes) as descriptors:
         status = lt.matmul(descriptors, c.addressof(scalar), c.addressof(scalar), operands)
     print(status, *struct.unpack("4f", read(result.address, 16)))
 """
@@ -76,5 +76,6 @@ def test_an_unknown_attribute_is_refused_only_if_it_differs_from_its_default():
     done = script(PRELUDE + LATER, "libcublasLt.so.13", sim="--gpu sm_80 --cublas 13.11", env=env)
     # [1 3; 2 4] squared is [7 15; 10 22].
     assert done.out.splitlines() == ["0 17.0 30.0 45.0 62.0", *["15 10.0 20.0 30.0 40.0"] * 3]
-    for number, refusal in zip((40, 41, 9), done.of("refusal"), strict=True):
-        assert f"attribute {number} " in refusal["reason"] + " "
+    reasons = "attribute 40 ", "BATCH_INVARIANCE_FLAGS", "attribute 9 "
+    for words, refusal in zip(reasons, done.of("refusal"), strict=True):
+        assert words in refusal["reason"]

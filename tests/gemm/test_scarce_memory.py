@@ -7,7 +7,7 @@ import pytest
 from places import SHIM
 from running import script
 
-# The handle is in device pointer mode and TF32 math, both of which a conversion changes.
+# The handle is in device pointer mode and TF32 math, which a conversion must work around.
 SWEEP = """
 import struct
 start()

@@ -98,6 +98,7 @@ def checks():
     for method in (RETRY, CONVERT, KERNEL):
         for types in ("f64 f64 f64", "f32 f32 f32", "f16 f16 f16", BF16, INT8):
             yield partial(forced, method, EX, types, "stream")
-        yield partial(forced, method, EX, "f16 f16 f32", "graph")
+        if method != CONVERT:
+            yield partial(forced, method, EX, "f16 f16 f32", "graph")
         yield partial(forced, method, LT, FP8, "stream")
     yield from (partial(speed, name) for name in TARGETS)

@@ -28,6 +28,6 @@ def test_the_checks_pass_on_simgpu_measure_nothing_there_and_fail_without_the_sh
 
     assert suite("odd-lda|kernel.*graph").endswith("0 passed, 2 failed, 0 skipped\n")
     shutil.copy(SHIM, tmp_path)
-    output = suite("refused|convert.*(Lt|graph)|kernel.*f64|retry.*i8|speed")
+    output = suite("refused|convert.*Lt|kernel.*(f64|graph)|retry.*i8|speed")
     assert output.endswith("10 passed, 0 failed, 5 skipped\n"), output
     assert output.count("not measured") == 3

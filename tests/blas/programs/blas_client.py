@@ -42,7 +42,12 @@ LAYOUT_ATTRIBUTES = {
     "pointer_array": (8, c.c_int),
     "group_rows": (9, P),
 }
-PREFERENCE_ATTRIBUTES = {"alignment_a": (5, c.c_uint)}
+PREFERENCE_ATTRIBUTES = {
+    "reductions": (3, c.c_uint),
+    "alignment_a": (5, c.c_uint),
+    "implementations": (12, c.c_uint64),
+}
+ZERO_IS_NOT_DEFAULT = ("reductions", "batch_invariance")
 
 cuda = c.CDLL("libcuda.so.1")
 
@@ -88,8 +93,14 @@ def captured(stream, action):
     check(cuda.cuStreamBeginCapture_v2, stream, 0)
     result, graph = action(), P()
     check(cuda.cuStreamEndCapture, stream, c.byref(graph))
-    executable = made(cuda.cuGraphInstantiateWithFlags, graph, c.c_uint64(0))
-    check(cuda.cuGraphDestroy, graph)
+    # A graph with memory nodes allows none of these: a clone, a parent, a second instance.
+    clone, parent = made(cuda.cuGraphClone, graph), made(cuda.cuGraphCreate, 0)
+    made(cuda.cuGraphAddChildGraphNode, parent, None, c.c_size_t(0), clone)
+    *_, executable = (
+        made(cuda.cuGraphInstantiateWithFlags, one, c.c_uint64(0)) for one in (graph, graph, parent)
+    )
+    for one in graph, clone, parent:
+        check(cuda.cuGraphDestroy, one)
     return result, lambda: check(cuda.cuGraphLaunch, executable, stream)
 
 
@@ -173,7 +184,7 @@ class Lt:
         self.handle = made(self.library.cublasLtCreate)
 
     @contextmanager
-    def described(self, compute, scale, operands, alignment_a=256, **attributes):
+    def described(self, compute, scale, operands, preference=None, **attributes):
         """The descriptors that a heuristic takes: of the product, A, B, C, D and the preference."""
         live = []
 
@@ -181,8 +192,9 @@ class Lt:
             descriptor = made(getattr(self.library, f"{kind}Create"), *arguments)
             live.append((kind, descriptor))
             for name, (number, type_) in table.items():
-                # Zero is the default, and an old release may not know the attribute.
-                if value := values.get(name):
+                # An old release may not know an attribute, so a default is not set.
+                value = values.get(name)
+                if value or (value == 0 and name in ZERO_IS_NOT_DEFAULT):
                     setter = getattr(self.library, f"{kind}SetAttribute")
                     check(
                         setter,
@@ -196,7 +208,7 @@ class Lt:
         for one in operands:
             shape = (TYPES[one.type], *map(c.c_int64, (one.rows, one.columns, one.ld)))
             create("cublasLtMatrixLayout", shape, LAYOUT_ATTRIBUTES, vars(one))
-        create("cublasLtMatmulPreference", (), PREFERENCE_ATTRIBUTES, {"alignment_a": alignment_a})
+        create("cublasLtMatmulPreference", (), PREFERENCE_ATTRIBUTES, preference or {})
         yield [descriptor for _, descriptor in live]
         for kind, descriptor in live:
             check(getattr(self.library, f"{kind}Destroy"), descriptor)
@@ -208,6 +220,9 @@ class Lt:
             self.handle, *descriptors, 1, result, c.byref(count)
         )
         usable = status == 0 and count.value == 1 and c.c_int.from_buffer(result, 72).value == 0
+        if usable:
+            checking = self.library.cublasLtMatmulAlgoCheck
+            check(checking, self.handle, *descriptors[:5], result, c.create_string_buffer(96))
         return status, result if usable else None
 
     def matmul(self, descriptors, alpha, beta, operands, algo=None, stream=None):

@@ -70,7 +70,7 @@ class Case:
     scale_mode: int = 0
     amax: bool = False
     heuristic: bool = False
-    alignment_a: int = 256
+    preference: dict = field(default_factory=dict)
 
     @property
     def matrix_types(self):

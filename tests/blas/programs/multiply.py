@@ -173,7 +173,7 @@ class Call:
             "mode_a": case.scale_mode,
             "mode_b": case.scale_mode,
             "amax": self.amax and self.amax.address,
-            "alignment_a": case.alignment_a,
+            "preference": case.preference,
         }
         with lt().described(
             given["compute"], case.scale_type, operands, **attributes
