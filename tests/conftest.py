@@ -12,11 +12,9 @@ UNSANITIZED = [
         "hook/test_loader.py::test_children_of_fork_and_clone*",
         "the runtime does not follow a bare clone",
     ),
-    (
-        "thread",
-        "hook/test_loader.py::test_a_sanitizer_starts*",
-        "its program has another sanitizer",
-    ),
+    ("*", "hook/test_without_cuda.py::*sanitizer*", "its program has a sanitizer of its own"),
+    ("thread", "hook/test_without_cuda.py::*weak*", "the shim runs before the runtime has started"),
+    ("*", "production/test_valgrind.py::*", "valgrind cannot run it"),
     (
         "thread",
         "hook/test_ways_in.py::*in_the_global_scope*",

@@ -112,20 +112,4 @@ std::string cannot_run(const trace::Subject& subject) {
              '.');
 }
 
-std::uint64_t missing_function(api::Call& call) {
-  const api::Function function = call.function();
-  const int status = plan::status_for_missing(function);
-  if (trace::worth_recording(call, status, false)) {
-    trace::Failure failure = failure_of(call, status);
-    failure.diagnosis = {
-        plan::cause::kLibraryNotFound,
-        cat("the program called ", function.name(), ", which no loaded library has."),
-        "Its CUDA library is not loaded, or is older than the program needs."};
-    leave_standing(failure, trace::record_failure(failure));
-  }
-  // The others mostly return text, or a number that is not zero on failure.
-  return function.returns_status() ? status
-                                   : reinterpret_cast<std::uintptr_t>("no CUDA library is loaded");
-}
-
 }  // namespace gpushim::driver

@@ -8,9 +8,6 @@ namespace gpushim::driver {
 // Explains and records the status if it is a failure. Returns it.
 int checked(const api::Call& call, int status, std::string_view jit_log = {}) noexcept;
 
-// The handler of a function that no loaded library has.
-std::uint64_t missing_function(api::Call& call);
-
 // What can be said from the call and its status alone.
 trace::Failure failure_of(const api::Call& call, int status);
 

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 
+#include "base/own_stack.hpp"
 #include "base/per_process.hpp"
 #include "driver/history.hpp"
 #include "real/objects.hpp"
@@ -71,7 +72,7 @@ void leave_conflict(const Conflict& conflict, trace::EventId id) {
   }
 }
 
-void report_missing(int exit_status, void* /*unused*/) try {
+void report_missing(int exit_status) try {
   Conflicts* state = conflicts.peek();
   if (state == nullptr) return;
   std::map<std::string, trace::Failure> missing;
@@ -150,7 +151,9 @@ void note_missing(const std::string& stem, trace::Failure failure) {
       std::get<std::string>(earlier->second.arguments[0].value).ends_with(".so")) {
     state.missing.insert_or_assign(stem, std::move(failure));
   }
-  if (!std::exchange(state.reports_at_exit, true)) on_exit(report_missing, nullptr);
+  if (!std::exchange(state.reports_at_exit, true))
+    on_exit([](int status, void* /*unused*/) { with_stack_room([=] { report_missing(status); }); },
+            nullptr);
 }
 
 void note_opened(const std::string& stem) {

@@ -5,7 +5,7 @@ target_link_libraries(gpushim_preload PRIVATE gpushim_blas)
 set_target_properties(gpushim_preload PROPERTIES OUTPUT_NAME gpushim CXX_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
-gpushim_runs_before_libc(look_up.cpp worker_entry.cpp)
+gpushim_runs_before_libc(library_start.cpp look_up.cpp sanitizer_options.cpp worker_entry.cpp)
 set_source_files_properties(exports.S PROPERTIES
   OBJECT_DEPENDS "${PROJECT_BINARY_DIR}/shim/api/exports.inc")
 target_link_options(gpushim_preload PRIVATE -static-libstdc++ -static-libgcc

@@ -6,11 +6,13 @@
 #include <exception>
 
 #include "base/no_cancellation.hpp"
+#include "base/own_stack.hpp"
 #include "blas/handlers.hpp"
 #include "driver/failure.hpp"
 #include "driver/fatal.hpp"
 #include "driver/handlers.hpp"
 #include "driver/last_launches.hpp"
+#include "driver/missing_function.hpp"
 #include "driver/own_fault.hpp"
 #include "driver/registry.hpp"
 #include "hook/first_handle.hpp"
@@ -87,6 +89,49 @@ std::uint64_t result_after_own_fault(api::Call& call) {
   return call.invoked() ? call.result() : call.invoke_for_word();
 }
 
+std::uint64_t handle(api::Frame* frame) {
+  const NoCancellation scope;
+  api::Call call(*frame);
+  const int errno_before = errno;
+  std::uint64_t result = CUDA_ERROR_UNKNOWN;
+  try {
+    result = run_handler(call);
+  } catch (const std::exception&) {
+    if (call.binding().real != nullptr) result = result_after_own_fault(call);
+  }
+  conclude(call, static_cast<int>(result));
+  errno = call.invoked() ? call.real_errno() : errno_before;
+  return result;
+}
+
+// The same, short enough for every launch. These handlers put off cancellation themselves.
+[[gnu::always_inline]] inline std::uint64_t handle_watched(api::Frame* frame) {
+  if (handling_driver_call || tracing_all_calls) return handle(frame);
+  api::Call call(*frame);
+  std::uint64_t result = 0;
+  try {
+    const DriverCallScope scope(true);
+    result = call.binding().handler(call);
+  } catch (const std::exception&) {
+    result = result_after_own_fault(call);
+  }
+  if (result == 0) return 0;
+  const NoCancellation scope;
+  conclude(call, static_cast<int>(result));
+  if (call.invoked()) errno = call.real_errno();
+  return result;
+}
+
+int after_failure(api::Frame* frame, int status) {
+  const int real_errno = errno;
+  const NoCancellation scope;
+  const api::Call call(*frame);
+  if (!handling_driver_call) status = blas::checked(call, status);
+  conclude(call, status);
+  errno = real_errno;
+  return status;
+}
+
 }  // namespace
 
 bool configures_launch(api::Function function) {
@@ -121,46 +166,15 @@ Treatment treatment_of(api::Function function, const void* real) {
 }
 
 extern "C" std::uint64_t gpushim_handle(api::Frame* frame) {
-  const NoCancellation scope;
-  api::Call call(*frame);
-  const int errno_before = errno;
-  std::uint64_t result = CUDA_ERROR_UNKNOWN;
-  try {
-    result = run_handler(call);
-  } catch (const std::exception&) {
-    if (call.binding().real != nullptr) result = result_after_own_fault(call);
-  }
-  conclude(call, static_cast<int>(result));
-  errno = call.invoked() ? call.real_errno() : errno_before;
-  return result;
+  return with_stack_room([=] { return handle(frame); });
 }
 
-// The same, short enough for every launch. These handlers put off cancellation themselves.
 extern "C" std::uint64_t gpushim_handle_watched(api::Frame* frame) {
-  if (handling_driver_call || tracing_all_calls) return gpushim_handle(frame);
-  api::Call call(*frame);
-  std::uint64_t result = 0;
-  try {
-    const DriverCallScope scope(true);
-    result = call.binding().handler(call);
-  } catch (const std::exception&) {
-    result = result_after_own_fault(call);
-  }
-  if (result == 0) return 0;
-  const NoCancellation scope;
-  conclude(call, static_cast<int>(result));
-  if (call.invoked()) errno = call.real_errno();
-  return result;
+  return with_stack_room([=] { return handle_watched(frame); });
 }
 
 extern "C" int gpushim_after_failure(api::Frame* frame, int status) {
-  const int real_errno = errno;
-  const NoCancellation scope;
-  const api::Call call(*frame);
-  if (!handling_driver_call) status = blas::checked(call, status);
-  conclude(call, status);
-  errno = real_errno;
-  return status;
+  return with_stack_room([=] { return after_failure(frame, status); });
 }
 
 }  // namespace gpushim::hook

@@ -7,6 +7,7 @@
 #include "blas/library.hpp"
 #include "driver/failure.hpp"
 #include "driver/library_conflicts.hpp"
+#include "driver/missing_function.hpp"
 #include "hook/handover.hpp"
 #include "real/loader.hpp"
 #include "repair/library_loading.hpp"

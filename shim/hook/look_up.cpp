@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "base/no_cancellation.hpp"
+#include "base/own_stack.hpp"
 #include "driver/old_driver.hpp"
 #include "hook/answer.hpp"
 #include "hook/bindings.hpp"
@@ -34,15 +35,6 @@ bool search_ends_at_shim(const char* name, const char* version, const void* afte
   return ends_at_shim;
 }
 
-// `caller` is set if the search goes on into that object's own scope, as RTLD_DEFAULT does.
-void* search_past_shim(const char* name, const char* version, const void* caller) {
-  void* found = global_definition(name, version);
-  if (found != nullptr || caller == nullptr) return found;
-  found = local_definition(caller, name, version);
-  if (found != nullptr) dlerror();
-  return found;
-}
-
 std::optional<void*> look_up(api::Function function, void* handle, const char* version,
                              const void* caller) {
   const NoCancellation scope;
@@ -50,9 +42,9 @@ std::optional<void*> look_up(api::Function function, void* handle, const char* v
   if (handle == RTLD_DEFAULT || handle == RTLD_NEXT) {
     if (!search_ends_at_shim(name, version, handle == RTLD_NEXT ? caller : nullptr))
       return std::nullopt;
-    return wrap_serving(function,
-                        search_past_shim(name, version, handle == RTLD_DEFAULT ? caller : nullptr),
-                        caller);
+    return wrap_serving(
+        function, visible_definition(handle == RTLD_DEFAULT ? caller : nullptr, name, version),
+        caller);
   }
   if (is_inner_look_up(caller, function)) return std::nullopt;
 
@@ -84,7 +76,9 @@ extern "C" Answer gpushim_look_up(void* handle, const char* name, const char* ve
   const int saved_errno = errno;
   if (in_library) rebind_new_imports();
   try {
-    const auto found = function ? look_up(*function, handle, version, caller) : std::nullopt;
+    const auto found =
+        function ? with_stack_room([&] { return look_up(*function, handle, version, caller); })
+                 : std::nullopt;
     if (found) answer = {.result = *found};
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the loader answers instead.
   }

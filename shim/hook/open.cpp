@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "base/no_cancellation.hpp"
+#include "base/own_stack.hpp"
 #include "driver/library_opening.hpp"
 #include "hook/answer.hpp"
 #include "real/loader.hpp"
@@ -33,7 +34,8 @@ extern "C" Answer gpushim_open(const char* path, int flags, const void* caller) 
   const NoCancellation scope;
   const int saved_errno = errno;
   try {
-    if (void* handle = driver::open_instead(path, flags, caller)) answer = {.result = handle};
+    void* handle = with_stack_room([&] { return driver::open_instead(path, flags, caller); });
+    if (handle != nullptr) answer = {.result = handle};
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the loader answers instead.
   }
   dlerror();

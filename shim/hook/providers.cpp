@@ -83,6 +83,14 @@ void* local_definition(const void* caller, const char* name, const char* version
   return found;
 }
 
+void* visible_definition(const void* caller, const char* name, const char* version) {
+  void* found = global_definition(name, version);
+  if (found != nullptr || caller == nullptr) return found;
+  found = local_definition(caller, name, version);
+  if (found != nullptr) dlerror();
+  return found;
+}
+
 bool is_inner_call(const void* caller, api::Function function) {
   if (function.library() == api::Library::kCudnn) return library_of(caller) == function.library();
   return function.library() == api::Library::kCublasLt &&

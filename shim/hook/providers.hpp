@@ -19,6 +19,9 @@ void* linked_definition(std::span<const real::Object> objects, const real::Objec
 // the global scope. Null also if no object holds `caller`.
 void* local_definition(const void* caller, const char* name, const char* version);
 
+// Both in turn, as for an import or RTLD_DEFAULT. With no `caller`, the first alone.
+void* visible_definition(const void* caller, const char* name, const char* version);
+
 // Whether a library that comes in several files is calling one of them, as cuDNN does, and cuBLAS
 // with cuBLASLt. The program's call has been seen already, and what fails inside may be a trial.
 bool is_inner_call(const void* caller, api::Function function);

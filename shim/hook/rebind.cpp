@@ -3,12 +3,14 @@
 #include <sys/mman.h>
 
 #include <atomic>
+#include <cerrno>
 #include <exception>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "base/no_cancellation.hpp"
+#include "base/own_stack.hpp"
 #include "base/page.hpp"
 #include "base/text.hpp"
 #include "hook/bindings.hpp"
@@ -96,17 +98,31 @@ bool replace(void** slot, void* expected, void* value) {
   return replaced;
 }
 
+bool is_probe(const Import& import) { return import.is_weak && !import.is_call; }
+
 void find_strays(const real::Object& object, unsigned doubled, std::vector<Stray>& strays) {
   const auto consider = [&](const Import& import) {
-    if (!import.is_variable && (import.is_own || doubled == 0)) return;
+    const bool always = import.is_variable || is_probe(import);
+    if (!always && (import.is_own || doubled == 0)) return;
     void* value = value_in(object, import.slot);
     const bool not_yet_bound = import.is_call && object.contains(value);
     const auto function = not_yet_bound ? api::find_function(import.name) : export_at(value);
-    if (!function || (!import.is_variable && (doubled & bit_of(function->library())) == 0)) return;
+    if (!function || (!always && (doubled & bit_of(function->library())) == 0)) return;
     const char* version = object.symbols().wanted_version(import.name);
     strays.push_back({import, *function, value, version != nullptr ? version : ""});
   };
   object.symbols().each_import(std::cref(consider));
+}
+
+// Whether the loader would have left the import null, were the shim not there.
+bool is_vain_probe(const Stray& stray) {
+  if (!is_probe(stray.import)) return false;
+  const void* place = stray.import.slot;
+  const char* name = stray.function.name();
+  if (definition_for(place, name) == nullptr) return true;
+  const bool found = visible_definition(place, name, nullptr) != nullptr;
+  dlerror();
+  return !found;
 }
 
 // Null if the import is to stay as it is. The object may be unloaded meanwhile, so it is not read.
@@ -115,6 +131,7 @@ void* better_target(const Stray& stray) {
   const void* place = stray.import.slot;
   const char* name = function.name();
   if (stray.import.is_variable) return definition_for(place, name);
+  if (is_probe(stray.import) && !is_doubled(function.library())) return nullptr;
   // With no wrapper, this one would keep its library when the handles that it takes change theirs.
   if (std::string_view(name) == "cublasSetEnvironmentMode") return nullptr;
   void* real = definition_for(place, name);
@@ -155,10 +172,11 @@ bool rebind_since(Progress before) {
   });
   for (const Stray& stray : strays) {
     const NoCancellation scope;
-    void* target = better_target(stray);
+    const bool vain = is_vain_probe(stray);
+    void* target = vain ? nullptr : with_stack_room([&] { return better_target(stray); });
     while_locked([&] {
       steady = real::loader_counts().unloads == counts.unloads;
-      if (steady && target != nullptr) replace(stray.import.slot, stray.value, target);
+      if (steady && (vain || target != nullptr)) replace(stray.import.slot, stray.value, target);
     });
     if (!steady) break;
   }
@@ -197,6 +215,19 @@ void rebind_new_imports() noexcept {
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): routes serve direct calls.
   }
   rebinding = false;
+}
+
+void clear_weak_imports(const void* address) noexcept {
+  const int saved_errno = errno;
+  try {
+    std::vector<Stray> strays;
+    if (const auto object = real::object_at(address)) find_strays(*object, 0, strays);
+    for (const Stray& stray : strays) {
+      if (is_vain_probe(stray)) replace(stray.import.slot, stray.value, nullptr);
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a call of it gives an error.
+  }
+  errno = saved_errno;
 }
 
 void step_aside(const void* caller, api::Function function, const void* real) {

@@ -8,12 +8,17 @@ namespace gpushim::hook {
 // Whether the process has two copies of this library.
 bool is_doubled(api::Library library);
 
-// Mends two kinds of import in the objects that have come since the last call. It waits for the
+// Mends three kinds of import in the objects that have come since the last call. It waits for the
 // loader's lock, as dlsym does, and allocates only if there is something to mend.
 // - An exported function tells its callers apart by the return address, which a tail call hides. So
 //   an import from a doubled library is pointed at the wrapper of the object's own copy.
 // - Some libraries keep cuInit's address in a variable named cuInit, and would write to the export.
+// - A weak import is how a program asks whether CUDA is there, so it is null if only the shim has
+// it.
 void rebind_new_imports() noexcept;
+
+// The last of those, for the one object that holds `address` and is being started.
+void clear_weak_imports(const void* address) noexcept;
 
 // Points the caller's imports of this function straight at the real one, as the loader would have.
 void step_aside(const void* caller, api::Function function, const void* real);

@@ -6,6 +6,7 @@
 
 #include "api/index.hpp"
 #include "base/no_cancellation.hpp"
+#include "base/own_stack.hpp"
 #include "hook/bindings.hpp"
 #include "hook/dispatch.hpp"
 #include "hook/handover.hpp"
@@ -88,20 +89,9 @@ const api::Binding* binding_despite_fault(api::Function function, const void* re
   return nullptr;
 }
 
-}  // namespace
-
-void forget_routes() {
-  if (!any_route) return;
-  for (int id = 0; id < api::index::kCount; ++id) {
-    for (Route* route = gpushim_routes[id]; route != nullptr; route = route->next)
-      route->live_size = 0;
-  }
-}
-
-extern "C" const api::Binding* gpushim_route(int id, const void* caller) {
+const api::Binding* find_route(api::Function function, const void* caller) {
   const NoCancellation scope;
   const int saved_errno = errno;
-  const api::Function function{id};
   const void* real = nullptr;
   const api::Binding* binding = nullptr;
   try {
@@ -129,6 +119,20 @@ extern "C" const api::Binding* gpushim_route(int id, const void* caller) {
   }
   errno = saved_errno;
   return binding != nullptr ? binding : &unwrapped(function, real);
+}
+
+}  // namespace
+
+void forget_routes() {
+  if (!any_route) return;
+  for (int id = 0; id < api::index::kCount; ++id) {
+    for (Route* route = gpushim_routes[id]; route != nullptr; route = route->next)
+      route->live_size = 0;
+  }
+}
+
+extern "C" const api::Binding* gpushim_route(int id, const void* caller) {
+  return with_stack_room([=] { return find_route({id}, caller); });
 }
 
 }  // namespace gpushim::hook

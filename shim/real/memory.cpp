@@ -1,5 +1,6 @@
 #include "real/memory.hpp"
 
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,13 +13,21 @@ namespace {
 
 // The kernel reads the mask before it rejects the operation, so EINVAL means that it could. Unlike
 // process_vm_readv and /proc, this call is there in every container.
-bool page_is_readable(std::uintptr_t address) {
+bool reads_as_signal_mask(std::uintptr_t address) {
   constexpr int kNoSuchOperation = -1;
   constexpr std::size_t kMaskSize = 8;
+  syscall(SYS_rt_sigprocmask, kNoSuchOperation, address & ~(kMaskSize - 1), nullptr, kMaskSize);
+  return errno == EINVAL;
+}
+
+// madvise comes first because it names no bytes, which valgrind would want to be initialised.
+bool page_is_readable(std::uintptr_t address) {
+  constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, from Linux 5.14
   if (address < kPage) return false;
   const int saved = errno;
-  syscall(SYS_rt_sigprocmask, kNoSuchOperation, address & ~(kPage - 1), nullptr, kMaskSize);
-  const bool result = errno == EINVAL;
+  const bool result =
+      madvise(reinterpret_cast<void*>(address & -kPage), kPage, kPopulateRead) == 0 ||
+      reads_as_signal_mask(address);
   errno = saved;
   return result;
 }

@@ -35,6 +35,10 @@ std::uint32_t sysv_hash(const char* name) {
   return hash;
 }
 
+bool is_weak_import(const Elf64_Sym& symbol) {
+  return symbol.st_shndx == SHN_UNDEF && ELF64_ST_BIND(symbol.st_info) == STB_WEAK;
+}
+
 }  // namespace
 
 bool same_name(const char* left, const char* right) {
@@ -140,8 +144,25 @@ void Symbols::each_import(const std::function<void(const Import&)>& visit) const
            .slot = reinterpret_cast<void**>(base_ + relocation.r_offset),
            .is_call = ELF64_R_TYPE(relocation.r_info) == R_X86_64_JUMP_SLOT,
            .is_variable = ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT,
-           .is_own = symbol.st_shndx != SHN_UNDEF});
+           .is_own = symbol.st_shndx != SHN_UNDEF,
+           .is_weak = is_weak_import(symbol)});
   });
+}
+
+// Relocations may be many more than symbols, but only the hash tables tell how many those are.
+bool Symbols::has_weak_import(bool (*matches)(const char*)) const {
+  const auto wanted = [&](std::uint32_t index) {
+    return is_weak_import(symbols_[index]) && matches(strings_ + symbols_[index].st_name);
+  };
+  const auto* hash = table<std::uint32_t>(DT_GNU_HASH);
+  // The imports come before the first symbol with a GNU hash. With no exports, there is none.
+  const std::uint32_t imports = hash != nullptr ? hash[1] : 0;
+  bool found = false;
+  if (imports <= 1)
+    each_relocation(
+        [&](std::uint32_t index, const Elf64_Rela&) { found = found || wanted(index); });
+  for (std::uint32_t index = 1; index < imports && !found; ++index) found = wanted(index);
+  return found;
 }
 
 const char* Symbols::wanted_version(const char* name) const {

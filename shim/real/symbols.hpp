@@ -22,6 +22,7 @@ class Symbols {
     bool is_call;      // the slot is the PLT's, so the program never reads or writes it
     bool is_variable;  // as the linker saw it
     bool is_own;       // the object defines the symbol too
+    bool is_weak;      // null will do, if nothing defines it
   };
 
   Symbols(std::uintptr_t base, const Elf64_Dyn* dynamic);
@@ -34,6 +35,8 @@ class Symbols {
   std::vector<std::string_view> needed() const;
   // Allocates nothing.
   void each_import(const std::function<void(const Import&)>& visit) const;
+  // Whether `matches` the name of any weak import. Calls nothing outside this library.
+  bool has_weak_import(bool (*matches)(const char*)) const;
   // The version that the object asks of an imported symbol, or null.
   const char* wanted_version(const char* name) const;
 

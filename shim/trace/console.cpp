@@ -43,6 +43,12 @@ void print_numbered(std::size_t number, std::size_t cap, const std::vector<std::
   if (number == cap + 1) print({"further messages go to the trace alone."});
 }
 
+// The cause comes after the kernel's name, which may run to thousands of characters.
+std::string shortened(const std::string& line) {
+  if (line.size() <= kLongestLine) return line;
+  return cat(line.substr(0, kLongestLine / 2), "...", line.substr(line.size() - kLongestLine / 2));
+}
+
 std::optional<std::size_t> number_of_new(const std::string& key) {
   Console& state = console.get();
   const Guard guard(state.lock);
@@ -57,9 +63,7 @@ std::optional<std::size_t> number_of_new(const std::string& key) {
 void print(const std::vector<std::string>& lines) {
   std::vector<std::string> shown;
   for (const std::string& line : lines) {
-    if (line.empty()) continue;
-    shown.push_back(printable(line.substr(0, kLongestLine)) +
-                    (line.size() > kLongestLine ? "..." : ""));
+    if (!line.empty()) shown.push_back(printable(shortened(line)));
   }
   spdlog::logger logger("gpushim", std::make_shared<StandardErrorSink>());
   // Out of memory, spdlog would complain through stdio, to whatever descriptor 2 now is.

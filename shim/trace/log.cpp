@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/files.hpp"
+#include "base/own_stack.hpp"
 #include "base/per_process.hpp"
 #include "base/text.hpp"
 #include "trace/clock.hpp"
@@ -246,7 +247,7 @@ void note_lost_failure() noexcept {
 void finish_log() {
   if (log.peek() == nullptr && lost_failures == 0) return;
   Log& state = log.get();
-  if (const Guard guard(state.lock); guard) state.finish();
+  if (const Guard guard(state.lock); guard) with_stack_room([&] { state.finish(); });
 }
 
 }  // namespace gpushim::trace

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/files.hpp"
+#include "base/own_stack.hpp"
 #include "base/per_process.hpp"
 #include "base/text.hpp"
 #include "base/turn.hpp"
@@ -135,7 +136,7 @@ void finish_metrics() {
   if (!guard) return;
   state->finished = true;
   for (const auto& [series, count] : state->counts) {
-    if (count.unsaved() > 0) return save(*state);
+    if (count.unsaved() > 0) return with_stack_room([&] { save(*state); });
   }
 }
 

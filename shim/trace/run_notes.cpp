@@ -8,6 +8,7 @@
 
 #include "base/arch.hpp"
 #include "base/files.hpp"
+#include "base/own_stack.hpp"
 #include "real/driver.hpp"
 #include "real/objects.hpp"
 #include "trace/output.hpp"
@@ -43,7 +44,7 @@ std::string loaded_files() {
 }
 
 [[gnu::destructor]] void note_exit() try {
-  if (stage == Stage::kStarted) add(loaded_files());
+  if (stage == Stage::kStarted) with_stack_room([] { add(loaded_files()); });
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the program is exiting.
 }
 

@@ -33,7 +33,7 @@ show("cublasGemmEx_64", (1, 2, 2), (Operand(b, "i8", 4), Operand(a, "i8", far), 
 show("cublasGemmStridedBatchedEx", (1, 1, 2), (Operand(a, "i8", 4, far), Operand(b, "i8", 4), Operand(result, "i32", 1, far)), batches=2)
 """
 
-# Capturing checks every launch and allocation, and runs nothing.
+# Capturing checks every launch and allocation, and runs nothing. The shim is kept from noticing it.
 CAPTURED = """
 blas = Blas("libcublas.so")
 stream = made(cuda.cuStreamCreate, 0)
@@ -41,7 +41,9 @@ blas.call("cublasSetStream_v2", stream)
 for m, n, k, batches in (30001, 20001, 40001, 1), (1, 9_000_001, 1, 1), (9_000_001, 1, 1, 1), (1, 1, 600_000_001, 1), (3, 3, 3, 200_000):
     shapes = ("i8", k, m), ("i8", k, n), ("i32", m, n)
     operands = [Operand(allocate(SIZES[t] * rows * columns * batches), t, rows, rows * columns) for t, rows, columns in shapes]
-    print(captured(stream, lambda: int8(blas, "cublasGemmStridedBatchedEx", (m, n, k), operands, batches=batches))[0])
+    check(cuda.cuStreamBeginCapture_v2, stream, 0)
+    print(int8(blas, "cublasGemmStridedBatchedEx", (m, n, k), operands, batches=batches))
+    check(cuda.cuStreamEndCapture, stream, c.byref(P()))
     for operand in operands:
         cuda.cuMemFree_v2(P(operand.address))
 """
@@ -74,7 +76,8 @@ def test_leading_dimensions_and_strides_may_exceed_32_bits(method):
 
 
 def test_huge_products_keep_within_the_grid_limits_and_a_bounded_scratch(method, tmp_path):
-    assert printed(method, CAPTURED, f"--gpu sm_90 --log {tmp_path}/log") == ["0"] * 5
+    options = f"--gpu sm_90 --log {tmp_path}/log --fail cuStreamIsCapturing=1"
+    assert printed(method, CAPTURED, options) == ["0"] * 5
     sizes = re.findall(r"Async 0 bytes=(\d+)", (tmp_path / "log").read_text())
     assert bool(sizes) == (method == CONVERT)
     assert all(int(size) <= MOST_SCRATCH for size in sizes)

@@ -56,7 +56,7 @@ ANSWERS = {
         (Case(LT, scales="a"), 7),
         (Case(LT, wrong={"Brows": 15}), 7),
         (Case(LT, heuristic=True), 0),
-        (Case(LT, heuristic=True, alignment_a=2), "no algorithm: 0"),
+        (Case(LT, heuristic=True, preference={"alignment_a": 2}), "no algorithm: 0"),
         (Case(LT, epilogue=160), NOT_SIMULATED),
     ],
     ("89", "12"): [

@@ -36,7 +36,10 @@ def test_it_exports_only_cuda_loader_and_its_own_names():
         for name in names
         if not re.fullmatch(r"(cu|cuda|__cuda|cublas|cudnn|nvrtc)[A-Z]\w+", name)
     }
-    assert others == {"dlopen", "dlsym", "dlvsym", "dladdr", "dlclose", "gpushim_version"}
+    assert others == {"dlopen", "dlsym", "dlvsym", "dladdr", "dlclose", "gpushim_version"} | {
+        "__gmon_start__",
+        "__asan_default_options",
+    }
     assert len(names) > 2000
 
 

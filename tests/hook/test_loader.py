@@ -150,12 +150,6 @@ def test_dladdr_names_the_real_library(same, driver):
     assert same(source, driver, flags=cc.linked_to(driver)).out == f"{driver} {driver} cuInit"
 
 
-def test_an_export_with_no_real_function_fails_loudly(tmp_path):
-    source = "__attribute__((weak)) int cuInit(int); int main() { return cuInit ? cuInit(0) == 302 : 2; }"
-    done = shimmed.run(cc.program(tmp_path / "main", source, "-fPIE"))
-    assert (done.status, done.causes) == (1, {"library-not-found"})
-
-
 def test_export_tables_go_through_untouched_and_look_ups_start_nothing(same, tmp_path):
     library = cc.library(
         tmp_path / "libcuda.so.1",
@@ -212,14 +206,6 @@ def test_calls_during_exit_are_traced_quietly(same, tmp_path):
         "shutting-down",
         True,
     )
-
-
-def test_a_sanitizer_starts_under_the_shim(same, driver):
-    source = 'int cuInit(int); int main() { printf("%d", cuInit(0)); }'
-    flags = ["-fsanitize=address", *cc.linked_to(driver)]
-    assert same(source, flags=flags, env={"ASAN_OPTIONS": "verify_asan_link_order=0"}).causes == {
-        "no-device"
-    }
 
 
 OTHER_SHIM = """

@@ -151,6 +151,8 @@ int run(const RunOptions& options) {
   const auto preload = preload_variables();
   if (!preload) return give_up(preload.error());
   set_variables(*preload);
+  // The shim gives AddressSanitizer this default too, but a program's own defaults hide the shim's.
+  set_variables({{"ASAN_OPTIONS", with_first("ASAN_OPTIONS", "verify_asan_link_order=0")}});
 
   const int status = supervise(options.command);
   if (status == kNotFound || status == kCannotExecute || settings.log == trace::Level::kQuiet)
