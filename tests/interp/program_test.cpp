@@ -16,7 +16,7 @@ TEST(Loading, DescribesKernelsAndVariables) {
   HostMemory memory;
   auto program = Program::load(
       std::array{module_of(
-          R"(.shared .align 8 .b8 used[24]; .shared .u32 unused[100]; .global .u16 counts[2][2] = {{1}, {2, 3}};
+          R"(.shared .align 8 .b8 used[24]; .shared .u32 unused[100]; .global .u16 counts[2][2] = {{1, 0}, {2, 3}};
     .func helper() { .local .u32 scratch[3]; st.shared.u8 [used], 0; }
     .entry k(.param .u8 a, .param .align 16 .b8 b[20], .param .u64 .ptr .global .align 256 c) .maxntid 32, 4 { .shared .u8 own[3]; call helper; })")},
       90, memory);

@@ -10,7 +10,7 @@ from pathlib import Path
 
 cuda = ctypes.CDLL("libcuda.so.1")
 ERROR_LOG_OPTIONS = (c_int * 2)(5, 6)
-BINARY_VERSION = 6
+NUM_REGS, BINARY_VERSION = 4, 6
 
 
 def enter(device=0):
@@ -54,6 +54,21 @@ def module(path, device="0"):
     status, answer = launch(function)
     found = {"binary": binary.value, "parameter": size.value}
     return {"load": 0, "launch": status, "answer": answer, **found}
+
+
+def answers(*paths):
+    """What each module's kernel wrote, as unsigned, or else all that was found."""
+    found = map(module, paths)
+    return [one if one.get("answer") is None else one["answer"] % 2**32 for one in found]
+
+
+def registers(path):
+    enter()
+    handle, function, count = c_void_p(), c_void_p(), c_int()
+    assert cuda.cuModuleLoad(byref(handle), path.encode()) == 0
+    assert cuda.cuModuleGetFunction(byref(function), handle, b"answer") == 0
+    assert cuda.cuFuncGetAttribute(byref(count), NUM_REGS, function) == 0
+    return count.value
 
 
 def library(path):

@@ -20,6 +20,7 @@ using std::uint64_t;
 using std::uint8_t;
 
 constexpr int kMachineCuda = 190;
+constexpr int kWithoutCallingConvention = 2;  // in EI_ABIVERSION
 // In st_other.
 constexpr int kKernelSymbol = 0x10;
 constexpr int kSpaceMask = 0xe0;
@@ -102,6 +103,8 @@ Section named(const SectionsByName& sections, std::string_view name) {
 
 void read_architecture(const Elf64_Ehdr& header, const SectionsByName& sections, Cubin& cubin) {
   cubin.abi = header.e_ident[EI_ABIVERSION];
+  // ptxas gives up the calling convention for a function that returns several values.
+  if (cubin.abi == kWithoutCallingConvention) cubin.abi = header.e_ident[EI_OSABI] == 0x41 ? 8 : 7;
   require(cubin.abi == 7 || cubin.abi == 8, CUDA_ERROR_INVALID_IMAGE);
   bool locked = (header.e_flags & (cubin.abi == 7 ? 0x800 : 0x8)) != 0;
   cubin.arch.sm = (header.e_flags >> (cubin.abi == 7 ? 0 : 8)) & 0xff;

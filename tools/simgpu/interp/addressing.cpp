@@ -83,8 +83,13 @@ Region Warp::region_at(Space space, u64 address, Access kind, unsigned lane) {
     return {{kSharedBase, block.shared.size()}, block.shared.data(), ones(32)};
   }
   if (space == Space::kGlobal) return allocation_at(grid, address, kind);
-  if (space == Space::kConst)
-    return grid.image.is_constant(address) ? allocation_at(grid, address, kind) : Region{};
+  if (space == Space::kConst) {
+    const u64 whole = grid.image.widen_constant(address);
+    if (!grid.image.is_constant(whole)) return {};
+    Region region = allocation_at(grid, whole, kind);
+    region.range.begin -= whole - address;
+    return region;
+  }
   // A call's parameters are local.
   if (space == Space::kLocal || address < kParamBase) return region_of(stacks[lane], kLocalBase);
   if (kind == Access::kWrite) return {};

@@ -12,10 +12,23 @@ using gpushim::cat;
 constexpr u64 kMaxStackBytes = 512 * 1024;
 constexpr unsigned kMaxCallDepth = 4096;
 
-bool same_sizes(const std::vector<Place>& given, const std::vector<Place>& declared) {
+bool is_literal(const Place& place) { return place.in_register && place.in_register->constant; }
+
+bool fits(const std::vector<Place>& given, std::span<const Place> declared) {
+  if (given.size() + 1 == declared.size() && declared.back().unsized)
+    declared = declared.first(given.size());
   return std::ranges::equal(given, declared, [](const Place& a, const Place& b) {
-    return a.bytes == b.bytes || (a.in_register && a.in_register->constant && b.bytes <= 8);
+    if (b.unsized) return !a.in_register;
+    return a.bytes == b.bytes || a.bytes == 0 || (is_literal(a) && b.bytes <= 8);
   });
+}
+
+// Calls visit(slot, offset, size) for each register of a place.
+template <typename Visit>
+void for_each_slot(const Place& place, const Visit& visit) {
+  const u64 size = std::min(place.type.bytes(), 8U);
+  Operand slot = *place.in_register;
+  for (u64 at = 0; at < place.bytes; at += size, ++slot.slot) visit(slot, at, size);
 }
 
 }  // namespace
@@ -26,29 +39,40 @@ void Warp::resize_stack(unsigned lane, u64 size) {
 }
 
 void Warp::read(const Frame& frame, const Place& place, unsigned lane, void* bytes) {
-  const void* source = place.in_register
-                           ? static_cast<const void*>(&frame.in(*place.in_register)[lane])
-                           : stacks[lane].data() + frame.local_offset + place.offset;
-  std::memcpy(bytes, source, place.bytes);
+  if (!place.in_register) {
+    std::memcpy(bytes, stacks[lane].data() + frame.local_offset + place.offset, place.bytes);
+    return;
+  }
+  for_each_slot(place, [&](const Operand& slot, u64 at, u64 size) {
+    std::memcpy(static_cast<std::byte*>(bytes) + at, &frame.in(slot)[lane], size);
+  });
 }
 
 void Warp::write(Frame& frame, const Place& place, unsigned lane, const void* bytes) {
-  void* destination = place.in_register
-                          ? static_cast<void*>(&frame.registers[place.in_register->slot][lane])
-                          : stacks[lane].data() + frame.local_offset + place.offset;
-  std::memcpy(destination, bytes, place.bytes);
+  if (!place.in_register) {
+    std::memcpy(stacks[lane].data() + frame.local_offset + place.offset, bytes, place.bytes);
+    return;
+  }
+  for_each_slot(place, [&](const Operand& slot, u64 at, u64 size) {
+    std::memcpy(&frame.registers[slot.slot][lane], static_cast<const std::byte*>(bytes) + at, size);
+  });
 }
 
 namespace {
 
 void pass(Warp& warp, Mask lanes, const Frame& from, const std::vector<Place>& sources, Frame& to,
           const std::vector<Place>& destinations) {
-  std::vector<std::byte> bytes;
-  for (std::size_t i = 0; i < destinations.size(); ++i) {
-    bytes.resize(std::max<u64>(sources[i].bytes, 8));
+  std::vector<u64> words;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    const Place& source = sources[i];
+    const Place& destination = destinations[i];
+    words.resize(source.bytes / 8 + 1);
     for (const unsigned lane : LanesOf{lanes}) {
-      warp.read(from, sources[i], lane, bytes.data());
-      warp.write(to, destinations[i], lane, bytes.data());
+      warp.read(from, source, lane, words.data());
+      if (destination.unsized) words[0] = kLocalBase + from.local_offset + source.offset;
+      if (is_literal(source) && source.type.format == &kF64 && destination.type == kSingle)
+        words[0] = Literal{Literal::Kind::kFloat64, words[0]}.as(kSingle);
+      warp.write(to, destination, lane, words.data());
     }
   }
 }
@@ -57,7 +81,7 @@ void pass(Warp& warp, Mask lanes, const Frame& from, const std::vector<Place>& s
 
 void Warp::call(Mask lanes, const Code& callee, const std::vector<Place>& arguments,
                 const std::vector<Place>& results) {
-  if (!same_sizes(arguments, callee.parameters) || !same_sizes(results, callee.results)) {
+  if (!fits(arguments, callee.parameters) || !fits(results, callee.results)) {
     fault(Fault::Kind::kIllegalInstruction, first_lane(lanes),
           cat("the call does not fit the parameters of ", callee.function->name));
   }

@@ -66,6 +66,8 @@ struct Place {
   std::optional<Operand> in_register;
   u64 offset = 0;
   u64 bytes = 0;
+  Type type = kB64;      // of each element; a vector has a slot for each
+  bool unsized = false;  // a parameter whose register gets the address of the argument
 };
 
 // An instruction names a register.

@@ -105,7 +105,31 @@ Operand Decoder::source(const Term& term, const Type& type) {
   if (term.kind == Term::Kind::kLiteral) return constant(term.literal.as(type));
   check(term.kind == Term::Kind::kName, "an operand should be a register or a number");
   check(!term.negated || type == kPred, "an operand cannot be negated here");
-  check(term.literal.bits == 0, "an operand cannot have an offset here");
+  return term.indexed || term.literal.bits != 0 ? displaced(term) : named(term);
+}
+
+Operand Decoder::displaced(const Term& term) {
+  const Operand base = named(term);
+  const Declaration* array = term.indexed ? meaning(term).declaration : nullptr;
+  check(term.literal.is_integer() && !term.negated, "an operand cannot have this offset");
+  const u64 stride = array ? array->type.bytes() : 1;
+  Operand index = constant(0);
+  u64 mask = ~u64{0};
+  if (!term.index.empty()) {
+    const Meaning& found = meaning({.name = term.index});
+    check(found.space == Space::kRegister, "an index should be a register or a number");
+    index = found.operand;
+    mask = ones(found.declaration->type.width);
+  }
+  const Operand sum = names_.temporary();
+  preludes_.emplace_back([=, offset = term.literal.bits](Warp& warp) {
+    for (const unsigned lane : warp.lanes())
+      warp.out(sum)[lane] = warp.in(base)[lane] + ((warp.in(index)[lane] + offset) & mask) * stride;
+  });
+  return sum;
+}
+
+Operand Decoder::named(const Term& term) {
   Operand operand;
   if (find_special(term.name)) {
     operand = names_.special(term);
@@ -127,7 +151,8 @@ Operand Decoder::source(const Term& term, const Type& type) {
 
 Operand Decoder::destination(const Term& term) {
   if (term.name == "_") return {};
-  check(term.kind == Term::Kind::kName && meaning(term).space == Space::kRegister,
+  check(term.kind == Term::Kind::kName && meaning(term).space == Space::kRegister &&
+            term.literal.bits == 0 && !term.indexed,
         "the destination should be a register");
   destinations_.push_back(term.name.data());
   return source(term, kB32);
@@ -145,6 +170,10 @@ std::vector<Operand> Decoder::operand_list(const Type& type, unsigned count, boo
   std::vector<Operand> result;
   const auto add = [&](const Term& part, unsigned wanted) {
     Operand operand = written ? destination(part) : source(part, type);
+    if (part.kind == Term::Kind::kLiteral && wanted == 2 && slots == 2) {
+      result.insert(result.end(), {operand, constant(0)});
+      return;
+    }
     const bool sink = part.name == "_";
     if (wanted > 1 && !sink) {
       const Meaning& found = meaning(part);
@@ -157,6 +186,9 @@ std::vector<Operand> Decoder::operand_list(const Type& type, unsigned count, boo
   if (term.kind == Term::Kind::kVector) {
     check(term.parts.size() == count, cat("a vector should have ", count, " elements"));
     for (const Term& part : term.parts) add(part, slots);
+  } else if (count == 4 && term.selector.empty() && find_special(term.name)) {
+    for (const std::string_view axis : {"x", "y", "z", "w"})
+      add({.kind = term.kind, .name = term.name, .selector = axis}, 1);
   } else {
     add(term, count * slots);
   }
@@ -173,7 +205,7 @@ std::vector<Operand> Decoder::destinations(const Type& type, unsigned count) {
 
 Address Decoder::address(Space space) {
   const Term& term = next();
-  Address result{.space = space, .offset = term.literal.bits};
+  Address result{.space = space, .offset = term.indexed ? 0 : term.literal.bits};
   if (term.kind == Term::Kind::kAddress && term.name.empty()) {
     result.base = constant(0);
     return result;
@@ -181,8 +213,7 @@ Address Decoder::address(Space space) {
   check(term.kind == Term::Kind::kAddress || term.indexed, "an operand should be an address");
   const Meaning& base = meaning(term);
   check(base.declaration && !term.negated && term.selector.empty(), "an address has a bad base");
-  result.base = base.operand;
-  if (term.indexed) result.offset *= base.declaration->type.bytes();
+  result.base = term.indexed ? displaced(term) : base.operand;
   if (base.space == Space::kRegister) {
     result.mask = ones(base.declaration->type.width);
     return result;
@@ -226,7 +257,7 @@ std::vector<u32> Decoder::branch_targets(std::string_view name) const {
     const auto found = scope->branch_targets.find(name);
     if (found == scope->branch_targets.end()) continue;
     std::vector<u32> targets;
-    for (const std::string_view target : found->second) targets.push_back(label(target));
+    for (const std::string& target : found->second) targets.push_back(label(target));
     return targets;
   }
   throw BadPtx{cat("there is no list of targets ", name)};
@@ -252,17 +283,37 @@ void Decoder::use_host_rounding(Rounding rounding) {
   });
 }
 
-void Decoder::finish() const {
+void Decoder::extend_destinations(const Type& type) {
+  for (const char* name : destinations_) {
+    const Meaning& found = *registers_.at(name);
+    if (found.declaration->type.width <= 64 || type.width > 64) continue;
+    emit([low = found.operand, fill = -u64{type.is_signed()},
+          run = std::move(instruction_.run)](Warp& warp) {
+      run(warp);
+      for (const unsigned lane : warp.lanes())
+        warp.out({.slot = low.slot + 1})[lane] = warp.in(low)[lane] >> 63 != 0 ? fill : 0;
+    });
+  }
+}
+
+void Decoder::finish() {
   if (!modifiers_.empty())
     throw BadPtx{cat("the modifier .", modifiers_.front(), " is not known here")};
   check(operands_left() == 0, "it has too many operands");
+  if (preludes_.empty()) return;
+  preludes_.push_back(std::move(instruction_.run));
+  emit([steps = std::move(preludes_)](Warp& warp) {
+    for (const auto& step : steps) step(warp);
+  });
 }
 
 Place place_of(const Meaning& meaning) {
-  const u64 bytes = meaning.declaration ? meaning.declaration->bytes() : 0;
-  if (meaning.frame_offset) return {.offset = *meaning.frame_offset, .bytes = bytes};
-  if (meaning.space == Space::kRegister && bytes <= 8) return {meaning.operand, 0, bytes};
-  throw BadPtx{"a call passes only .param variables, and registers of up to 64 bits"};
+  if (!meaning.frame_offset && meaning.space != Space::kRegister)
+    throw BadPtx{"a call passes only .param variables and registers"};
+  const Declaration& declared = *meaning.declaration;
+  if (declared.elements == 0) return {.in_register = meaning.operand, .bytes = 8, .unsized = true};
+  if (meaning.frame_offset) return {{}, *meaning.frame_offset, declared.bytes(), declared.type};
+  return {meaning.operand, 0, declared.bytes(), declared.type};
 }
 
 Code decode_function(Image& image, const Function& function) {

@@ -64,7 +64,9 @@ class Decoder {
   }
   // Runs what was emitted under the host's rounding mode of that name.
   void use_host_rounding(Rounding rounding);
-  void finish() const;
+  // Fills the high half of 128-bit registers that were written as a narrower `type`.
+  void extend_destinations(const Type& type);
+  void finish();
   // Adds the registers that were taken, as those of instruction number `index`.
   void add_uses(u32 index, std::vector<Use>& uses) const;
 
@@ -75,6 +77,9 @@ class Decoder {
     check((!inputs[kIndex].negated && ...), "an operand cannot be negated here");
     emit([=](Warp& warp) { warp.compute(result, function, inputs[kIndex]...); });
   }
+  Operand named(const Term& term);
+  // name + literal, or the address of name[index + literal].
+  Operand displaced(const Term& term);
   std::vector<Operand> operand_list(const Type& type, unsigned count, bool written);
 
   Names& names_;
@@ -85,6 +90,7 @@ class Decoder {
   // By where each name stands in the text.
   std::map<const char*, const Meaning*> registers_;
   std::vector<const char*> destinations_;
+  std::vector<std::function<void(Warp&)>> preludes_;  // work out operands for the instruction
 };
 
 // Throws BadPtx if the body's structure cannot be read.

@@ -116,15 +116,16 @@ void Image::place_variables(Unit& unit) {
 void Image::initialise(const Variable& variable) {
   const Declaration& declared = variable.declaration;
   const unsigned size = declared.type.bytes();
+  if (declared.initials.size() > declared.bytes() / size) {
+    throw BadPtx{cat(declared.name, " has more initialisers than elements")};
+  }
+  auto* place = reinterpret_cast<std::byte*>(variable.address);
   for (const Initial& initial : declared.initials) {
-    if (initial.index >= declared.bytes() / size) {
-      throw BadPtx{cat(declared.name, " has more initialisers than elements")};
-    }
     u64 value = initial.literal.as(declared.type);
     if (!initial.symbol.empty()) value += address_of(*variable.unit, initial.symbol);
     value = initial.mask == 0 ? 0 : (value & initial.mask) >> std::countr_zero(initial.mask);
-    std::memcpy(reinterpret_cast<void*>(variable.address + initial.index * size), &value,
-                std::min(size, 8U));
+    std::memcpy(place, &value, std::min(size, 8U));
+    place += size;
   }
 }
 
@@ -161,6 +162,14 @@ const Function* Image::function_at(u64 address) const {
 bool Image::is_constant(u64 address) const {
   const auto found = constant_ends_.upper_bound(address);
   return found != constant_ends_.end() && found->second <= address;
+}
+
+u64 Image::widen_constant(u64 address) const {
+  if (address >> 32 != 0) return address;
+  for (const auto& [end, begin] : constant_ends_) {
+    if (const u32 offset = address - begin; offset < end - begin) return begin + offset;
+  }
+  return address;
 }
 
 const Code& Image::code(const Function& function) {

@@ -37,6 +37,8 @@ class Image {
   const Layout& layout(std::size_t kernel) const { return layouts_.at(kernel); }
   const Function* function_at(u64 address) const;
   bool is_constant(u64 address) const;
+  // A GPU's constant addresses fit in 32 bits, so a program may have kept only those.
+  u64 widen_constant(u64 address) const;
 
   // Decodes the function the first time. Throws BadPtx.
   const Code& code(const Function& function);

@@ -11,16 +11,25 @@ namespace {
 
 using gpushim::cat;
 
-const Declaration* find_declaration(const Scope& scope, std::string_view name) {
-  if (const auto found = scope.names.find(name); found != scope.names.end()) return &found->second;
+// With the register's number, if it is one of name<N>.
+std::pair<const Declaration*, unsigned> find_declaration(const Scope& scope,
+                                                         std::string_view name) {
+  const auto is_earlier = [&](const Declaration& declared) {
+    return declared.position <= name.data();
+  };
+  if (const auto found = scope.names.find(name);
+      found != scope.names.end() && is_earlier(found->second))
+    return {&found->second, 0};
   // The prefix of a range may itself end in digits.
   for (std::size_t split = name.size() - 1; split > 0; --split) {
     const auto number = gpushim::parse_number<unsigned>(name.substr(split));
     if (!number) break;
     const auto found = scope.ranges.find(name.substr(0, split));
-    if (found != scope.ranges.end() && *number < found->second.registers) return &found->second;
+    if (found != scope.ranges.end() && *number < found->second.registers &&
+        is_earlier(found->second))
+      return {&found->second, *number};
   }
-  return nullptr;
+  return scope.parent ? find_declaration(*scope.parent, name) : std::pair(nullptr, 0);
 }
 
 }  // namespace
@@ -28,21 +37,20 @@ const Declaration* find_declaration(const Scope& scope, std::string_view name) {
 int Names::sm() const { return image_.sm(); }
 
 const Meaning& Names::find(const Scope& scope, std::string_view name) {
-  if (const auto found = known_.find({&scope, name}); found != known_.end()) return found->second;
-  Meaning meaning;
-  if (const Declaration* declaration = find_declaration(scope, name)) {
-    meaning = declared(*declaration);
-  } else if (scope.parent) {
-    return find(*scope.parent, name);
-  } else {
-    const auto& symbols = code_.function->unit->symbols;
-    const auto symbol = symbols.find(name);
-    if (symbol == symbols.end()) throw BadPtx{cat(name, " is not declared")};
-    const Function* function = symbol->second.function;
-    meaning = function ? Meaning{Space::kGlobal, constant(function->address), nullptr, function}
-                       : variable(*symbol->second.variable);
+  if (const auto [declaration, number] = find_declaration(scope, name); declaration) {
+    const auto found = known_.find({declaration, number});
+    if (found != known_.end()) return found->second;
+    return known_[{declaration, number}] = declared(*declaration);
   }
-  return known_[{&scope, name}] = meaning;
+  const auto& symbols = code_.function->unit->symbols;
+  const auto named = symbols.find(name);
+  if (named == symbols.end()) throw BadPtx{cat(name, " is not declared")};
+  const Symbol& symbol = named->second;
+  if (const auto found = known_.find({&symbol, 0}); found != known_.end()) return found->second;
+  const Function* function = symbol.function;
+  return known_[{&symbol, 0}] =
+             function ? Meaning{Space::kGlobal, constant(function->address), nullptr, function}
+                      : variable(*symbol.variable);
 }
 
 Meaning Names::declared(const Declaration& declaration) {
@@ -54,7 +62,7 @@ Meaning Names::declared(const Declaration& declaration) {
   }
   // Two copies of one declaration are told from namesakes by where the name stands in the text.
   const auto is_this = [&](const Declaration& other) {
-    return other.name.data() == declaration.name.data();
+    return other.position == declaration.position && other.name == declaration.name;
   };
   const Function& function = *code_.function;
   for (const Variable* own : function.variables) {
@@ -64,6 +72,12 @@ Meaning Names::declared(const Declaration& declaration) {
   if (function.is_kernel && parameter != function.parameters.end()) {
     const auto number = parameter - function.parameters.begin();
     meaning.operand = constant(kParamBase + lay_out_parameters(function)[number].offset);
+    return meaning;
+  }
+  if (declaration.elements == 0 && parameter != function.parameters.end()) {
+    // An array without a size stays in the caller's frame, and the call passes its address.
+    meaning.frame_offset = 0;
+    meaning.operand = temporary();
     return meaning;
   }
   const u64 offset = align_up(code_.local_bytes, declaration.alignment);
@@ -103,10 +117,12 @@ Operand Names::preset(std::function<u64(const Warp&, unsigned)> value, bool by_l
 
 Operand Names::special(const Term& term) {
   const Special& special = *find_special(term.name);
-  const std::size_t axis = std::string_view("xyz").find(term.selector);
-  if (special.changes || term.selector.size() != (special.has_axes ? 1 : 0) || axis > 2) {
+  const std::size_t element = std::string_view("xyzwrgba").find(term.selector);
+  if (special.changes || term.selector.size() != (special.has_axes ? 1 : 0) || element > 7) {
     throw BadPtx{cat(term.name, " cannot be read in this way")};
   }
+  const unsigned axis = element % 4;
+  if (axis == 3) return constant(0);
   const auto [entry, is_new] = specials_.try_emplace({term.name, term.selector});
   if (is_new) {
     entry->second =

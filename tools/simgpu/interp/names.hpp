@@ -24,10 +24,12 @@ class Names {
   Names(Image& image, Code& code) : image_(image), code_(code) {}
 
   int sm() const;
-  // Throws BadPtx.
+  // `name` lies in the text, where only earlier declarations count. Throws BadPtx.
   const Meaning& find(const Scope& scope, std::string_view name);
   Operand constant(u64 value);
   Operand special(const Term& term);
+  // A register that the text does not name.
+  Operand temporary() { return {.slot = code_.slots++}; }
 
  private:
   Meaning declared(const Declaration& declaration);
@@ -36,7 +38,8 @@ class Names {
 
   Image& image_;
   Code& code_;
-  std::map<std::pair<const Scope*, std::string_view>, Meaning> known_;
+  // By the declaration or symbol, and the number within name<N>.
+  std::map<std::pair<const void*, unsigned>, Meaning> known_;
   std::map<std::pair<std::string_view, std::string_view>, Operand> specials_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "interp/grid.hpp"
 
 namespace simgpu::interp {
@@ -76,12 +77,21 @@ constexpr Special kSpecials[] = {
     {"%globaltimer", time, false, true},
     {"%globaltimer_lo", time, false, true},
     {"%globaltimer_hi", time_high, false, true},
-    {"%envreg", always<0>}};
+    {"%current_graph_exec", always<0>}};
+
+// %envreg0 and on, and the performance counters, which nothing here counts.
+constexpr Special kUnset{"", always<0>};
+
+bool is_numbered(std::string_view name, std::string_view prefix, unsigned count) {
+  if (!name.starts_with(prefix)) return false;
+  if (name.ends_with("_64")) name.remove_suffix(3);
+  return gpushim::parse_number<unsigned>(name.substr(prefix.size())).value_or(count) < count;
+}
 
 }  // namespace
 
 const Special* find_special(std::string_view name) {
-  if (name.starts_with("%envreg")) name = "%envreg";
+  if (is_numbered(name, "%envreg", 32) || is_numbered(name, "%pm", 8)) return &kUnset;
   const Special* found = std::ranges::find(kSpecials, name, &Special::name);
   return found == std::end(kSpecials) ? nullptr : found;
 }

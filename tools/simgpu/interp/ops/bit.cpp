@@ -132,13 +132,16 @@ void reverse_bits(Decoder& d) {
       type);
 }
 
+// The manual takes 8 bits of a field's position and length. For 64-bit types a GPU takes all 32.
+u64 field_operand(u64 value, const Type& type) { return value & ones(type.width == 64 ? 32 : 8); }
+
 void extract_field(Decoder& d) {
   const Type type = d.type("u32 u64 s32 s64");
   d.compute(
-      [=](u64 a, std::uint8_t position, std::uint8_t length) -> u64 {
+      [=](u64 a, u64 b, u64 c) -> u64 {
+        const u64 length = std::min<u64>(field_operand(c, type), 64);
         if (length == 0) return 0;
-        return extend(shifted_down(a, position, type), std::min<unsigned>(length, 64),
-                      type.is_signed());
+        return extend(shifted_down(a, field_operand(b, type), type), length, type.is_signed());
       },
       type, kB32, kB32);
 }
@@ -146,9 +149,10 @@ void extract_field(Decoder& d) {
 void insert_field(Decoder& d) {
   const Type type = d.type("b32 b64");
   d.compute(
-      [](u64 a, u64 b, std::uint8_t position, std::uint8_t length) {
+      [=](u64 a, u64 b, u64 c, u64 length) {
+        const u64 position = field_operand(c, type);
         if (position > 63) return b;
-        const u64 mask = ones(length) << position;
+        const u64 mask = ones(field_operand(length, type)) << position;
         return (b & ~mask) | (a << position & mask);
       },
       type, type, kB32, kB32);

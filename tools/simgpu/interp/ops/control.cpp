@@ -52,8 +52,12 @@ std::vector<Place> take_places(Decoder& d) {
   std::vector<Place> places;
   if (d.operands_left() == 0 || d.peek().kind != Term::Kind::kList) return places;
   for (const Term& term : d.next().parts) {
-    places.push_back(term.kind == Term::Kind::kLiteral ? Place{d.constant(term.literal.bits), 0, 8}
-                                                       : place_of(d.meaning(term)));
+    if (term.kind == Term::Kind::kLiteral) {
+      const bool is_double = term.literal.kind == Literal::Kind::kFloat64;
+      places.push_back({d.constant(term.literal.bits), 0, 8, is_double ? *find_type("f64") : kB64});
+    } else {
+      places.push_back(term.name == "_" ? Place{Operand{}} : place_of(d.meaning(term)));
+    }
   }
   return places;
 }
@@ -61,13 +65,15 @@ std::vector<Place> take_places(Decoder& d) {
 void call(Decoder& d) {
   d.take("uni");
   const std::vector<Place> results = take_places(d);
+  const Declaration* pointer = d.meaning(d.peek()).declaration;
+  const unsigned width = pointer ? pointer->type.width : 64;
   const Operand callee = d.source(kB64);
   const std::vector<Place> arguments = take_places(d);
   // The prototype or list of an indirect call. The callee's own parameters are checked instead.
   if (!callee.constant) d.next();
   d.instruction().calls = true;
   d.emit([=](Warp& warp) {
-    for_each_value(warp, callee, 64, [&](u64 address, Mask lanes) {
+    for_each_value(warp, callee, width, [&](u64 address, Mask lanes) {
       const Function* function = warp.grid.image.function_at(address);
       if (!function || function->is_kernel) {
         warp.fault(Fault::Kind::kIllegalAddress, first_lane(lanes),

@@ -97,7 +97,9 @@ struct FloatConversion {
 
   u64 operator()(u64 input) const {
     const Format& format = *to.format;
-    u64 bits = flush_single(rounded(flush_single(input, from, flush)), to, flush);
+    // Whatever the manual says, a GPU rounds a subnormal single up or down to a half unflushed.
+    const bool flush_input = flush && &format != &kF16;
+    u64 bits = flush_single(rounded(flush_single(input, from, flush_input)), to, flush);
     if (finite && !format.is_nan(bits))
       bits = (bits & format.sign()) | std::min(bits & format.nan(), format.largest());
     if (saturate) bits = clamp_to_unit(bits, format);
@@ -164,12 +166,14 @@ void float_to_float(Decoder& d, const Type& to, const Type& from) {
 void convert(Decoder& d) {
   const Type to = d.type(kConvertibleTypes);
   const Type from = d.type(kConvertibleTypes);
-  if (to.is_float() && from.is_float()) return float_to_float(d, to, from);
-  d.check(to.count == 1 && from.count == 1 && to.format != &kTf32 && from.format != &kTf32,
-          "these types do not convert");
-  if (to.is_float()) return integer_to_float(d, to, from);
-  if (from.is_float()) return float_to_integer(d, to, from);
-  integer_to_integer(d, to, from);
+  const bool floats = to.is_float() && from.is_float();
+  d.check(
+      floats || (to.count == 1 && from.count == 1 && to.format != &kTf32 && from.format != &kTf32),
+      "these types do not convert");
+  constexpr decltype(&float_to_float) kConversions[2][2] = {{integer_to_integer, integer_to_float},
+                                                            {float_to_integer, float_to_float}};
+  kConversions[from.is_float()][to.is_float()](d, to, from);
+  d.extend_destinations(to);
 }
 
 void convert_scale(Decoder& d) {

@@ -87,6 +87,16 @@ Operation on_host(const Format& format, Function function) {
   };
 }
 
+// With .ftz a GPU flushes a quotient, and a product that is rounded to nearest, before it rounds:
+// one that would round up to the least normal single is lost too.
+template <typename Function>
+auto flushed_early(bool flush, Function function) {
+  return [=, least = flush ? 0x1p-126 : 0](float a, float b) {
+    const double exact = function(double{a}, double{b});
+    return static_cast<float>(std::abs(exact) < least ? std::copysign(0.0, exact) : exact);
+  };
+}
+
 Operation basic_operation(std::string_view opcode, const Format& format) {
   if (opcode == "add") return on_host(format, [](auto a, auto b, auto) { return a + b; });
   if (opcode == "sub") return on_host(format, [](auto a, auto b, auto) { return a - b; });
@@ -141,6 +151,12 @@ void arithmetic(Decoder& d) {
   style.relu = fused && half && !style.saturate && d.take("relu");
   if (d.has("f16 bf16")) {
     mixed_precision(d, style, fused);
+  } else if (style.type == kSingle && style.flush && d.opcode() == "mul" &&
+             rounding.value_or(Rounding::kNearestEven) == Rounding::kNearestEven) {
+    const auto product = flushed_early(true, std::multiplies<>());
+    if (!style.saturate) return emit_singles(d, style, product, kSingle, kSingle);
+    emit_elementwise(d, style, 2,
+                     [=](u64 a, u64 b, u64) { return bits_of(product(as_f32(a), as_f32(b))); });
   } else if (style.type == kSingle && !style.saturate) {
     single_arithmetic(d, style);
   } else if (style.type.format == &kF16 && !style.flush && !style.saturate && !style.relu) {
@@ -154,19 +170,20 @@ void arithmetic(Decoder& d) {
 void divide(Decoder& d) {
   const Style style = take_style(d, "f32 f64");
   const bool single = style.type == kSingle;
+  const auto quotient = flushed_early(style.flush, std::divides<>());
   if (single && d.take("approx")) {
     // The reciprocal of so large a divisor is flushed to zero.
     return emit_singles(
         d, style,
-        [](float a, float b) {
-          return std::abs(b) > 0x1p126F ? a * std::copysign(0.0F, b) : a / b;
+        [=](float a, float b) {
+          return std::abs(b) > 0x1p126F ? a * std::copysign(0.0F, b) : quotient(a, b);
         },
         kSingle, kSingle);
   }
   const auto rounding = single && d.take("full") ? Rounding::kNearestEven
                                                  : static_cast<Rounding>(d.require("rn rz rm rp"));
   if (single) {
-    emit_singles(d, style, std::divides<float>(), kSingle, kSingle);
+    emit_singles(d, style, quotient, kSingle, kSingle);
   } else {
     emit_elementwise(d, style, 2, on_host(kF64, [](auto a, auto b, auto) { return a / b; }));
   }
@@ -220,9 +237,14 @@ void reciprocal_or_root(Decoder& d) {
   const auto rounding = static_cast<Rounding>(d.require("rn rz rm rp"));
   const Style style = take_style(d, "f32 f64");
   const bool root = d.opcode() == "sqrt";
-  emit_elementwise(d, style, 1, on_host(style.format(), [root](auto a, auto, auto) {
-                     return root ? std::sqrt(a) : 1 / a;
-                   }));
+  if (!root && style.flush) {
+    const auto quotient = flushed_early(true, std::divides<>());
+    emit_singles(d, style, [=](float a) { return quotient(1, a); }, kSingle);
+  } else {
+    emit_elementwise(d, style, 1, on_host(style.format(), [root](auto a, auto, auto) {
+                       return root ? std::sqrt(a) : 1 / a;
+                     }));
+  }
   d.use_host_rounding(rounding);
 }
 

@@ -21,7 +21,8 @@ bool take_saturation(Decoder& d, const Type& type) {
   return type.is_signed() && type.width == 32 && d.take("sat");
 }
 
-// add.cc, addc, sub.cc, subc, mad.cc and madc.
+// add.cc, addc, sub.cc, subc, mad.cc and madc. The manual has a subtraction set the flag when it
+// borrows, but a GPU adds the complement and keeps the carry. That shows when the two are mixed.
 void with_carry(Decoder& d) {
   const bool carry_in = d.opcode().ends_with('c');
   const bool carry_out = d.take("cc");
@@ -37,9 +38,8 @@ void with_carry(Decoder& d) {
     for (const unsigned lane : warp.lanes()) {
       const i128 left =
           product(warp.in(a)[lane], warp.in(factor)[lane], type, part) & ones(type.width);
-      const i128 right =
-          i128{warp.in(b)[lane] & ones(type.width)} + (carry_in ? field(warp.carry, lane, 1) : 0);
-      const i128 total = subtracts ? left - right : left + right;
+      const u64 right = (subtracts ? ~warp.in(b)[lane] : warp.in(b)[lane]) & ones(type.width);
+      const i128 total = left + right + (carry_in ? field(warp.carry, lane, 1) : subtracts);
       warp.out(result)[lane] = static_cast<u64>(total);
       if (carry_out)
         warp.carry = (warp.carry & ~lane_bit(lane)) | Mask{total >> type.width != 0} << lane;

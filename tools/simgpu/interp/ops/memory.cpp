@@ -123,6 +123,7 @@ void load(Decoder& d) {
   with_piece_type(transfer, [&]<typename Piece>(Piece) {
     d.emit([=](Warp& warp) { load_pieces<Piece>(warp, transfer, address, results); });
   });
+  d.extend_destinations(transfer.type);
 }
 
 void bulk_store(Decoder& d) {

@@ -1,5 +1,3 @@
-#include <utility>
-
 #include "interp/grid.hpp"
 #include "interp/ops/rules.hpp"
 #include "interp/specials.hpp"
@@ -10,16 +8,12 @@ namespace {
 constexpr std::string_view kSpaces =
     "global shared shared::cta shared::cluster local const param param::entry";
 
-// d = a + offset + shift, where a may be a variable and then stands for its address.
+// d = a + shift, where a may be a variable and then stands for its address.
 void emit_copy(Decoder& d, const Type& type, u64 shift) {
   const Operand result = d.destination();
-  Term term = d.next();
-  if (term.kind == Term::Kind::kVector && term.parts.size() == 1) term = Term(term.parts[0]);
-  if (term.kind == Term::Kind::kName) {
-    const Declaration* array = term.indexed ? d.meaning(term).declaration : nullptr;
-    shift += std::exchange(term.literal.bits, 0) * (array ? array->type.bytes() : 1);
-  }
-  const Operand source = d.source(term, type);
+  const Term& term = d.next();
+  const bool braced = term.kind == Term::Kind::kVector && term.parts.size() == 1;
+  const Operand source = d.source(braced ? term.parts[0] : term, type);
   shift += source.negated;  // adding one flips a predicate
   d.emit([=](Warp& warp) { warp.compute(result, [shift](u64 a) { return a + shift; }, source); });
 }
@@ -92,6 +86,14 @@ void convert_address(Decoder& d) {
   Space space = d.space(kSpaces);
   d.check(space != Space::kGeneric, "it needs a state space");
   const Type type = d.type("u64");
+  if (space == Space::kConst && !from_generic) {
+    const Operand result = d.destination();
+    const Operand address = d.source(type);
+    return d.emit([=](Warp& warp) {
+      for (const unsigned lane : warp.lanes())
+        warp.out(result)[lane] = warp.grid.image.widen_constant(warp.in(address)[lane]);
+    });
+  }
   if (space == Space::kParam && !d.peek(1).name.empty() && d.meaning(d.peek(1)).frame_offset)
     space = Space::kLocal;
   emit_copy(d, type, from_generic ? -window_of(space) : window_of(space));

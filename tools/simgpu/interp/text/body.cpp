@@ -1,9 +1,13 @@
 #include "interp/text/body.hpp"
 
+#include "base/text.hpp"
+
 namespace simgpu::interp {
 namespace {
 
 using enum Token::Kind;
+
+constexpr unsigned kMaxBranchTargets = 1 << 20;
 
 void declare(Scope& scope, const std::vector<Declaration>& declarations) {
   for (const Declaration& declared : declarations) {
@@ -18,7 +22,12 @@ bool parse_label(Lexer& lexer, Scope& scope, u32 position) {
   lexer = ahead;
   if (lexer.accept(".branchtargets")) {
     do {
-      scope.branch_targets[name.text].push_back(lexer.expect(kName, "a label"));
+      std::vector<std::string>& targets = scope.branch_targets[name.text];
+      const std::string_view label = lexer.expect(kName, "a label");
+      const std::optional<unsigned> count = parse_count(lexer);
+      if (count > kMaxBranchTargets) lexer.fail("fewer labels before this");
+      if (!count) targets.emplace_back(label);
+      for (unsigned i = 0; i < count; ++i) targets.push_back(gpushim::cat(label, i));
     } while (lexer.accept(","));
   } else if (lexer.accept(".callprototype") || lexer.accept(".calltargets")) {
     lexer.skip_past(";");
@@ -66,6 +75,8 @@ Body parse_body(const Function& function) {
       open.push_back(&body.scopes.emplace_back(Scope{.parent = &scope}));
     } else if (lexer.accept("}")) {
       open.pop_back();
+    } else if (lexer.accept(".func")) {
+      lexer.skip_past(";");
     } else if (at_declaration(lexer)) {
       declare(scope, parse_declarations(lexer));
     } else if (!parse_label(lexer, scope, body.statements.size())) {

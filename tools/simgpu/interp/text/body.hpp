@@ -15,7 +15,7 @@ struct Scope {
   std::unordered_map<std::string_view, Declaration> names;
   std::unordered_map<std::string_view, Declaration> ranges;  // %r<9>, by its prefix
   std::unordered_map<std::string_view, u32> labels;          // to the next statement's index
-  std::unordered_map<std::string_view, std::vector<std::string_view>> branch_targets;
+  std::unordered_map<std::string_view, std::vector<std::string>> branch_targets;
 };
 
 struct Statement {

@@ -28,6 +28,16 @@ std::size_t number_end(std::string_view text) {
   return signed_exponent ? word_end(text, end + 1) : end;
 }
 
+bool starts_with_fraction(std::string_view text) {
+  return text[0] == '.' && text.size() > 1 && is_digit(text[1]);
+}
+
+bool starts_with_long_operator(std::string_view text) {
+  if (text.size() < 2) return false;
+  if (text[1] == '=') return std::string_view("<>=!").find(text[0]) != text.npos;
+  return text[1] == text[0] && std::string_view("<>&|").find(text[0]) != text.npos;
+}
+
 std::size_t string_end(std::string_view text) {
   std::size_t end = 1;
   while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
@@ -60,12 +70,14 @@ void Lexer::skip_blanks() {
 
 void Lexer::scan() {
   using enum Token::Kind;
+  // The .5 of `mov.f32 x, .5` is a number, and the .1d of `tex.1d` is not.
+  const bool follows_word = token_.kind == kName || token_.kind == kDotted;
   skip_blanks();
   std::size_t length = 1;
   if (rest_.empty()) {
     token_.kind = kEnd;
     length = 0;
-  } else if (is_digit(rest_[0])) {
+  } else if (is_digit(rest_[0]) || (!follows_word && starts_with_fraction(rest_))) {
     token_.kind = kNumber;
     length = number_end(rest_);
   } else if (is_word(rest_[0]) || rest_[0] == '%') {
@@ -80,7 +92,7 @@ void Lexer::scan() {
     length = string_end(rest_);
   } else {
     token_.kind = kPunctuation;
-    if (rest_.starts_with("<<") || rest_.starts_with(">>")) length = 2;
+    if (starts_with_long_operator(rest_)) length = 2;
   }
   token_.text = rest_.substr(0, length);
   rest_.remove_prefix(length);

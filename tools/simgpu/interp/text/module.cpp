@@ -54,6 +54,8 @@ void parse_tuning(Lexer& lexer, Function& function) {
   }
 }
 
+void parse_function(Lexer& lexer, Unit& unit, Linkage linkage, bool nested = false);
+
 // Finds what a launch must know before the body is decoded: the memory that it needs.
 void outline_body(Lexer& lexer, Unit& unit, Function& function) {
   std::unordered_set<std::string_view> mentioned;
@@ -61,6 +63,10 @@ void outline_body(Lexer& lexer, Unit& unit, Function& function) {
   for (unsigned depth = 1; depth > 0;) {
     if (!in_instruction && lexer.at(kDotted)) {
       if (skip_annotation(lexer)) continue;
+      if (lexer.at(".func")) {
+        parse_function(lexer, unit, Linkage::kExtern, true);
+        continue;
+      }
       if (at_declaration(lexer)) {
         for (Declaration& declared : parse_declarations(lexer)) {
           if (declared.space == Space::kLocal) {
@@ -88,19 +94,16 @@ void outline_body(Lexer& lexer, Unit& unit, Function& function) {
   }
 }
 
-void parse_function(Lexer& lexer, Unit& unit, Linkage linkage) {
+void parse_function(Lexer& lexer, Unit& unit, Linkage linkage, bool nested) {
   Function& function = unit.functions.emplace_back();
   function.unit = &unit;
   function.is_kernel = lexer.next().text == ".entry";
-  if (lexer.accept(".attribute")) {
-    lexer.skip_past(")");
-    lexer.accept(")");
-  }
+  skip_attribute(lexer);
   function.results = parse_parameters(lexer);
   function.name = lexer.expect(kName, "a function's name");
   function.parameters = parse_parameters(lexer);
   parse_tuning(lexer, function);
-  function.defined = lexer.accept("{");
+  function.defined = !nested && lexer.accept("{");
   declare(unit, function.name, {.linkage = linkage, .function = &function});
   if (function.defined) {
     function.body = lexer;

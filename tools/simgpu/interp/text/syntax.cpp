@@ -1,92 +1,18 @@
 #include "interp/text/syntax.hpp"
 
 #include <algorithm>
-#include <charconv>
-#include <span>
+#include <utility>
 
 #include "base/text.hpp"
 
 namespace simgpu::interp {
 namespace {
 
-using gpushim::parse_number;
 using enum Token::Kind;
 
-constexpr unsigned kMaxNesting = 64;
+constexpr unsigned kMaxNumberedVariables = 1 << 16;
+constexpr unsigned kMaxDimensions = 64;
 constexpr u64 kMaxElements = u64{1} << 36;
-
-std::optional<Literal> read_number(std::string_view text) {
-  const auto digits = [](std::string_view part, int base, Literal::Kind kind) {
-    const auto value = parse_number<u64>(part, base);
-    return value ? std::optional(Literal{kind, *value}) : std::nullopt;
-  };
-  const char prefix = text.size() > 2 && text[0] == '0' ? static_cast<char>(text[1] | ' ') : '\0';
-  if (prefix == 'f') return digits(text.substr(2), 16, Literal::Kind::kFloat32);
-  if (prefix == 'd') return digits(text.substr(2), 16, Literal::Kind::kFloat64);
-  if (text.ends_with('U')) text.remove_suffix(1);
-  if (prefix == 'x') return digits(text.substr(2), 16, Literal::Kind::kInteger);
-  if (prefix == 'b') return digits(text.substr(2), 2, Literal::Kind::kInteger);
-  if (text.find_first_of(".eE") == std::string_view::npos) {
-    return digits(text, text[0] == '0' ? 8 : 10, Literal::Kind::kInteger);
-  }
-  double value = 0;
-  if (std::from_chars(text.begin(), text.end(), value).ptr != text.end()) return std::nullopt;
-  return Literal{Literal::Kind::kFloat64, bits_of(value)};
-}
-
-struct BinaryOperator {
-  std::string_view text;
-  int precedence;
-  u64 (*apply)(u64, u64);
-};
-constexpr BinaryOperator kOperators[] = {
-    {"|", 1, [](u64 a, u64 b) { return a | b; }},
-    {"^", 2, [](u64 a, u64 b) { return a ^ b; }},
-    {"&", 3, [](u64 a, u64 b) { return a & b; }},
-    {"<<", 4, [](u64 a, u64 b) { return a << (b & 63); }},
-    {">>", 4, [](u64 a, u64 b) -> u64 { return static_cast<i64>(a) >> (b & 63); }},
-    {"+", 5, [](u64 a, u64 b) { return a + b; }},
-    {"-", 5, [](u64 a, u64 b) { return a - b; }},
-    {"*", 6, [](u64 a, u64 b) { return a * b; }},
-    {"/", 6, [](u64 a, u64 b) -> u64 { return i128{static_cast<i64>(a)} / static_cast<i64>(b); }}};
-
-Literal parse_expression(Lexer& lexer, int precedence, unsigned depth);
-
-Literal parse_unary(Lexer& lexer, unsigned depth) {
-  if (depth++ > kMaxNesting) lexer.fail("less nesting");
-  if (lexer.accept("+")) return parse_unary(lexer, depth);
-  if (lexer.accept("~")) return {.bits = ~parse_unary(lexer, depth).bits};
-  if (lexer.accept("!")) return {.bits = parse_unary(lexer, depth).bits == 0};
-  if (lexer.accept("WARP_SZ")) return {.bits = kWarpSize};
-  if (lexer.accept("-")) {
-    const Literal value = parse_unary(lexer, depth);
-    if (value.kind == Literal::Kind::kInteger) return {.bits = -value.bits};
-    return {value.kind, value.bits ^ (value.kind == Literal::Kind::kFloat32 ? kF32 : kF64).sign()};
-  }
-  if (lexer.accept("(")) {
-    const Literal value = parse_expression(lexer, 0, depth);
-    lexer.expect(")");
-    return value;
-  }
-  const auto value = lexer.at(kNumber) ? read_number(lexer.peek().text) : std::nullopt;
-  if (!value) lexer.fail("a number");
-  lexer.next();
-  return *value;
-}
-
-Literal parse_expression(Lexer& lexer, int precedence, unsigned depth) {
-  Literal left = parse_unary(lexer, depth);
-  while (left.kind == Literal::Kind::kInteger) {
-    const auto* op = std::ranges::find(kOperators, lexer.peek().text, &BinaryOperator::text);
-    if (op == std::end(kOperators) || op->precedence <= precedence) break;
-    lexer.next();
-    const Literal right = parse_expression(lexer, op->precedence, depth);
-    if (right.kind != left.kind) lexer.fail("an integer before this");
-    if (op->text == "/" && right.bits == 0) lexer.fail("a divisor other than 0 before this");
-    left.bits = op->apply(left.bits, right.bits);
-  }
-  return left;
-}
 
 bool at_name(const Lexer& lexer) { return lexer.at(kName) && !lexer.at("WARP_SZ"); }
 
@@ -107,7 +33,8 @@ Term parse_scalar(Lexer& lexer) {
   term.name = lexer.next().text;
   if (lexer.at(kDotted)) term.selector = lexer.next().text.substr(1);
   term.indexed = lexer.accept("[");
-  term.literal = term.indexed ? parse_constant(lexer) : parse_offset(lexer);
+  if (term.indexed && at_name(lexer)) term.index = lexer.next().text;
+  term.literal = term.indexed && term.index.empty() ? parse_constant(lexer) : parse_offset(lexer);
   if (term.indexed) lexer.expect("]");
   return term;
 }
@@ -130,33 +57,39 @@ void parse_address_initial(Lexer& lexer, Initial& initial) {
   initial.literal = initial.symbol.empty() ? parse_constant(lexer) : parse_offset(lexer);
 }
 
-// `strides` holds the scalars in one element at each depth of braces. Returns the next index.
-u64 parse_initials(Lexer& lexer, std::span<const u64> strides, u64 index,
-                   std::vector<Initial>& out) {
-  if (!strides.empty() && lexer.accept("{")) {
-    while (!lexer.accept("}")) {
-      const u64 step = lexer.at("{") ? strides[0] : 1;
-      parse_initials(lexer, strides.subspan(1), index, out);
-      index += step;
-      if (!lexer.at("}")) lexer.expect(",");
+// Returns the number of elements in the outermost braces. The manual pads a row that is short, but
+// ptxas lets the next one follow at once.
+u64 parse_initials(Lexer& lexer, unsigned dimensions, std::vector<Initial>& out) {
+  if (dimensions > 0 && lexer.accept("{")) {
+    u64 count = 0;
+    for (; !lexer.accept("}"); ++count) {
+      if (count > 0) lexer.expect(",");
+      parse_initials(lexer, dimensions - 1, out);
     }
-    return index;
+    return count;
   }
-  Initial& initial = out.emplace_back(Initial{.index = index});
+  // The field of a texture, as in filter_mode = nearest.
+  if (Lexer ahead = lexer; at_name(ahead) && (ahead.next(), ahead.accept("="))) {
+    ahead.next();
+    lexer = ahead;
+    return 0;
+  }
+  Initial& initial = out.emplace_back();
   parse_address_initial(lexer, initial);
   if (lexer.accept("(")) {
     initial.mask = initial.literal.bits;
     parse_address_initial(lexer, initial);
     lexer.expect(")");
   }
-  return index + 1;
+  return 1;
 }
 
 Declaration parse_qualifiers(Lexer& lexer) {
   if (!at_declaration(lexer)) lexer.fail("a state space");
-  Declaration result{.space = *find_space(lexer.next().text.substr(1))};
+  Declaration result{.space = Space::kGeneric};
   bool pointee = false;  // what follows .ptr describes the memory that is pointed to
   while (lexer.at(kDotted)) {
+    if (skip_attribute(lexer)) continue;
     const std::string_view word = lexer.next().text.substr(1);
     if (const auto type = find_type(word)) {
       result.type = *type;
@@ -166,14 +99,15 @@ Declaration parse_qualifiers(Lexer& lexer) {
       if (!pointee) result.alignment = alignment;
     } else if (word == "v2" || word == "v4" || word == "v8") {
       result.vector = word[1] - '0';
-    } else if (word == "attribute") {
-      lexer.skip_past(")");
+    } else if (const auto space = find_space(word); space && result.space == Space::kGeneric) {
+      result.space = *space;
     } else if (word == "ptr") {
       pointee = true;
     } else if (!pointee || !find_space(word)) {
       lexer.fail(gpushim::cat("a known qualifier in place of .", word, " before this"));
     }
   }
+  if (result.space == Space::kGeneric) lexer.fail("a state space");
   if (result.type.width == 0) lexer.fail("a type");
   result.alignment = std::max(result.alignment, result.bytes());
   return result;
@@ -181,43 +115,35 @@ Declaration parse_qualifiers(Lexer& lexer) {
 
 Declaration parse_declarator(Lexer& lexer, Declaration result) {
   result.name = lexer.expect(kName, "a name");
-  if (lexer.accept("<")) {
-    result.registers = parse_constant(lexer).bits;
-    lexer.expect(">");
-  }
-  std::vector<u64> strides;
-  while (lexer.accept("[")) {
-    const u64 extent = lexer.at("]") ? 0 : parse_constant(lexer).bits;
-    if (extent > kMaxElements / std::max<u64>(result.elements, 1)) lexer.fail("a smaller array");
+  result.position = result.name.data();
+  result.registers = parse_count(lexer).value_or(0);
+  unsigned dimensions = 1;  // a vector's, or a texture's fields
+  bool unsized = false;
+  for (; lexer.accept("["); ++dimensions) {
+    unsized |= lexer.at("]");
+    const u64 extent = lexer.at("]") ? 1 : parse_constant(lexer).bits;
+    if (extent > kMaxElements / std::max<u64>(result.elements, 1) || dimensions > kMaxDimensions)
+      lexer.fail("a smaller array");
     lexer.expect("]");
     result.elements *= extent;
-    for (u64& stride : strides) stride *= extent;
-    strides.push_back(result.vector);
   }
-  if (result.vector > 1) strides.push_back(1);
-  if (lexer.accept("=")) {
-    const u64 scalars = parse_initials(lexer, strides, 0, result.initials);
-    if (result.elements == 0) result.elements = align_up(scalars, result.vector) / result.vector;
-  }
+  const u64 rows = lexer.accept("=") ? parse_initials(lexer, dimensions, result.initials) : 0;
+  if (unsized) result.elements *= rows;
   return result;
 }
 
-}  // namespace
-
-u64 Literal::as(const Type& type) const {
-  if (kind == Kind::kInteger) {
-    if (type.kind == Type::Kind::kPredicate) return bits != 0;
-    // Packed and narrow formats live in registers of plain bits.
-    if (type != kSingle && type.format != &kF64) return bits;
-    throw BadPtx{"an integer stands where a floating-point number belongs"};
+// Registers keep the short form, since a function has thousands.
+void add_numbered(const Lexer& lexer, Declaration declared, std::vector<Declaration>& out) {
+  const unsigned count = std::exchange(declared.registers, 0);
+  if (count > kMaxNumberedVariables) lexer.fail("fewer variables before this");
+  for (unsigned number = 0; number < count; ++number) {
+    Declaration& one = out.emplace_back(declared);
+    one.numbered_name = std::make_shared<std::string>(gpushim::cat(declared.name, number));
+    one.name = *one.numbered_name;
   }
-  const Format* own = kind == Kind::kFloat32 ? &kF32 : &kF64;
-  const Format* wanted = type.width == 64 ? &kF64 : &kF32;
-  if (type.is_float() && type.width == 16) wanted = type.format;
-  return own == wanted ? bits : encode(decode(bits, *own), *wanted);
 }
 
-Literal parse_constant(Lexer& lexer) { return parse_expression(lexer, 0, 0); }
+}  // namespace
 
 Term parse_term(Lexer& lexer, bool in_call) {
   if (lexer.accept("{")) return parse_group(lexer, Term::Kind::kVector, "}");
@@ -226,6 +152,7 @@ Term parse_term(Lexer& lexer, bool in_call) {
     Term address = parse_scalar(lexer);
     address.kind = Term::Kind::kAddress;
     lexer.expect("]");
+    lexer.accept(".unified");
     return address;
   }
   Term term = parse_scalar(lexer);
@@ -234,14 +161,19 @@ Term parse_term(Lexer& lexer, bool in_call) {
 }
 
 bool at_declaration(const Lexer& lexer) {
-  return lexer.at(kDotted) && find_space(lexer.peek().text.substr(1));
+  return lexer.at(kDotted) && (lexer.at(".align") || find_space(lexer.peek().text.substr(1)));
 }
 
 std::vector<Declaration> parse_declarations(Lexer& lexer) {
   const Declaration common = parse_qualifiers(lexer);
   std::vector<Declaration> result;
   do {
-    result.push_back(parse_declarator(lexer, common));
+    Declaration declared = parse_declarator(lexer, common);
+    if (declared.registers > 0 && declared.space != Space::kRegister) {
+      add_numbered(lexer, std::move(declared), result);
+    } else {
+      result.push_back(std::move(declared));
+    }
   } while (lexer.accept(","));
   lexer.expect(";");
   return result;
@@ -255,6 +187,13 @@ std::vector<Declaration> parse_parameters(Lexer& lexer) {
     result.push_back(parse_declarator(lexer, parse_qualifiers(lexer)));
   }
   return result;
+}
+
+bool skip_attribute(Lexer& lexer) {
+  if (!lexer.accept(".attribute")) return false;
+  lexer.expect("(");
+  for (int depth = 1; depth > 0; lexer.next()) depth += lexer.at("(") - lexer.at(")");
+  return true;
 }
 
 bool skip_annotation(Lexer& lexer) {
