@@ -44,7 +44,9 @@ Result<Image> read_cubin(Bytes bytes) {
   const auto elf = read_elf(bytes);
   if (!elf) return elf.error();
   if (elf->header.e_machine != kCudaMachine) return Error{"the ELF file is a host's, not a cubin"};
-  const int abi = elf->header.e_ident[EI_ABIVERSION];
+  int abi = elf->header.e_ident[EI_ABIVERSION];
+  // ptxas writes 2 when a function returns several values. The system byte still tells the layout.
+  if (abi == 2 && elf->header.e_ident[EI_OSABI] == 0x41) abi = 8;
   const auto sm = static_cast<int>((elf->header.e_flags >> (abi < 8 ? 0 : 8)) & 0xff);
   const Bytes whole = *bytes.slice(0, elf_size(bytes));
   return Image{.kind = Kind::kCubin,

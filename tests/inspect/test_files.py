@@ -15,7 +15,7 @@ import nvcc
 import pytest
 from client import PROGRAMS, kernels
 from inspecting import PASCAL, copy, files, images, inspect, judgement, machine_code
-from places import GPUSHIM, SOURCE, fetched
+from places import GPUSHIM, NVCC, SOURCE, fetched
 
 MACHINE_CODE = {("cubin", 80): 1, ("cubin", 90): 1}
 
@@ -43,6 +43,17 @@ def test_llama_cpp_has_the_images_that_cuobjdump_lists():
     assert file["package"] == {"name": "llama.cpp", "version": "7880", "manager": "conda"}
     assert file["runtime"] == {"major": 12, "static": False}
     assert "--deep" in file["machines"][0]["notes"][0]
+
+
+def test_a_cubin_whose_function_returns_several_values_has_its_own_architecture(tmp_path):
+    (tmp_path / "two.ptx").write_text(
+        ".version 8.0\n.target sm_80\n.address_size 64\n"
+        ".func (.reg .u32 a, .reg .u32 b) two() { mov.u32 a, 1; mov.u32 b, 2; }\n"
+        ".entry k() { .reg .u32 a, b; call (a, b), two; }\n"
+    )
+    subprocess.run([NVCC, "-cubin", "-arch=sm_80", "two.ptx"], cwd=tmp_path, check=True)
+    (file,) = files(tmp_path / "two.cubin", *PASCAL)
+    assert images(file) == {("cubin", 80): 1}
 
 
 def test_objects_and_static_libraries_have_the_images_that_cuobjdump_lists(tmp_path):
