@@ -87,6 +87,25 @@ def test_a_verdict_is_asked_for_once_and_without_the_preload(probe, ptx, tmp_pat
     assert (tmp_path / "asked").read_text().split() == ["--version", "-arch"]
 
 
+def test_large_ptx_is_checked_whole_but_compiled_only_when_registers_matter(probe, ptx, tmp_path):
+    spy = tmp_path / "ptxas"
+    spy.write_text(f'#!/bin/sh\necho "$2 $7" >> {tmp_path}/asked\nexec {NVCC.parent}/ptxas "$@"\n')
+    spy.chmod(0o755)
+    options = f"--ptxas {spy} --cache {tmp_path}/cache"
+
+    def large(instruction):
+        source = ptx(target="sm_75")
+        others = "".join(f".entry other{n}() {{ {instruction} }}\n" for n in range(9))
+        source.write_text(source.read_text() + others + " " * 2**19)
+        return source
+
+    assert probe(options, "module", large("ret;"))["answer"] == 42
+    assert probe(options, "registers", large("ret;")) == probe("", "registers", ptx()) > 0
+    assert (tmp_path / "asked").read_text().split() == ["compute_80", "sm_80", "answer"]
+    # It needs sm_80, and is in a kernel that nobody asks for.
+    assert probe(options, "module", large("cp.async.wait_all;"))["load"] == 218
+
+
 def test_the_lack_of_a_fitting_ptxas_is_announced(probe, ptx):
     old = fetched("ptxas-12.0") / "bin/ptxas"
     assert probe(f"--gpu sm_120 --ptxas {old}", "module", ptx())["answer"] == 42
