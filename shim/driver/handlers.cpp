@@ -6,6 +6,7 @@
 #include "driver/capability.hpp"
 #include "driver/contexts.hpp"
 #include "driver/first_launch.hpp"
+#include "driver/graph_edges.hpp"
 #include "driver/launches.hpp"
 #include "driver/link.hpp"
 #include "driver/loads.hpp"
@@ -112,6 +113,10 @@ constexpr auto kHandlers = std::to_array<HandlerRow>({
     takes_kernel<1>("cuOccupancyMaxActiveClusters"),
     takes_kernel<1>("cuOccupancyMaxPotentialClusterSize"),
     {"cuLaunchCooperativeKernelMultiDevice", guard_launch_on_several_gpus, true},
+
+    {"cuGraphAddDependencies_v2", add_dependencies, true},
+    {"cuGraphRemoveDependencies_v2", remove_dependencies, true},
+    {"cuStreamEndCapture", end_capture, true},
 });
 
 template <std::size_t... kIndex>

@@ -4,6 +4,7 @@
 
 #include "base/no_cancellation.hpp"
 #include "driver/failure.hpp"
+#include "driver/graph_edges.hpp"
 #include "driver/host_launch.hpp"
 #include "driver/lookups.hpp"
 #include "driver/mend.hpp"
@@ -83,24 +84,34 @@ int refuse(const api::Call& call, const void* kernel, Treatment reason = {}) try
   return CUDA_ERROR_NO_BINARY_FOR_GPU;
 }
 
-[[gnu::noinline]] int launch_serialised(api::Call& call, void* kernel) {
+// For while some kernel has lost its wait. This launch must not let the next start early, so its
+// programmatic event becomes a plain one. If it `lost_wait` itself, it must not start early either.
+[[gnu::noinline]] int launch_serialised(api::Call& call, void* kernel, bool lost_wait) {
   constexpr std::size_t kMostAttributes = 32;  // there are fewer kinds
   CUlaunchConfig config = *call.get<const CUlaunchConfig*>(0);
   if (config.numAttrs > kMostAttributes || (config.numAttrs > 0 && config.attrs == nullptr))
     return CUDA_ERROR_INVALID_VALUE;
   std::array<CUlaunchAttribute, kMostAttributes> kept;
-  const auto* end =
-      std::copy_if(config.attrs, config.attrs + config.numAttrs, kept.data(),
-                   [](const CUlaunchAttribute& attribute) {
-                     return attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-                   });
+  const std::span given(config.attrs, config.numAttrs);
   config.attrs = kept.data();
-  config.numAttrs = static_cast<unsigned>(end - kept.data());
+  config.numAttrs = 0;
+  const CUlaunchAttribute* event = nullptr;
+  for (const CUlaunchAttribute& attribute : given) {
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT) {
+      event = &attribute;
+    } else if (!lost_wait ||
+               attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+      kept[config.numAttrs++] = attribute;
+    }
+  }
   void* original = call.get<void*>(1);
   call.set(1, kernel);
   const int status = call.invoke_with(0, &config);
   call.set(1, original);
-  return status;
+  if (status != 0 || event == nullptr) return status;
+  const bool per_thread = call.function().plain_name() != call.function().name();
+  return real::driver(per_thread ? "cuEventRecord_ptsz" : "cuEventRecord",
+                      event->value.programmaticEvent.event, config.hStream);
 }
 
 [[gnu::noinline]] int failed(const api::Call& call, const void* kernel, HostOutcome outcome) {
@@ -117,8 +128,8 @@ int refuse(const api::Call& call, const void* kernel, Treatment reason = {}) try
         run_fallback(*static_cast<const HostFallback*>(shortcut.helper), call, kind);
     if (outcome.refusal != nullptr) return failed(call, shortcut.kernel, outcome);
     status = outcome.status;
-  } else if (shortcut.way == Shortcut::Way::kSerialised && kind.shape == Shape::kConfig) {
-    status = launch_serialised(call, shortcut.kernel);
+  } else if (kind.shape == Shape::kConfig && any_wait_removed) {
+    status = launch_serialised(call, shortcut.kernel, shortcut.way == Shortcut::Way::kSerialised);
   } else if (shortcut.kernel == call.get<void*>(kind.slot)) {
     status = call.invoke();
   } else {
@@ -173,6 +184,12 @@ int launch_node(api::Call& call, const LaunchCall& kind, void* kernel) {
   if (const Known* known = kernel->known.get()) {
     if (auto reason = objection_to(*known, *site, is_direct(kind)))
       return refuse(call, kernel->handle, *std::move(reason));
+    if (known->treatment.serialised && sets_early_node(call)) {
+      return refuse(call, kernel->handle,
+                    {.refusal = "it has lost its griddepcontrol wait, and this graph node's "
+                                "programmatic edge would let it start early",
+                     .status = CUDA_ERROR_NOT_SUPPORTED});
+    }
     if (known->treatment.serialised) shortcut.way = Shortcut::Way::kSerialised;
     if (known->treatment.host)
       shortcut = {Shortcut::Way::kHost, kernel->handle, known->treatment.host.get()};
@@ -182,6 +199,7 @@ int launch_node(api::Call& call, const LaunchCall& kind, void* kernel) {
     if (!kernel->known || kernel->known->unit->outlawed_on == 0) add_shortcut(era, *site, shortcut);
     return follow(call, kind, shortcut);
   }
+  const FullEdges edges(call);
   if (kernel->handle == site->kernel) return checked(call, call.invoke());
   return checked(call, kind.shape == Shape::kHandleOnly
                            ? call.invoke_with(kind.slot, kernel->handle)

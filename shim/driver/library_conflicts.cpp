@@ -84,7 +84,9 @@ void report_missing(int exit_status) try {
     failure.expected = false;
     trace::record_failure(failure);
     const plan::Diagnosis& words = failure.diagnosis;
-    if (exit_status != 0) trace::say(words.message, {words.message, words.advice});
+    const std::string note =
+        words.not_repaired.empty() ? "" : cat("Not repaired: ", words.not_repaired, '.');
+    if (exit_status != 0) trace::say(words.message, {words.message, note, words.advice});
   }
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the program is exiting.
 }

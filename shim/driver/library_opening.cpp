@@ -9,6 +9,7 @@
 #include "real/objects.hpp"
 #include "repair/library_file.hpp"
 #include "repair/library_loading.hpp"
+#include "repair/library_machine.hpp"
 
 namespace gpushim::driver {
 namespace {
@@ -57,11 +58,6 @@ int major_of_runtimes() {
   return runtimes.empty() || std::ranges::any_of(runtimes, differs) ? 0 : runtimes[0].major;
 }
 
-bool driver_can_run(const LibraryFile& file) {
-  const auto driver = real::driver_version();
-  return file.kind == Library::kCudnn || !driver || file.major <= driver->major;
-}
-
 Conflict conflict_of(const Request& request, plan::Diagnosis diagnosis, Files files) {
   const bool would_fail = diagnosis.cause == plan::cause::kLibraryNotFound;
   Conflict conflict{failure_to_open(request.path, request.flags, would_fail), std::move(files)};
@@ -85,8 +81,8 @@ void* serve_pair(const Request& request, Conflict conflict, const Result<plan::C
   void* handle = nullptr;
   resolve(std::move(conflict), [&]() -> Result<Files> {
     if (!pair) return pair.error();
-    if (!driver_can_run(pair->cublas))
-      return Error{cat("the driver is too old for cuBLAS ", pair->cublas.major)};
+    if (const auto reason = plan::misfit(pair->cublas, {real::driver_version()}))
+      return Error{*reason};
     const bool wants_lt = request.name.kind == Library::kCublasLt;
     if (wants_lt && !pair->lt) return Error{cat(pair->cublas.path, " has no libcublasLt")};
     const auto opened = wants_lt ? repair::open_library(*pair->lt, request.flags)
@@ -104,10 +100,38 @@ bool is_in_reach(const Request& request, const LibraryFile& file) {
          repair::real_path(repair::loader_choice(file.soname, request.caller)) == file.path;
 }
 
+// Leaves those that the driver and a GPU can run, best first. Returns why the first other cannot.
+std::string keep_those_that_fit(const Request& request, Files& files) {
+  const plan::DriverAndGpus machine = repair::driver_and_gpus();
+  std::string reason;
+  for (LibraryFile& file : files) {
+    if (file.kind == Library::kCudnn) file.cuda = repair::cuda_of_cudnn(file);
+  }
+  std::erase_if(files, [&](const LibraryFile& file) {
+    // At its first handle, cuBLAS 13 is exchanged for one that has the GPU.
+    const bool exchanged =
+        file.stem.starts_with("libcublas") && file.major == 13 && repair::find_pair(12);
+    const auto misfit =
+        plan::misfit(file, exchanged ? plan::DriverAndGpus{machine.driver} : machine);
+    if (misfit && reason.empty()) reason = *misfit;
+    return misfit.has_value();
+  });
+  const auto asker = repair::library_at(request.caller);
+  const int runtime = major_of_runtimes();
+  std::ranges::stable_sort(files, {}, [&](const LibraryFile& file) {
+    const auto fails = [&](int sm) { return plan::misfit(file, {std::nullopt, {sm}}).has_value(); };
+    const bool other_part = asker && asker->kind == file.kind && asker->release != file.release;
+    return std::tuple(!is_in_reach(request, file), other_part,
+                      std::ranges::count_if(machine.sms, fails), file.origin > plan::Origin::kGiven,
+                      file.cuda == 0, runtime != 0 && file.cuda != runtime);
+  });
+  return reason;
+}
+
 // A program that tries several names must not be handed, for the first, a library that it would
 // never have met. So a guess among major versions is no answer, and neither is a toolkit that lies
-// unused on the system.
-std::optional<LibraryFile> stand_in_for(const Request& request, int major) {
+// unused on the system. The error is empty if there is no such library at all.
+Result<LibraryFile> stand_in_for(const Request& request, int major) {
   Files files = repair::available_libraries(request.name.stem);
   const auto in_reach = [&](const LibraryFile& file) { return is_in_reach(request, file); };
   const auto unused = std::ranges::stable_partition(files, in_reach);
@@ -116,11 +140,12 @@ std::optional<LibraryFile> stand_in_for(const Request& request, int major) {
     files.erase(std::ranges::remove_if(unused, on_system).begin(), files.end());
   }
   std::erase_if(files, [&](const LibraryFile& file) {
-    return !plan::answers_to(file, request.name) || (major != 0 && file.major != major) ||
-           !driver_can_run(file);
+    return !plan::answers_to(file, request.name) || (major != 0 && file.major != major);
   });
+  const std::string reason = files.empty() ? "" : keep_those_that_fit(request, files);
+  if (files.empty()) return Error{reason};
   const auto differs = [&](const LibraryFile& file) { return file.major != files[0].major; };
-  if (files.empty() || std::ranges::any_of(files, differs)) return std::nullopt;
+  if (std::ranges::any_of(files, differs)) return Error{"several major versions could be meant"};
   return files[0];
 }
 
@@ -130,7 +155,9 @@ void leave_missing(const Request& request, Conflict conflict) {
   } else if (request.name.stem.starts_with("libcudnn_") && request.name.version.size() == 1 &&
              !file_name(request.asker).starts_with("libcudnn_")) {
     // NVIDIA's libraries do without much that they try to open, but for this cuDNN aborts.
-    resolve(std::move(conflict), [] { return Error{"found no copy of it on disk"}; });
+    const std::string reason = conflict.failure.diagnosis.not_repaired;
+    resolve(std::move(conflict),
+            [&] { return Error{reason.empty() ? "found no copy of it on disk" : reason}; });
   }
 }
 
@@ -149,6 +176,7 @@ void* serve_missing(const Request& request) {
       conflict_of(request, plan::explain_not_found(request.path, request.asker, major), {});
   const auto file = stand_in_for(request, major);
   if (!file) {
+    conflict.failure.diagnosis.not_repaired = file.error().message;
     leave_missing(request, std::move(conflict));
     return nullptr;
   }

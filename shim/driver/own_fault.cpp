@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "driver/capability.hpp"
+#include "driver/graph_edges.hpp"
 #include "driver/launch_site.hpp"
 #include "driver/link_record.hpp"
 #include "driver/registry.hpp"
@@ -47,6 +48,7 @@ bool is_safe_unhandled(const api::Call& call) noexcept try {
   if (loads && link_record_size(real::readable(call.get<const void*>(1), EI_NIDENT)) != 0)
     return false;
   if (loads || name.starts_with("cuLinkAdd")) return !pretending() && !any_capability_altered();
+  if (name == "cuGraphAddDependencies_v2" || name == "cuStreamEndCapture") return !any_wait_removed;
   if (hides_its_kernel(name)) return !watching_launches() && !any_capability_altered();
   for (int slot = 0; slot < kSlotsWithHandles; ++slot) {
     if (is_repaired(call.get<const void*>(slot))) return false;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/shared_state.hpp"
+#include "driver/graph_edges.hpp"
 #include "driver/shortcuts.hpp"
 
 // The wrappers of launch calls test this byte.
@@ -22,6 +23,7 @@ constinit std::atomic<bool> any_kernel_treated{false};
 
 void Registry::add(const void* handle, Known known) {
   known.serial = serial_++;
+  if (known.treatment.serialised) any_wait_removed = true;
   if (!known.unit->loader.library) known.context = known.unit->loader.context;
   const auto fresh = std::make_shared<const Known>(std::move(known));
   const std::lock_guard lock(mutex);

@@ -28,6 +28,20 @@ constexpr auto kDrops = std::to_array<Drop>({
 
 static_assert(std::ranges::max(kDrops, {}, &Drop::lowest_sm).lowest_sm == kLowestSmOfAllReleases);
 
+// cuDNN runs no GPU that is newer than it is, and on some cuDNN 7 gives wrong numbers with no
+// error.
+struct FirstCudnn {
+  int sm;
+  Version release;
+  int cuda;
+};
+
+constexpr auto kFirstCudnns = std::to_array<FirstCudnn>({
+    {100, {9, 7}, 12},
+    {90, {8, 6}, 11},
+    {80, {8, 0}, 11},
+});
+
 struct Product {
   std::string_view name;
   std::string_view wheel;
@@ -41,6 +55,30 @@ Product product_of(Library kind) {
   if (kind == Library::kCudnn) return {"cuDNN", "nvidia-cudnn"};
   if (kind == Library::kNvrtc) return {"NVRTC", "nvidia-cuda-nvrtc"};
   return {"cuBLAS", "nvidia-cublas"};
+}
+
+// `minor` stands in where the file does not tell its own.
+Version version_of(const LibraryFile& file, int minor) {
+  return {file.major, file.release.size() > 1 ? file.release[1] : minor};
+}
+
+const Drop* drop_of(const LibraryFile& file, int sm) {
+  const auto* drop = std::ranges::find_if(kDrops, [&](const Drop& row) {
+    return row.kind == family_of(file.kind) && version_of(file, 0) >= row.since &&
+           sm < row.lowest_sm;
+  });
+  return drop != kDrops.end() ? drop : nullptr;
+}
+
+bool runs_on(const LibraryFile& file, int sm) {
+  constexpr int kFirstCudaWithoutOldGpus = 13;
+  if (file.cuda >= kFirstCudaWithoutOldGpus && sm < kLowestSmOfAllReleases) return false;
+  const auto predates = [&](const FirstCudnn& first) {
+    return sm >= first.sm && (version_of(file, first.release.minor) < first.release ||
+                              (file.cuda != 0 && file.cuda < first.cuda));
+  };
+  if (file.kind == Library::kCudnn && std::ranges::any_of(kFirstCudnns, predates)) return false;
+  return drop_of(file, sm) == nullptr;
 }
 
 }  // namespace
@@ -115,6 +153,18 @@ bool answers_to(const LibraryFile& file, const LibraryName& name) {
   return std::ranges::mismatch(name.version, known).in1 == name.version.end();
 }
 
+std::optional<std::string> misfit(const LibraryFile& file, const DriverAndGpus& machine) {
+  if (machine.driver && file.cuda > machine.driver->major) {
+    return cat(library_words(file), " is for CUDA ", file.cuda, ", and the driver for CUDA ",
+               machine.driver->text());
+  }
+  // The program's own kernels may be repaired for a GPU that its runtime and NVRTC have dropped.
+  if (machine.sms.empty() || file.kind == Library::kRuntime || file.kind == Library::kNvrtc ||
+      std::ranges::any_of(machine.sms, [&](int sm) { return runs_on(file, sm); }))
+    return std::nullopt;
+  return cat(library_words(file), " does not run on sm_", machine.sms[0]);
+}
+
 std::string install_command(Library kind, int major) {
   constexpr int kFirstWithWheels = 11;
   constexpr int kFirstCudnnWithWheels = 8;
@@ -155,11 +205,8 @@ Diagnosis explain_not_found(std::string_view name, std::string_view caller, int 
 }
 
 std::optional<Diagnosis> dropped_gpu(const LibraryFile& file, int sm, std::string_view gpu_name) {
-  const Version version{file.major, file.release.size() > 1 ? file.release[1] : 0};
-  const auto* drop = std::ranges::find_if(kDrops, [&](const Drop& row) {
-    return row.kind == family_of(file.kind) && version >= row.since && sm < row.lowest_sm;
-  });
-  if (drop == kDrops.end()) return std::nullopt;
+  const Drop* drop = drop_of(file, sm);
+  if (drop == nullptr) return std::nullopt;
   const std::string_view product = product_of(file.kind).name;
   return Diagnosis{
       cause::kLibraryDroppedGpu,

@@ -41,6 +41,7 @@ struct LibraryFile {
   Origin origin = Origin::kSystem;
   std::string soname;
   int major = 0;           // 0 if no name tells
+  int cuda = 0;            // the major version of CUDA that it was built for; 0 if nothing tells
   LibraryRelease release;  // at least the minor number too, or empty
   std::vector<std::string> needed;
   std::vector<std::string> run_path;  // with $ORIGIN filled in
@@ -67,6 +68,14 @@ std::optional<CublasPair> choose_pair(int major, std::span<const LibraryFile> cu
 
 // Whether a program that asks for `name` means this file.
 bool answers_to(const LibraryFile& file, const LibraryName& name);
+
+struct DriverAndGpus {
+  std::optional<Version> driver;
+  std::vector<int> sms;
+};
+
+// Why the file cannot run with this driver, or on any of these GPUs. Nothing if it may.
+std::optional<std::string> misfit(const LibraryFile& file, const DriverAndGpus& machine);
 
 // "pip install nvidia-cublas-cu12". `major` is the library's own, or 0.
 std::string install_command(api::Library kind, int major);

@@ -52,16 +52,20 @@ bool read_dynamic_section(const std::string& path, LibraryFile& library) {
 }
 
 // SITE/nvidia/cublas/lib/libcublas.so.12 came with SITE/nvidia_cublas_cu12-12.9.1.4.dist-info.
-LibraryRelease release_of_wheel(const LibraryFile& library) {
+std::vector<std::string> wheel_records(const LibraryFile& library) {
   const std::size_t site = library.path.rfind("/nvidia/");
   if (site == std::string::npos) return {};
   std::string_view wheel = "cublas";
   if (library.kind == api::Library::kRuntime) wheel = "cuda_runtime";
   if (library.kind == api::Library::kCudnn) wheel = "cudnn";
   if (library.kind == api::Library::kNvrtc) wheel = "cuda_nvrtc";
-  std::set<LibraryRelease> releases;
   const std::string pattern = cat("nvidia_", wheel, "{,_cu*}-", library.major, ".*.dist-info");
-  for (const std::string& record : paths_under(library.path.substr(0, site), pattern)) {
+  return paths_under(library.path.substr(0, site), pattern);
+}
+
+LibraryRelease release_of_wheel(const LibraryFile& library) {
+  std::set<LibraryRelease> releases;
+  for (const std::string& record : wheel_records(library)) {
     const std::string_view name = file_name(record);
     releases.insert(plan::parse_release(name.substr(name.find('-') + 1)));
   }
@@ -127,6 +131,7 @@ std::optional<LibraryFile> read_library(const std::string& path, plan::Origin or
   library.kind = name->kind;
   library.stem = name->stem;
   library.major = name->version.empty() ? 0 : name->version[0];
+  if (library.kind != api::Library::kCudnn) library.cuda = library.major;
   library.release = release_of(library);
   library.build = build_of(path);
   if (const std::string partner = plan::partner_soname(library); !partner.empty())
@@ -151,6 +156,22 @@ int compiled_with(const std::string& path) {
     return major == 0 && --modules_left > 0;
   });
   return major;
+}
+
+int cuda_of_cudnn(const LibraryFile& cudnn) {
+  for (const std::string& needed : cudnn.needed) {
+    const auto name = plan::parse_library_name(needed);
+    if (name && name->kind != api::Library::kCudnn && !name->version.empty())
+      return name->version[0];
+  }
+  // The wheels for two versions of CUDA write over each other's files, so two records tell nothing.
+  if (const auto records = wheel_records(cudnn); records.size() == 1) {
+    const std::string_view name = split(file_name(records[0]), '-')[0];
+    if (const auto major = parse_number<int>(name.substr(name.rfind("_cu") + 3))) return *major;
+  }
+  const auto parts =
+      paths_under(folder_of(cudnn.path), cat("libcudnn_ops{,_infer}.so.", cudnn.major));
+  return compiled_with(parts.empty() ? cudnn.path : parts[0]);
 }
 
 std::string real_path(const std::string& path) {

@@ -22,6 +22,9 @@ std::optional<plan::LibraryFile> library_beside(const plan::LibraryFile& file,
 // The major version of the nvcc that made the device code in a program or library. 0 if none tells.
 int compiled_with(const std::string& path);
 
+// cuDNN's builds for several versions of CUDA have one soname. 0 if nothing tells which this is.
+int cuda_of_cudnn(const plan::LibraryFile& cudnn);
+
 // With links resolved. Empty if there is no such file.
 std::string real_path(const std::string& path);
 

@@ -7,7 +7,7 @@ import cc
 import pytest
 import shimmed
 from library_events import files, needs_none_installed
-from places import SHIM
+from places import SHIM, fetched
 
 # Prints the `answer` of the first of the names that opens, or exits with 1.
 OPEN = """
@@ -135,6 +135,53 @@ def test_a_toolkit_that_lies_unused_does_not_displace_the_one_on_the_path(tmp_pa
     install(tmp_path / "toolkit" / "lib64", "libcudart.so.78", "2")
     env = {"LD_LIBRARY_PATH": tmp_path / "path", "CUDA_HOME": tmp_path / "toolkit"}
     assert first_of("libcudart.so.78", "libcudart.so.77", **env).out == "1\n"
+
+
+# No real cuDNN 9 has this part, so none that is installed is found.
+PART = "libcudnn_adv_train.so.9"
+WHEELS = ["cu13-9.19.0.56", "cu12-9.12.0.46", "cu11-9.1.0.70", "cu12-9.10.2.21"]
+
+
+def cudnn_for(tmp_path, sim, wheels, start=""):
+    """Opens cuDNN 9 where these wheels are the only ones. Each answers with its place in the list."""
+    for number, wheel in enumerate(wheels):
+        folder = site(tmp_path / wheel, "cudnn")
+        install(folder, PART, str(number))
+        (folder.parents[2] / f"nvidia_cudnn_{wheel}.dist-info").mkdir()
+    env = {"GPUSHIM_LIBRARIES": ":".join(str(tmp_path / wheel) for wheel in wheels)}
+    return shimmed.run(sys.executable, "-Sc", start + OPEN, PART, sim=sim, env=env)
+
+
+# From NVIDIA's support matrices: 9.11 and CUDA 13 dropped Volta, and CUDA 11 has no Blackwell.
+@pytest.mark.parametrize("start", ["", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)"])
+@pytest.mark.parametrize(
+    ("gpu", "driver", "wheels", "answer"),
+    [
+        ("sm_80", "13.0", WHEELS, 0),
+        ("sm_80", "12.4", WHEELS, 1),
+        ("sm_70", "13.0", WHEELS, 2),
+        ("sm_80", "11.8", WHEELS, 2),
+        ("sm_80,sm_70", "12.9", WHEELS, 2),
+        ("sm_120", "12.9", WHEELS[2:], 1),
+    ],
+)
+def test_cudnn_is_served_by_one_that_suits(gpu, driver, wheels, answer, start, tmp_path):
+    assert cudnn_for(tmp_path, f"--gpu {gpu} --driver {driver}", wheels, start).out == f"{answer}\n"
+
+
+def test_a_cudnn_that_does_not_suit_is_named_and_not_served(tmp_path):
+    done = cudnn_for(tmp_path, "--gpu sm_60 --driver 12.9", WHEELS[1:2])
+    assert (done.status, done.methods) == (1, set())
+    assert "(9.12.0.46) does not run on sm_60" in done.err
+
+
+@pytest.mark.parametrize(("driver", "status"), [("12.4", 0), ("11.8", 1)])
+def test_nvidias_cudnn_for_cuda_12_is_known_by_its_device_code(driver, status, tmp_path):
+    install(tmp_path, PART)
+    (tmp_path / "libcudnn_ops.so.9").symlink_to(fetched("pytorch") / "lib/libcudnn_ops.so.9")
+    sim, env = f"--gpu sm_80 --driver {driver}", {"GPUSHIM_LIBRARIES": tmp_path}
+    done = shimmed.run(sys.executable, "-Sc", OPEN, PART, sim=sim, env=env)
+    assert (done.status, "is for CUDA 12" in done.err) == (status, status != 0)
 
 
 @pytest.mark.parametrize("installed", [True, False])
