@@ -9,6 +9,7 @@
 #include "driver/library_conflicts.hpp"
 #include "driver/missing_function.hpp"
 #include "hook/handover.hpp"
+#include "hook/rebind.hpp"
 #include "real/loader.hpp"
 #include "repair/library_loading.hpp"
 #include "trace/settings.hpp"
@@ -74,6 +75,7 @@ Result<Files> exchange(const Files& faulty, int major, bool mixed) {
     if (auto stranded = stranded_import(handovers.back(), mixed)) return *stranded;
   }
   if (auto refused = hand_over(handovers)) return *refused;
+  rebind_new_imports();
   return served;
 }
 

@@ -100,13 +100,22 @@ bool replace(void** slot, void* expected, void* value) {
 
 bool is_probe(const Import& import) { return import.is_weak && !import.is_call; }
 
+// As RTLD_DEEPBIND binds it. Its cuBLAS may be exchanged, and must not get the other's handles.
+bool passes_shim_by(const char* name, const void* value) {
+  if (!std::string_view(name).starts_with("cublas")) return false;
+  const auto holder = real::object_at(value);
+  return holder && api::library_in_file(holder->loader_name) &&
+         holder->symbols().find(name) == value;
+}
+
 void find_strays(const real::Object& object, unsigned doubled, std::vector<Stray>& strays) {
   const auto consider = [&](const Import& import) {
     const bool always = import.is_variable || is_probe(import);
     if (!always && (import.is_own || doubled == 0)) return;
     void* value = value_in(object, import.slot);
     const bool not_yet_bound = import.is_call && object.contains(value);
-    const auto function = not_yet_bound ? api::find_function(import.name) : export_at(value);
+    const bool by_name = not_yet_bound || (!always && passes_shim_by(import.name, value));
+    const auto function = by_name ? api::find_function(import.name) : export_at(value);
     if (!function || (!always && (doubled & bit_of(function->library())) == 0)) return;
     const char* version = object.symbols().wanted_version(import.name);
     strays.push_back({import, *function, value, version != nullptr ? version : ""});
@@ -134,6 +143,8 @@ void* better_target(const Stray& stray) {
   if (is_probe(stray.import) && !is_doubled(function.library())) return nullptr;
   // With no wrapper, this one would keep its library when the handles that it takes change theirs.
   if (std::string_view(name) == "cublasSetEnvironmentMode") return nullptr;
+  if (passes_shim_by(name, stray.value))
+    return is_cublas_itself(place) ? nullptr : wrap_serving(function, stray.value, place);
   void* real = definition_for(place, name);
   if (void* exported = exported_address(function); stray.value != exported) {
     if (real::glibc_loader().dlsym(RTLD_DEFAULT, name) != exported) return nullptr;

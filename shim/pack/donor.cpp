@@ -130,6 +130,15 @@ Result<const Module*> Donor::module_with(const std::string& kernel, std::string_
   return &modules_[best.module];
 }
 
+bool Donor::has_namesakes(const std::string& kernel) const {
+  const std::span<const Row> rows = rows_for(kernel);
+  return std::ranges::any_of(rows, [&](const Row& one) {
+    return std::ranges::any_of(rows, [&](const Row& other) {
+      return one.exact == other.exact && one.form == other.form && one.code != other.code;
+    });
+  });
+}
+
 std::optional<std::string> release_difference(const std::string& original,
                                               const std::string& donor) {
   Release ours = release_by_name(original);

@@ -22,6 +22,9 @@ class Donor {
   Result<const Module*> module_with(const std::string& kernel, std::string_view file,
                                     const Inventory& neighbours) const;
 
+  // Whether two of its modules have different code under this name, as static kernels may.
+  bool has_namesakes(const std::string& kernel) const;
+
  private:
   struct Row {
     std::uint64_t name;   // the digest of the normalised name

@@ -62,6 +62,16 @@ std::optional<Error> Fitting::check(const std::string& kernel, const Replacement
     const std::vector<std::string> used = piece->inventory.may_use(replacement.name);
     keys.insert(keys.end(), used.begin(), used.end());
   }
+  // A template has one definition, but a static kernel has the same name in every source file.
+  if (!replacement.entry->is_compiled() && situation.policy.mode != plan::Mode::kAll &&
+      !spelling_of(kernel).name.ends_with('>')) {
+    const Result<Donor>& program = shelf_.donor({.path = original_.file});
+    if (program && program->has_namesakes(kernel)) {
+      return Error{cat(file_name(original_.file),
+                       " has different kernels of this name, and it may be meant for another",
+                       kNeedsAll)};
+    }
+  }
   if (const auto list = tuned_for(kernel)) {
     const int wanted = tuning_of(kernel, situation).value_or(replacement.sm);
     const int agreed = *shelf_.tuning(*list, situation.machine.sm, wanted);

@@ -154,6 +154,27 @@ def test_a_caller_of_an_unwrapped_function_keeps_the_library_from_being_exchange
     assert done.status == 8 and "needs cublasPrivate" in done.of("refusal")[0]["reason"]
 
 
+@pytest.mark.parametrize("binding", ["RTLD_NOW", "RTLD_LAZY"])
+@pytest.mark.parametrize("early", [1, 0])
+def test_a_library_opened_with_RTLD_DEEPBIND_follows_the_exchange(binding, early, tmp_path):
+    thirteen = cc.linked_to(release(13) / "libcublas.so.13")
+    source = "int use(void* handle) { int mode; return cublasGetMathMode(handle, &mode); }"
+    plugin = cc.library(tmp_path / "libplugin.so", source, *thirteen)
+    source = f"""#include <dlfcn.h>
+        int (*use)(void*);
+        void open_it(void) {{ use = dlsym(dlopen("{plugin}", {binding} | RTLD_DEEPBIND), "use"); }}
+        int main() {{
+          void* handle;
+          if ({early}) open_it();
+          if (cuInit(0) || cublasCreate_v2(&handle)) return 99;
+          return open_it(), use(handle);
+        }}"""
+    driver = cc.linked_to(BUILD / "sim/libcuda.so.1")
+    program = cc.program(tmp_path / "main", source, *thirteen, *driver)
+    done = shimmed.run(program, sim="--gpu sm_60", env={"GPUSHIM_LIBRARIES": release(12)})
+    assert (done.status, done.methods) == (0, {"library"})
+
+
 def test_the_allocation_beneath_a_cublas_that_cannot_start_is_named_as_the_cause():
     sim = "--gpu sm_80 --cublas 12 --fail cuMemAlloc=2@4"
     done = product(sim, "libcublas.so.12", "sgemm")

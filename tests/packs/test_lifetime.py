@@ -60,6 +60,8 @@ def test_loading_and_unloading_for_ever_takes_no_more_memory(cycle, tmp_path):
     """
     donor = {"match": "negate", "donor": code("plain", *nvcc.ptx_for(75))}
     variables = {**pack(tmp_path, host("triple", "triple"), donor), "GPUSHIM_TRACE": "off"}
+    # Blocks in the thread's cache of freed memory would count as used.
+    variables["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0"
     grown = int(script(text, machine_code("plain"), sim=HOPPER, env=variables).out)
     # simgpu keeps a little for each library in each context, and three stand in for the one.
     healthy = code("plain", *nvcc.ptx_for(75))

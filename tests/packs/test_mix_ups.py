@@ -2,6 +2,7 @@
 
 import shutil
 
+import cc
 import nvcc
 import pytest
 from client import script
@@ -64,6 +65,29 @@ def test_of_two_static_kernels_the_one_in_the_originals_namesake_is_taken(tmp_pa
     text = RUN.replace("cuModuleLoadData", "cuModuleLoad")
     done = unrunnable(tmp_path, text, "k", env={"GPUSHIM_DONORS": tmp_path / "donor"}, k=2)
     assert done.out == "2\n"
+
+
+@pytest.mark.parametrize("second, out", [(1, "10"), (2, "failed 209")])
+def test_a_source_does_not_serve_two_static_kernels_of_one_name(second, out, tmp_path):
+    parts = [
+        nvcc.compile_to(
+            "fatbin", module(tmp_path / f"{name}.ptx", 75, k=value), *nvcc.cubin_for(75)
+        )
+        for name, value in (("a", 1), ("b", second))
+    ]
+    assembly = tmp_path / "both.s"
+    included = "".join(f'.incbin "{part}"\n' for part in parts)
+    assembly.write_text(f'.section .nv_fatbin, "a"\n.balign 8\n.globl first\nfirst:\n{included}')
+    library = cc.library(tmp_path / "libboth.so", assembly, "-Wl,-z,noexecstack")
+    source = 'extern "C" __global__ void k(int* out, int value) { *out = value; }'
+    variables = pack(tmp_path / "pack", {"match": "k", "source": "a.cu"}, a=source)
+    text = """
+        loaded = get("cuModuleLoadData", c.byref(c.c_char.in_dll(c.CDLL(args[0]), "first")))
+        print(launch(get("cuModuleGetFunction", loaded, b"k"), 10))
+    """
+    done = script(text, library, sim=HOPPER, env=variables)
+    assert done.out == f"{out}\n"
+    assert ("different kernels of this name" in reasons(done)) == (second != 1)
 
 
 def test_a_source_with_one_overload_does_not_serve_for_another(tmp_path):
