@@ -55,8 +55,10 @@ Code::~Code() {
 
 void Code::interpret(const std::vector<Unit>& units, const Gpu& gpu) {
   std::vector<std::string> texts;
-  texts.reserve(units.size());
-  for (const Unit& unit : units) texts.push_back(unit.ptx);
+  for (const Unit& unit : units) {
+    texts.push_back(unit.ptx);
+    texts.insert(texts.end(), unit.more_ptx.begin(), unit.more_ptx.end());
+  }
   auto loaded = interp::Program::load(texts, gpu.sm, memory_);
   if (!loaded) {
     warn(gpushim::cat("the interpreter cannot load this PTX: ", loaded.error().message));

@@ -47,13 +47,15 @@ void store_cached(std::string_view key, std::string_view value) {
   }
 }
 
-std::optional<std::string> find_source(std::string_view cubin) {
-  if (!replaces_libraries()) return std::nullopt;
-  return find_cached(source_key(cubin));
+std::vector<std::string> find_sources(std::string_view cubin) {
+  const auto joined = replaces_libraries() ? find_cached(source_key(cubin)) : std::nullopt;
+  if (!joined) return {};
+  const auto sources = gpushim::split(*joined, '\0');
+  return {sources.begin(), sources.end()};
 }
 
-void store_source(std::string_view cubin, std::string_view ptx) {
-  store_cached(source_key(cubin), ptx);
+void store_sources(std::string_view cubin, const std::vector<std::string>& sources) {
+  if (!sources.empty()) store_cached(source_key(cubin), gpushim::join(sources, {"\0", 1}));
 }
 
 }  // namespace simgpu

@@ -130,9 +130,13 @@ Unit accept_plain_cubin(const std::string& bytes, Cubin cubin, const Gpu& gpu) {
   require(driver_reads(cubin), CUDA_ERROR_INVALID_IMAGE);
   require(takes_cubin(gpu, cubin.arch), CUDA_ERROR_NO_BINARY_FOR_GPU);
   std::string ptx = registered_source(bytes, cubin);
-  if (ptx.empty()) ptx = cubin.debug_ptx;
-  if (ptx.empty()) ptx = find_source(bytes).value_or("");
-  return {bytes, std::move(ptx), std::move(cubin)};
+  Unit unit{bytes, std::move(ptx), std::move(cubin)};
+  if (unit.ptx.empty()) unit.ptx = unit.cubin.debug_ptx;
+  if (std::vector<std::string> sources = find_sources(bytes); !sources.empty()) {
+    unit.ptx = sources.front();
+    unit.more_ptx.assign(sources.begin() + 1, sources.end());
+  }
+  return unit;
 }
 
 Units accept_cubin(const std::string& bytes, const Gpu& gpu) {

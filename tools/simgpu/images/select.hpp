@@ -22,6 +22,7 @@ struct Unit {
   std::string ptx;           // what the interpreter runs; empty for machine code of unknown source
   Cubin cubin;               // the machine code's facts, ptxas's for PTX
   bool only_parsed = false;  // the PTX is too large to compile whole, and `cubin` is empty
+  std::vector<std::string> more_ptx;  // the other modules that were linked into the cubin
 };
 
 Image copy_image(const void* address);

@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "simgpu/loader/nvjitlink.hpp"
 #include "simgpu/loader/nvrtc.hpp"
 #include "simgpu/machine/status.hpp"
 #include "simgpu/machine/unsimulated.hpp"
@@ -51,6 +52,9 @@ void* replacement_for(link_map& library, std::string_view file, std::string_view
                       std::uintptr_t address) {
   if (file.starts_with("libnvrtc.") && function == "nvrtcGetCUBINSize") {
     return reinterpret_cast<void*>(keeping_sources(&library, reinterpret_cast<GetSize>(address)));
+  }
+  if (file.starts_with("libnvJitLink.")) {
+    return watching_links(&library, function, reinterpret_cast<void*>(address));
   }
   for (const Unsimulated& row : kUnsimulated) {
     if (function == row.function && file.starts_with(row.file)) {
@@ -97,7 +101,8 @@ void replace_functions(link_map& library, std::string_view file) {
 
 extern "C" unsigned la_objopen(link_map* library, Lmid_t /*space*/, uintptr_t* /*cookie*/) {
   const std::string file = std::filesystem::path(library->l_name).filename();
-  if (file.starts_with("libnvrtc.") || file.starts_with("libcu")) {
+  if (file.starts_with("libnvrtc.") || file.starts_with("libnvJitLink.") ||
+      file.starts_with("libcu")) {
     simgpu::replace_functions(*library, file);
   }
   return 0;

@@ -31,7 +31,7 @@ int get_cubin_size(void* program, std::size_t* size) {
   const auto ptx_size = reinterpret_cast<GetSize>(dlsym(compiler.library, "nvrtcGetPTXSize"));
   const std::string cubin = output_of(compiler, program, compiler.cubin_size, "nvrtcGetCUBIN");
   const std::string ptx = output_of(compiler, program, ptx_size, "nvrtcGetPTX");
-  if (!cubin.empty() && !ptx.empty()) store_source(cubin, ptx.c_str());
+  if (!cubin.empty() && !ptx.empty()) store_sources(cubin, {ptx.substr(0, ptx.find('\0'))});
   return compiler.cubin_size(program, size);
 }
 
