@@ -1,4 +1,4 @@
-// llama_logits MODEL gpu|cpu on|off PROMPT STEPS: reads PROMPT fixed tokens as one batch, with flash
+// llama_logits MODEL on|off PROMPT STEPS: reads PROMPT fixed tokens as one batch, with flash
 // attention on or off, then picks STEPS tokens greedily. Prints the logits of each step as a line.
 
 #include <llama.h>
@@ -8,25 +8,22 @@
 
 int main(int argc, char** argv) {
   llama_token tokens[256];
-  if (argc != 6 || atoi(argv[4]) > 256) return 2;
-  struct llama_model_params placement = llama_model_default_params();
-  ggml_backend_dev_t no_devices[] = {NULL};
-  if (strcmp(argv[2], "cpu") == 0) placement.devices = no_devices;
-  struct llama_model* model = llama_model_load_from_file(argv[1], placement);
+  if (argc != 5 || atoi(argv[3]) > 256) return 2;
+  struct llama_model* model = llama_model_load_from_file(argv[1], llama_model_default_params());
   if (model == NULL) return 1;
 
   struct llama_context_params settings = llama_context_default_params();
   settings.n_ctx = 256;
   settings.n_threads = settings.n_threads_batch = 1;
   settings.flash_attn_type =
-      strcmp(argv[3], "on") == 0 ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+      strcmp(argv[2], "on") == 0 ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
   struct llama_context* context = llama_init_from_model(model, settings);
   if (context == NULL) return 1;
 
   const int vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(model));
-  int count = atoi(argv[4]);
+  int count = atoi(argv[3]);
   for (int i = 0; i < count; ++i) tokens[i] = (7 + 37 * i) % vocabulary;
-  for (int step = 0; step < atoi(argv[5]); ++step) {
+  for (int step = 0; step < atoi(argv[4]); ++step) {
     if (llama_decode(context, llama_batch_get_one(tokens, count)) != 0) return 1;
     const float* logits = llama_get_logits_ith(context, -1);
     count = 1;
