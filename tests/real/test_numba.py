@@ -7,7 +7,7 @@ import shimmed
 from places import SHIM, fetched
 
 PROGRAM = Path(__file__).parent / "programs" / "with_numba.py"
-CHECKS = ["product", "histogram", "sine", "linked", "linked with LTO"]
+CHECKS = ["product", "histogram", "sine", "host array", "linked", "linked with LTO"]
 
 
 @pytest.mark.parametrize(("sm", "preload"), [(60, None), (80, SHIM)])

@@ -26,6 +26,19 @@ TEST_F(Driver, ATwoDimensionalCopyFollowsPitchesAndOffsets) {
   EXPECT_EQ(column, (std::array{2, 4}));
 }
 
+TEST_F(Driver, TheDefaultPoolKeepsItsSettingsAndCannotBeDestroyed) {
+  CUmemoryPool pool = nullptr;
+  CUmemoryPool current = nullptr;
+  ASSERT_OK(cuDeviceGetDefaultMemPool(&pool, 0));
+  ASSERT_OK(cuDeviceGetMemPool(&current, 0));
+  cuuint64_t given = UINT64_MAX;
+  cuuint64_t kept = 0;
+  ASSERT_OK(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &given));
+  ASSERT_OK(cuMemPoolGetAttribute(current, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept));
+  EXPECT_EQ(kept, given);
+  EXPECT_EQ(cuMemPoolDestroy(pool), CUDA_ERROR_INVALID_VALUE);
+}
+
 TEST_F(Driver, MoreThanTheDevicesMemoryCannotBeAllocated) {
   std::size_t total = 0;
   ASSERT_OK(cuDeviceTotalMem(&total, 0));

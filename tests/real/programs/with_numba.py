@@ -69,6 +69,11 @@ sine.forall(100)(angles)
 cuda.synchronize()
 print("sine", np.allclose(angles, np.sin(np.arange(100)), rtol=0, atol=1e-15))
 
+# An array on the host goes to the GPU and back through the device's memory pool.
+angles = np.arange(4.0)
+sine[1, 4](angles)
+print("host array", np.allclose(angles, np.sin(np.arange(4))))
+
 for lto in False, True:
     values = cuda.to_device(np.arange(4, dtype=np.int32))
     cuda.jit(lto=lto)(call_triple)[1, 4](values)

@@ -1,5 +1,9 @@
 // Stream-ordered allocation. A pool keeps nothing: memory goes back as soon as it is freed.
 
+#include <cstring>
+#include <map>
+#include <span>
+
 #include "simgpu/driver/entry.hpp"
 #include "simgpu/driver/memory.hpp"
 #include "simgpu/driver/stream.hpp"
@@ -11,6 +15,9 @@ using Kind = Allocation::Kind;
 
 struct Pool : Object {
   CUdevice device = 0;
+  bool is_default = false;
+  int reuse_rules[3] = {1, 1, 1};
+  std::uint64_t release_threshold = 0;
 };
 
 void alloc_async(CUdeviceptr* out, std::size_t size, CUstream handle) {
@@ -52,13 +59,46 @@ void create_pool(CUmemoryPool* out, const CUmemPoolProps* properties) {
 }
 
 Pool& pool_of(CUmemoryPool handle) { return get<Pool>(handle, CUDA_ERROR_INVALID_VALUE); }
-void destroy_pool(CUmemoryPool handle) { destroy(pool_of(handle)); }
 void trim_pool(CUmemoryPool handle) { pool_of(handle); }
 
-void set_pool_attribute(CUmemoryPool handle, CUmemPool_attribute attribute, const void* value) {
-  pool_of(handle);
-  require(value != nullptr && attribute >= CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES);
+void destroy_pool(CUmemoryPool handle) {
+  require(!pool_of(handle).is_default);
+  destroy(pool_of(handle));
+}
+
+// It is also the current pool, since cuDeviceSetMemPool is not simulated.
+void get_default_pool(CUmemoryPool* out, CUdevice device) {
+  static auto& pools = *new std::map<CUdevice, Pool*>;
+  gpu_of(device);
+  Pool*& pool = pools[device];
+  if (pool == nullptr) {
+    pool = &create<Pool>();
+    pool->device = device;
+    pool->is_default = true;
+  }
+  pool->give(out);
+}
+
+std::span<std::byte> setting_of(CUmemoryPool handle, CUmemPool_attribute attribute) {
+  Pool& pool = pool_of(handle);
+  const int index = attribute - CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES;
+  require(index >= 0);
   if (attribute > CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) not_simulated("A pool's statistics");
+  return attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+             ? std::as_writable_bytes(std::span(&pool.release_threshold, 1))
+             : std::as_writable_bytes(std::span(&pool.reuse_rules[index], 1));
+}
+
+void set_pool_attribute(CUmemoryPool handle, CUmemPool_attribute attribute, const void* value) {
+  require(value != nullptr);
+  const std::span<std::byte> setting = setting_of(handle, attribute);
+  std::memcpy(setting.data(), value, setting.size());
+}
+
+void get_pool_attribute(CUmemoryPool handle, CUmemPool_attribute attribute, void* out) {
+  require(out != nullptr);
+  const std::span<std::byte> setting = setting_of(handle, attribute);
+  std::memcpy(out, setting.data(), setting.size());
 }
 
 void alloc_from_pool(CUdeviceptr* out, std::size_t size, CUmemoryPool pool, CUstream stream) {
@@ -76,6 +116,9 @@ SIMGPU_ENTRIES(cuMemAllocFromPoolAsync, _ptsz, 11020, alloc_from_pool);
 SIMGPU_ENTRY(cuMemPoolCreate, 11020, create_pool);
 SIMGPU_ENTRY(cuMemPoolDestroy, 11020, destroy_pool);
 SIMGPU_ENTRY(cuMemPoolTrimTo, 11020, trim_pool);
+SIMGPU_ENTRY(cuDeviceGetDefaultMemPool, 11020, get_default_pool);
+SIMGPU_ENTRY(cuDeviceGetMemPool, 11020, get_default_pool);
+SIMGPU_ENTRY(cuMemPoolGetAttribute, 11020, get_pool_attribute);
 SIMGPU_ENTRY(cuMemPoolSetAttribute, 11020, set_pool_attribute);
 
 }  // namespace simgpu
