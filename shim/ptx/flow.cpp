@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <optional>
-#include <unordered_map>
 
 #include "ptx/instruction.hpp"
 
@@ -51,7 +49,7 @@ struct Builder {
 
   void add_instruction(const Statement& statement) {
     const std::size_t at = steps.size();
-    steps.push_back({statement.text, may_wait(statement)});
+    steps.push_back({statement.text});
     const bool leaves = statement.is_any("bra", "brx", "ret", "exit");
     if (leaves) {
       const auto names = identifiers_in(statement.operands);
@@ -73,33 +71,7 @@ struct Builder {
   }
 };
 
-// The steps from `from` up to but without `to`.
-std::optional<std::vector<std::size_t>> shortest_way(const std::vector<Step>& steps,
-                                                     std::size_t from, std::size_t to,
-                                                     std::size_t reach) {
-  std::unordered_map<std::size_t, std::size_t> came_from = {{from, from}};
-  std::vector<std::size_t> queue = {from};
-  for (std::size_t i = 0; i < std::min(queue.size(), reach); ++i) {
-    if (queue[i] == to) {
-      std::vector<std::size_t> way;
-      for (std::size_t at = to; at != from;) way.push_back(at = came_from[at]);
-      std::ranges::reverse(way);
-      return way;
-    }
-    if (queue[i] == steps.size()) continue;
-    for (const std::size_t next : steps[queue[i]].next()) {
-      if (came_from.emplace(next, queue[i]).second) queue.push_back(next);
-    }
-  }
-  return std::nullopt;
-}
-
 }  // namespace
-
-bool may_wait(const Statement& statement) {
-  return statement.is_any("atom", "mbarrier") &&
-         Instruction::parse({.opcode = statement.opcode}).has("cas|exch|test_wait|try_wait");
-}
 
 Statement Step::statement() const {
   Scanner scanner(text);
@@ -123,26 +95,6 @@ std::vector<Step> control_flow(std::string_view body) {
     builder.link(step, builder.labels.find(label, scope, builder.steps.size()));
   }
   return std::move(builder.steps);
-}
-
-std::vector<std::vector<std::size_t>> loops_through(const std::vector<Step>& steps,
-                                                    std::size_t start, std::size_t reach) {
-  std::vector<std::size_t> stem = {start};
-  while (stem.size() < reach && steps[stem.back()].next().size() == 1) {
-    const std::size_t next = steps[stem.back()].next()[0];
-    if (next == start || next == steps.size()) break;
-    stem.push_back(next);
-  }
-  constexpr std::size_t kSides = 2;
-  const auto sides = steps[stem.back()].next();
-  std::vector<std::vector<std::size_t>> loops;
-  for (std::size_t side = 0; side < std::min(sides.size(), kSides); ++side) {
-    if (const auto rest = shortest_way(steps, sides[side], start, reach)) {
-      loops.push_back(stem);
-      loops.back().insert(loops.back().end(), rest->begin(), rest->end());
-    }
-  }
-  return loops;
 }
 
 }  // namespace gpushim::ptx

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 // What bounds the time and memory that any text can cost. docs/proof.md sets these against real
 // libraries.
@@ -21,7 +22,10 @@ inline constexpr std::size_t kMostGrowth = 256 * kMebibyte;
 inline constexpr std::size_t kLongestInstruction = 16384;
 inline constexpr int kMostReplacements = 4096;  // that one instruction leads to
 inline constexpr std::size_t kMostHelpers = 1024;
-// The text that one lowering may go over in search of locks, beyond that of the functions searched.
-inline constexpr std::size_t kLockSearch = 32 * kMebibyte;
+// For the check of a kernel's warps before sm_70. A step is about the work of reading a byte. One
+// kernel may take all the steps, and each kernel's text earns some back for the next.
+inline constexpr std::size_t kMostInlinedOps = std::size_t{1} << 21;
+inline constexpr std::int64_t kLockstepSteps = std::int64_t{1} << 28;
+inline constexpr std::int64_t kLockstepStepsPerByte = 256;
 
 }  // namespace gpushim::ptx

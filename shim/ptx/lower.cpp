@@ -6,7 +6,9 @@
 
 #include "base/text.hpp"
 #include "ptx/limits.hpp"
+#include "ptx/lower/block_shape.hpp"
 #include "ptx/lower/dialect.hpp"
+#include "ptx/lower/lockstep.hpp"
 #include "ptx/lower/matrix/survey.hpp"
 #include "ptx/lower/rewriter.hpp"
 #include "ptx/stub.hpp"
@@ -32,12 +34,14 @@ class Lowering {
         lowered_{.target = dialect.arch, .version = dialect.version} {}
 
   Result<Lowered> run() && {
+    if (lowered_.target.sm < kFirstIndependentSm) plan_for_lockstep();
     rewrite_pieces();
     if (rewriter_.grew_too_much()) {
       return Error{cat("lowering it would add more than ", kMostGrowth / kMebibyte, " MiB of PTX")};
     }
     refused_ = leading_to([](const Notes& notes) { return notes.refusal.has_value(); });
-    std::erase_if(roots_, [&](SymbolId id) { return refused_.contains(id); });
+    std::erase_if(roots_,
+                  [&](SymbolId id) { return refused_.contains(id) || withheld_.contains(id); });
     assemble(slice(module_, roots_));
     report();
     return std::move(lowered_);
@@ -51,6 +55,35 @@ class Lowering {
       if (test(notes_[id])) starts.push_back(id);
     }
     return dependents(module_, symbols_, std::move(starts));
+  }
+
+  void plan_for_lockstep() {
+    LockstepPlanner planner(module_, symbols_);
+    for (const SymbolId id : symbols_) {
+      if (module_.symbols[id].kind != Symbol::Kind::kKernel) continue;
+      LockstepPlan plan = planner.plan(id);
+      if (plan.has_meeting_point) notes_[id].slow.insert("divergent warp synchronisation");
+      if (plan.refusal || !plan.body.empty()) plans_.emplace(id, std::move(plan));
+    }
+    for (const SymbolId id : roots_) {
+      if (module_.symbols[id].kind != Symbol::Kind::kFunction) continue;
+      if (auto refusal = planner.plan(id).refusal) withheld_.emplace(id, *std::move(refusal));
+    }
+  }
+
+  void rewrite_piece(const Piece& piece, std::string& text) {
+    Item item = *piece.item;
+    Notes& notes = notes_[piece.symbol];
+    const auto plan = item.body.empty() ? plans_.end() : plans_.find(piece.symbol);
+    if (plan != plans_.end() && !plan->second.body.empty()) item.body = plan->second.body;
+    if (withheld_.contains(piece.symbol)) {
+      Scanner head(item.head);
+      if (head.take(".visible") || head.take(".weak"))
+        item.head = {head.position(), item.head.end()};
+    }
+    rewriter_.rewrite(module_.symbols[piece.symbol], item, notes, text);
+    // An instruction that the GPU lacks is the plainer reason.
+    if (plan != plans_.end() && !notes.refusal) notes.refusal = plan->second.refusal;
   }
 
   void rewrite_pieces() {
@@ -67,7 +100,7 @@ class Lowering {
     text.reserve(3 * bytes);
     for (Piece& piece : pieces_) {
       piece.start = text.size();
-      rewriter_.rewrite(module_.symbols[piece.symbol], *piece.item, notes_[piece.symbol], text);
+      rewrite_piece(piece, text);
       text += '\n';
       piece.size = text.size() - piece.start;
     }
@@ -81,6 +114,8 @@ class Lowering {
     for (const std::string_view directive : module_.directives) {
       rewriter_.rewrite_module_directive(directive, text);
     }
+    if (std::ranges::any_of(plans_, [](const auto& entry) { return entry.second.has_guard; }))
+      text += kAssertDeclaration;
     Notes all;
     for (const SymbolId id : kept) all.helpers.merge(notes_[id].helpers);
     for (const Helper& helper : rewriter_.helpers()) {
@@ -122,6 +157,7 @@ class Lowering {
     for (const SymbolId id : symbols_) {
       const Symbol& symbol = module_.symbols[id];
       Outcome outcome{.name = std::string(symbol.name)};
+      if (withheld_.contains(id)) outcome.refusal = withheld_[id];
       if (refused_.contains(id)) outcome.refusal = notes_[refused_[id]].refusal;
       if (symbol.kind == Symbol::Kind::kKernel && symbol.defined) {
         outcome.stub = std::ranges::binary_search(stubs, id);
@@ -141,6 +177,9 @@ class Lowering {
   std::vector<Piece> pieces_;
   std::unordered_map<SymbolId, Notes> notes_;
   std::unordered_map<SymbolId, SymbolId> refused_;  // each with the symbol that is to blame
+  std::unordered_map<SymbolId, LockstepPlan> plans_;
+  // Functions that other modules may not call. This module's kernels are checked with them.
+  std::unordered_map<SymbolId, Refusal> withheld_;
   Lowered lowered_;
 };
 

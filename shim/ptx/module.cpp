@@ -4,7 +4,6 @@
 
 #include "base/text.hpp"
 #include "ptx/declaration.hpp"
-#include "ptx/flow.hpp"
 #include "ptx/limits.hpp"
 #include "ptx/scanner.hpp"
 #include "ptx/words.hpp"
@@ -25,6 +24,19 @@ bool stores_outside_stack(const Statement& statement) {
   if (statement.is("wmma")) return has(".store");
   return statement.is_any("atom", "red", "cp", "sust", "sured", "stmatrix", "multimem", "tensormap",
                           "tcgen05", "discard");
+}
+
+bool meets_other_lanes(const Statement& statement) {
+  return statement.is_any("bar", "barrier", "shfl", "vote", "match", "redux", "elect", "mma",
+                          "wmma", "ldmatrix", "stmatrix", "movmatrix");
+}
+
+bool may_poll(const Statement& statement) {
+  if (!statement.is("ld"))
+    return statement.is_any("atom", "mbarrier", "membar", "fence", "nanosleep");
+  return any_piece(statement.opcode, '.', [](std::string_view word) {
+    return one_of(trim(word), "volatile|relaxed|acquire|cv|cg");
+  });
 }
 
 // Reads in one pass, since PTX declares every name before its first use.
@@ -270,7 +282,8 @@ class Reader {
     symbol.calls_indirectly |= is_call && !names_function;
     symbol.stores = symbol.stores || stores_outside_stack(statement);
     symbol.has_state |= statement.is(".global");
-    symbol.may_wait |= may_wait(statement);
+    symbol.meets = symbol.meets || meets_other_lanes(statement);
+    symbol.polls = symbol.polls || may_poll(statement);
   }
 
   std::string_view text_;

@@ -37,10 +37,11 @@ struct Symbol {
   bool defined = false;   // false if it is only declared, as .extern ones are
   bool managed = false;
   bool address_taken = false;     // a function or kernel that is named other than in a call
-  bool calls_indirectly = false;  // these four describe a function's own body
+  bool calls_indirectly = false;  // these five describe a function's own body
   bool stores = false;            // outside its stack
   bool has_state = false;         // it declares a .global variable
-  bool may_wait = false;          // it has an instruction that locks or barriers are made of
+  bool meets = false;             // it has a warp-level instruction or a barrier
+  bool polls = false;             // it has an instruction that a wait can be made of
 
   std::string_view space;             // of a variable: "global", "const", "shared"
   std::uint64_t size = 0;             // of a variable; 0 if its declaration leaves that open

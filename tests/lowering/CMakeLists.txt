@@ -19,3 +19,13 @@ target_compile_options(mixed_kernels PRIVATE -O0)
 
 gpushim_unit_tests(lowering_tests lowering_simulation cuda_headers)
 gpushim_program_tests(PLAIN)
+
+# lockstep_test.cpp lowers what nvcc makes of lockstep_kernels.cu, with and without optimisation.
+if(GPUSHIM_NVCC)
+  foreach(flag O3 G)
+    add_custom_command(OUTPUT lockstep-${flag}.ptx DEPENDS lockstep_kernels.cu
+      COMMAND "${GPUSHIM_NVCC}" -std=c++17 -arch=sm_75 -ptx -${flag} -o lockstep-${flag}.ptx
+              "${CMAKE_CURRENT_SOURCE_DIR}/lockstep_kernels.cu")
+    target_sources(lowering_tests PRIVATE lockstep-${flag}.ptx)
+  endforeach()
+endif()

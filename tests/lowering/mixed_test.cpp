@@ -19,6 +19,16 @@ TEST_P(MixedKernels, GiveTheSameResultsLoweredAndNot) {
 
 INSTANTIATE_TEST_SUITE_P(Seeds, MixedKernels, testing::Range(0, 200, 50));
 
+TEST(MixedKernel, IsSeldomRefusedBeforeVolta) {
+  int refused = 0;
+  for (int seed = 0; seed < 100; ++seed) {
+    const Kernel kernel = generate(seed);
+    if (kernel.lowest_sm < 70)
+      refused += ptx::lowered(kernel.text(), 60).kernels.at(0).refusal.has_value();
+  }
+  EXPECT_LT(refused, 15);
+}
+
 // The interpreter checks no types, so only ptxas shows that these are real kernels.
 TEST(MixedKernel, IsAcceptedByPtxasNativelyAndLowered) {
   SKIP_WITHOUT_PTXAS();

@@ -91,13 +91,16 @@ TEST(PtxLimits, HelperFunctionsAreCounted) {
   EXPECT_THAT(refusal_of(repeated(product, 1025))->reason, HasSubstr("more than 1024 forms"));
 }
 
-TEST(PtxLimits, TheSearchForLocksGivesUpAloud) {
-  const auto loop = [](int atomics, int padding) {
-    return cat("again: ", repeated("atom.cas.b32 %r0, [%d0], 0, 1;", atomics), "mov.u32 %r1, /*",
-               std::string(padding, ' '), "*/ 0; @%p0 bra again;");
+TEST(PtxLimits, TheCheckOfWarpsGivesUpAloud) {
+  // Each function calls the one before it twice.
+  const auto refusal_with = [](int depth) {
+    std::string text = cat(kHeader, ".func f0() { bar.warp.sync -1; }");
+    for (int i = 1; i <= depth; ++i)
+      text += cat(".func f", i, "() { call f", i - 1, "; call f", i - 1, "; }");
+    return lowered(text + kernel("k", cat("call f", depth, ';')), 60).kernels.at(0).refusal;
   };
-  EXPECT_FALSE(refusal_of(loop(20, 1 << 20)));
-  EXPECT_THAT(refusal_of(loop(40, 1 << 20))->reason, HasSubstr("too many atomics"));
+  EXPECT_FALSE(refusal_with(10));
+  EXPECT_THAT(refusal_with(40)->reason, HasSubstr("too large to check"));
 }
 
 // Looking at the chain anew for each kernel would take an hour.

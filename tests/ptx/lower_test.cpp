@@ -44,7 +44,8 @@ TEST(PtxLower, TheHeaderFitsTheGpuAndTheDriver) {
   EXPECT_EQ(header_for("9.0", "sm_90", 75, {9, 2}), "9.0 sm_75");
   EXPECT_EQ(header_for("8.8", "sm_120", 86, {8, 0}), "8.0 sm_86");
   EXPECT_EQ(header_for("8.8", "sm_120", 89, {7, 4}), "7.4 sm_87");
-  EXPECT_EQ(header_for("6.0", "sm_30", 120, {9, 0}), "8.7 sm_120");
+  EXPECT_EQ(header_for("6.0", "sm_30", 120, {9, 0}), "7.8 sm_50");
+  EXPECT_EQ(header_for("6.0", "sm_70", 120, {9, 0}), "8.7 sm_120");
   EXPECT_EQ(header_for("8.8", "sm_120", 110, {8, 8}), "8.8 sm_101");
 }
 
@@ -146,13 +147,29 @@ TEST(PtxLower, ScratchRegistersNeverHideAnOperand) {
               HasSubstr("mov.b32 %g1r_bits, %g0r_bits;"));
 }
 
-TEST(PtxLower, OldShufflesAndVotesAreRaisedForVolta) {
+const std::string kOldShuffleAndVotes =
+    kernel("k",
+           "shfl.down.b32 %r0|%p0, %r0, 1, 31; @%p0 vote.any.pred %p0, !%p0;"
+           "vote.ballot.b32 %r0, %p1;");
+
+// NVIDIA's Volta tuning guide: a compute_60 target opts in to Pascal's thread scheduling.
+TEST(PtxLower, CodeFromBeforeVoltaKeepsItsTargetAndSoItsLockstep) {
+  SKIP_WITHOUT_PTXAS();
+  for (const auto& [source, kept] : {std::pair(30, 50), {52, 52}, {61, 61}}) {
+    const std::string text =
+        cat(".version 5.0 .target sm_", source, " .address_size 64\n", kOldShuffleAndVotes);
+    for (const int sm : {70, 120}) {
+      const Lowered result = lowered(text, sm);
+      EXPECT_THAT(result.text, HasSubstr(cat(".target sm_", kept, '\n')));
+      EXPECT_EQ(ptxas_errors("12.9", result.text, {sm}), "");
+    }
+  }
+}
+
+TEST(PtxLower, OldShufflesAndVotesInCodeForVoltaGetAMask) {
   SKIP_WITHOUT_PTXAS();
   const std::string text =
-      cat(".version 5.0 .target sm_30 .address_size 64\n",
-          kernel("k",
-                 "shfl.down.b32 %r0|%p0, %r0, 1, 31; @%p0 vote.any.pred %p0, !%p0;"
-                 "vote.ballot.b32 %r0, %p1;"));
+      cat(".version 6.0 .target sm_70 .address_size 64\n", kOldShuffleAndVotes);
   for (const int sm : {60, 70, 120}) {
     const Lowered result = lowered(text, sm);
     EXPECT_EQ(ptxas_errors("12.9", result.text, result.target), "");

@@ -98,51 +98,6 @@ TEST(PtxRefusal, TakesNoOtherKernelOfThePartWithIt) {
   EXPECT_EQ(ptxas_errors("12.9", result->text, result->target), "");
 }
 
-TEST(PtxRefusal, LocksAreRefusedBeforeVolta) {
-  for (const std::string_view lock : {
-           "spin: atom.cas.b32 %r0, [%d0], 0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra spin;",
-           "spin: atom.exch.b32 %r0, [%d0], 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra spin;",
-           // Constants and the address made anew each time, inside a loop over many locks.
-           "item: add.u64 %d0, %d0, 4; spin: mov.u32 %r0, 0; cvta.global.u64 %d1, %d0;"
-           "atom.cas.b32 %r0, [%d1], %r0, 1; setp.eq.u32 %p0, %r0, 0; @%p0 bra got;"
-           "nanosleep.u32 8; bra spin; got: @%p1 bra item;",
-       }) {
-    EXPECT_THAT(refused_for(61, lock), HasSubstr("atom.")) << lock;
-    EXPECT_EQ(refused_for(70, lock), "") << lock;
-  }
-}
-
-TEST(PtxRefusal, PollingAndLockFreeLoopsPass) {
-  for (const std::string_view loop : {
-           "poll: ld.acquire.gpu.u32 %r0, [%d0]; setp.eq.u32 %p0, %r0, 0; @%p0 bra poll;",
-           "poll: atom.cas.b32 %r0, [%d0], 1, 1; setp.ne.u32 %p0, %r0, 1; @%p0 bra poll;",
-           // An update, an update that reloads, and an insertion into a hash table.
-           "again: mov.u32 %r1, %r0; add.f32 %r2, %r1, %f0; atom.cas.b32 %r0, [%d0], %r1, %r2;"
-           "setp.ne.u32 %p0, %r0, %r1; @%p0 bra again;",
-           "again: ld.volatile.u32 %r1, [%d0]; atom.cas.b32 %r0, [%d0], %r1, 5;"
-           "setp.ne.u32 %p0, %r0, %r1; @%p0 bra again;",
-           "probe: add.u64 %d0, %d0, 4; atom.cas.b32 %r0, [%d0], -1, %r1;"
-           "setp.ne.u32 %p0, %r0, -1; @%p0 bra probe;",
-           // The first of many items to fail claims a flag.
-           "item: atom.cas.b32 %r0, [%d0], 0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra late;"
-           "st.u32 [%d1], %r1; late: add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 9; @%p0 bra item;",
-           // A loop whose end does not depend on the exchange.
-           "item: atom.cas.b32 %r0, [%d0], 0, 1; add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 9;"
-           "@%p0 bra item;",
-       }) {
-    EXPECT_EQ(refused_for(60, loop), "") << loop;
-  }
-}
-
-TEST(PtxRefusal, BlockingMbarrierWaitsAreRefusedBeforeVolta) {
-  const std::string test = "mbarrier.test_wait.b64 %p0, [%d0], %d1;";
-  const std::string wait = cat("{ wait: ", test, " @!%p0 bra wait; } { wait: ret; }");
-  EXPECT_EQ(refused_for(60, wait), "mbarrier.test_wait.b64");
-  EXPECT_EQ(refused_for(60, "mbarrier.try_wait.b64 %p0, [%d0], %d1;"), "mbarrier.try_wait.b64");
-  EXPECT_EQ(refused_for(70, wait), "");
-  EXPECT_EQ(refused_for(60, test), "");
-}
-
 TEST(PtxRefusal, MissingOperandsAreAReasonAndNoCrash) {
   const Lowered result = lowered(cat(kHeader, kernel("k", "dp4a.s32.s32 %r0, %r1;")), 60);
   EXPECT_EQ(result.kernels[0].refusal->reason, "it has too few operands");

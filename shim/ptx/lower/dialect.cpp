@@ -46,9 +46,13 @@ Result<Dialect> choose_dialect(const Header& source, const Target& target) {
   }
   const bool is_thor = target.sm == 101 || target.sm == 110;
   const int gpu = !is_thor ? target.sm : target.max_ptx >= kThorRenamed ? 110 : 101;
+  // Code for a GPU before sm_70 may count on a warp running in step. NVIDIA's compiler keeps that
+  // on later GPUs, but only while the .target is still an old one.
+  const bool in_step = source.target.sm < kFirstIndependentSm && gpu >= kFirstIndependentSm;
+  const int gpu_or_source = in_step ? source.target.sm : gpu;
   KnownTarget best = kTargets[0];
   for (const KnownTarget& known : kTargets) {
-    const bool fits = known.sm == 101 ? gpu == 101 : known.sm <= gpu;
+    const bool fits = known.sm == 101 ? gpu_or_source == 101 : known.sm <= gpu_or_source;
     if (fits && known.since <= target.max_ptx) best = known;
   }
   Dialect dialect{

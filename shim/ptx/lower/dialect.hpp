@@ -10,6 +10,9 @@
 
 namespace gpushim::ptx {
 
+// The first GPU on which the lanes of a warp are scheduled independently.
+inline constexpr int kFirstIndependentSm = 70;
+
 // What a feature asks of the .target and .version lines.
 struct Needs {
   int sm = 0;

@@ -6,7 +6,6 @@
 #include "ptx/lower/directives.hpp"
 #include "ptx/lower/parameters.hpp"
 #include "ptx/lower/scratch.hpp"
-#include "ptx/lower/waiting.hpp"
 
 namespace gpushim::ptx {
 namespace {
@@ -89,7 +88,6 @@ void Rewriter::rewrite(const Symbol& symbol, const Item& item, Notes& notes, std
       notes.refusal = {"cvta.param", copy.error().message};
     }
   }
-  if (!notes.refusal) notes.refusal = find_deadlock(symbol, dialect_, lock_search_);
   if (notes.refusal) {
     notes.refusal->instruction = notes.refusal->instruction.substr(0, kLongestQuote);
   }

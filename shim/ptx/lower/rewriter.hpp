@@ -75,7 +75,6 @@ class Rewriter {
   std::size_t shape_bytes_ = 0;
   std::size_t growth_ = 0;
   int replacements_ = 0;  // for the instruction at hand
-  std::int64_t lock_search_ = kLockSearch;
 };
 
 }  // namespace gpushim::ptx

@@ -36,6 +36,7 @@ std::string difference(const Kernel& kernel, const std::vector<ptx::Target>& tar
       where = cat("for sm_", sm, " and PTX ", max_ptx.text());
       const ptx::Lowered result = ptx::lowered(text, sm, max_ptx);
       if (const auto& refusal = result.kernels.at(0).refusal) {
+        if (sm < 70 && refusal->reason.find("lanes of a warp") != std::string::npos) continue;
         return cat(where, ": refused: ", refusal->instruction, ": ", refusal->reason);
       }
       const cases::Bytes output = cases::simulate(kernel.launch, result.text, sm);

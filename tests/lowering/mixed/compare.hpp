@@ -9,6 +9,8 @@ namespace gpushim::mixed {
 std::vector<ptx::Target> targets_for(const Kernel& kernel, std::uint64_t seed);
 
 // How the kernel fails in the interpreter, or differs once it is lowered. Nothing if all is well.
+// Before sm_70 it may be refused for what its lanes might do, since that check errs on the safe
+// side.
 std::string difference(const Kernel& kernel, const std::vector<ptx::Target>& targets);
 
 // Without the statements that the difference does not need.
