@@ -31,12 +31,16 @@ Operation basic(std::string_view target, const Opcode& opcode) {
   const Type wide = mixed ? Type::named("f32") : type;
   Operation operation = plain_operation(
       target, opcode, wide, fused ? std::vector{type, type, wide} : std::vector{type, wide});
+  // See "Where GPUs differ from the manual" in docs/interpreter.md.
+  const bool flushes_early =
+      opcode.name() == "mul" && type.bits == 32 && opcode.has("ftz") && !opcode.has("rm");
   operation.model = [=, finish = Finish(opcode), name = opcode.name()](const Row& row, int) {
     const Real a = finish.source(type, row[0]), b = finish.source(fused ? type : wide, row[1]);
     const Real exact = fused           ? sum(a * b, finish.source(wide, row[2]), finish.rounding())
                        : name == "mul" ? a * b
                                        : sum(a, name == "sub" ? -b : b, finish.rounding());
-    return finish.result(*wide.format, exact);
+    return finish.result(*wide.format,
+                         flushes_early && std::abs(exact) < 0x1p-126 ? exact * 0 : exact);
   };
   if (!mixed) {
     operation.trap = [=](Random& random, unsigned index) {

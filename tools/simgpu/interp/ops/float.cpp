@@ -151,10 +151,11 @@ void arithmetic(Decoder& d) {
   style.relu = fused && half && !style.saturate && d.take("relu");
   if (d.has("f16 bf16")) {
     mixed_precision(d, style, fused);
-  } else if (style.type == kSingle && style.flush && d.opcode() == "mul" &&
+  } else if (style.type.format == &kF32 && style.flush && d.opcode() == "mul" &&
              rounding.value_or(Rounding::kNearestEven) == Rounding::kNearestEven) {
     const auto product = flushed_early(true, std::multiplies<>());
-    if (!style.saturate) return emit_singles(d, style, product, kSingle, kSingle);
+    if (style.type == kSingle && !style.saturate)
+      return emit_singles(d, style, product, kSingle, kSingle);
     emit_elementwise(d, style, 2,
                      [=](u64 a, u64 b, u64) { return bits_of(product(as_f32(a), as_f32(b))); });
   } else if (style.type == kSingle && !style.saturate) {
