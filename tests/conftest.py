@@ -14,6 +14,7 @@ UNSANITIZED = [
     ),
     ("*", "hook/test_without_cuda.py::*sanitizer*", "its program has a sanitizer of its own"),
     ("thread", "hook/test_without_cuda.py::*weak*", "the shim runs before the runtime has started"),
+    ("address", "production/test_small_stacks.py::*coroutine*", "the runtime warns of swapcontext"),
     ("*", "production/test_valgrind.py::*", "valgrind cannot run it"),
     (
         "thread",

@@ -40,6 +40,7 @@ struct alignas(64) SpareStack {
 // Only as many are ever made as are in use at once. No lock, so a fork finds nothing held.
 constinit std::array<SpareStack, 16> spare_stacks{};
 
+constinit std::atomic<bool> thread_stacks_trusted{true};
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool stack_measured = false;
 [[gnu::tls_model("initial-exec")]] constinit thread_local std::size_t last_spare = 0;
 
@@ -48,6 +49,7 @@ RoomyStack roomy_part(std::uintptr_t bottom, std::size_t size) {
 }
 
 RoomyStack measure_thread_stack() {
+  if (!thread_stacks_trusted) return {};
   // glibc would read /proc for the first thread. The arguments may take a quarter of its limit.
   if (syscall(SYS_gettid) == getpid()) {
     rlimit limit{};
@@ -132,6 +134,11 @@ class StackVisit {
 };
 
 }  // namespace
+
+void distrust_thread_stacks() {
+  thread_stacks_trusted = false;
+  roomy_stack = {};
+}
 
 void run_on_own_stack(void (*work)(void*), void* data) {
   const int saved_errno = errno;

@@ -23,6 +23,10 @@ struct RoomyStack {
   return here - roomy_stack.low < roomy_stack.size;
 }
 
+// For a program that may keep a coroutine's stack inside its thread's, as makecontext's manual
+// does.
+void distrust_thread_stacks();
+
 // Runs it in place if the thread turns out to have room, or if no stack can be had.
 void run_on_own_stack(void (*work)(void*), void* data);
 

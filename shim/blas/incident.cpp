@@ -1,7 +1,11 @@
 #include "blas/incident.hpp"
 
+#include <cstdlib>
 #include <exception>
+#include <mutex>
 
+#include "base/own_stack.hpp"
+#include "base/per_process.hpp"
 #include "base/text.hpp"
 #include "driver/failure.hpp"
 #include "real/objects.hpp"
@@ -9,6 +13,34 @@
 #include "trace/skips.hpp"
 
 namespace gpushim::blas {
+namespace {
+
+// The last refusal that was left to the program's own fallback.
+struct LeftToProgram {
+  std::mutex mutex;
+  std::vector<std::string> lines;
+};
+
+constinit PerProcess<LeftToProgram> left;
+
+// The program may have had no fallback after all.
+void explain_failed_exit(int exit_status, void* /*unused*/) try {
+  LeftToProgram* kept = exit_status != 0 ? left.peek() : nullptr;
+  if (kept == nullptr) return;
+  const std::unique_lock lock(kept->mutex, std::try_to_lock);
+  if (lock && !kept->lines.empty())
+    with_stack_room([&] { trace::say(kept->lines[0], kept->lines); });
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the program is exiting.
+}
+
+void keep_for_exit(const plan::Diagnosis& words) {
+  LeftToProgram& kept = left.get();
+  const std::lock_guard lock(kept.mutex);
+  if (kept.lines.empty()) on_exit(explain_failed_exit, nullptr);
+  kept.lines = {words.message, cat("Not repaired: ", words.not_repaired)};
+}
+
+}  // namespace
 
 Incident::Incident(const api::Call& call, int status, Origin origin, plan::Diagnosis diagnosis,
                    bool expected)
@@ -57,6 +89,7 @@ int Incident::stand() {
   for (const Refusal& one : refusals_) act(trace::record_refusal, one.method, one.reason);
   if (!refusals_.empty()) failure_->diagnosis.not_repaired = refusals_.back().reason;
   driver::leave_standing(*failure_, id_);
+  if (failure_->expected && !refusals_.empty()) keep_for_exit(failure_->diagnosis);
   return status_;
 }
 

@@ -4,8 +4,21 @@
 #include <link.h>
 
 #include "api/functions.hpp"
+#include "base/own_stack.hpp"
 #include "hook/rebind.hpp"
 #include "real/symbols.hpp"
+
+namespace {
+
+bool probes_for_cuda(const char* name, bool is_weak) {
+  return is_weak && gpushim::api::find_function(name).has_value();
+}
+
+bool makes_coroutines(const char* name, bool /*is_weak*/) {
+  return gpushim::real::same_name(name, "makecontext");
+}
+
+}  // namespace
 
 // Unless the caller has such an import this calls nothing in libc, which a sanitizer may not have
 // set up yet. The loader's lock is held, or the program has not started.
@@ -17,9 +30,10 @@ extern "C" [[gnu::visibility("default")]] void __gmon_start__() {
         (own == nullptr || map->l_addr > own->l_addr))
       own = map;
   }
-  const auto is_exported = [](const char* name) {
-    return gpushim::api::find_function(name).has_value();
-  };
-  if (own != nullptr && gpushim::real::Symbols(own->l_addr, own->l_ld).has_weak_import(is_exported))
-    gpushim::hook::clear_weak_imports(caller);
+  if (own == nullptr) return;
+  const gpushim::real::Symbols symbols(own->l_addr, own->l_ld);
+  if (symbols.has_import(probes_for_cuda)) gpushim::hook::clear_weak_imports(caller);
+  // Not for libraries, as OpenSSL's import would count in almost every Python process.
+  if (own == _r_debug.r_map && symbols.has_import(makes_coroutines))
+    gpushim::distrust_thread_stacks();
 }

@@ -150,9 +150,11 @@ void Symbols::each_import(const std::function<void(const Import&)>& visit) const
 }
 
 // Relocations may be many more than symbols, but only the hash tables tell how many those are.
-bool Symbols::has_weak_import(bool (*matches)(const char*)) const {
+bool Symbols::has_import(bool (*matches)(const char*, bool)) const {
   const auto wanted = [&](std::uint32_t index) {
-    return is_weak_import(symbols_[index]) && matches(strings_ + symbols_[index].st_name);
+    const Elf64_Sym& symbol = symbols_[index];
+    return symbol.st_shndx == SHN_UNDEF &&
+           matches(strings_ + symbol.st_name, is_weak_import(symbol));
   };
   const auto* hash = table<std::uint32_t>(DT_GNU_HASH);
   // The imports come before the first symbol with a GNU hash. With no exports, there is none.

@@ -35,8 +35,8 @@ class Symbols {
   std::vector<std::string_view> needed() const;
   // Allocates nothing.
   void each_import(const std::function<void(const Import&)>& visit) const;
-  // Whether `matches` the name of any weak import. Calls nothing outside this library.
-  bool has_weak_import(bool (*matches)(const char*)) const;
+  // Calls nothing outside this library.
+  bool has_import(bool (*matches)(const char* name, bool is_weak)) const;
   // The version that the object asks of an imported symbol, or null.
   const char* wanted_version(const char* name) const;
 

@@ -1,10 +1,12 @@
 """What the shim does when simgpu's cuBLAS refuses a call of its own accord."""
 
 import re
+import sys
 from dataclasses import replace
 
 import pytest
 import random_cases
+import shimmed
 from case import (
     BIAS,
     DEFAULT_TENSOR_OP,
@@ -16,7 +18,7 @@ from case import (
     VECTORS,
     Case,
 )
-from running import CONVERT, KERNEL, RETRY, multiply
+from running import CONVERT, KERNEL, MULTIPLY, RETRY, multiply
 
 INT8 = Case(types="i8 i8 i32", compute="32I")
 MISALIGNED = replace(INT8, k=15)
@@ -154,6 +156,17 @@ def test_a_program_that_probes_gets_the_real_answer_in_silence():
     }
     assert all(event["expected"] for event in failures)
     assert (done.run.methods, done.run.err) == (set(), "")
+
+
+def test_a_program_that_had_no_fallback_after_all_hears_why_it_failed():
+    code = """from blas_client import *
+start()
+one, scalar = Operand(allocate(4), "f32", 1), c.addressof(kept := c.c_float(1))
+sizes = dict(transa=0, transb=0, m=1, n=1, k=1, alpha=scalar, beta=scalar)
+raise SystemExit(Blas("libcublas.so").gemm("cublasGemmEx", **sizes, operands=[one] * 3, compute=68, algo=105))"""
+    sim = "--gpu sm_61 --cublas 12"
+    done = shimmed.run(sys.executable, "-SBc", code, sim=sim, cwd=MULTIPLY.parent)
+    assert done.status == 15 and "GPUSHIM_REPAIR=all" in done.err
 
 
 def test_probes_are_served_under_all():

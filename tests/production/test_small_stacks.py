@@ -46,37 +46,38 @@ int main(int count, char** words) {
           " st.u32 [%%d], %%r1; }\n", name);
   if (cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) || cuMemAlloc(&out, 4)) abort();
   int child = 1 << 8;
-  if (strcmp(words[1], "coroutine")) {
-    pthread_t thread;
-    pthread_attr_t small;
-    pthread_attr_init(&small);
-    if (pthread_attr_setstacksize(&small, STACK) || pthread_create(&thread, &small, start, strstr(words[1], "fork"))) abort();
-    pthread_join(thread, 0), wait(&child);
-  } else {
-    static ucontext_t home, away;
-    char* guarded = mmap(0, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + (1 << 20) - STACK;
-    mprotect(guarded, STACK, PROT_READ | PROT_WRITE), getcontext(&away);
-    away.uc_stack = (stack_t){.ss_sp = guarded, .ss_size = STACK}, away.uc_link = &home;
-    makecontext(&away, work, 0), swapcontext(&home, &away);
-  }
+#ifdef COROUTINE
+  // Its stack is a part of the thread's, above a page that cannot be written.
+  static ucontext_t home, away;
+  _Alignas(4096) char stack[4096 + STACK];
+  mprotect(stack, 4096, PROT_NONE), getcontext(&away);
+  away.uc_stack = (stack_t){.ss_sp = stack + 4096, .ss_size = STACK}, away.uc_link = &home;
+  makecontext(&away, work, 0), swapcontext(&home, &away);
+  mprotect(stack, 4096, PROT_READ | PROT_WRITE);
+#else
+  pthread_t thread;
+  pthread_attr_t small;
+  pthread_attr_init(&small);
+  if (pthread_attr_setstacksize(&small, STACK) || pthread_create(&thread, &small, start, strstr(words[1], "fork"))) abort();
+  pthread_join(thread, 0), wait(&child);
+#endif
   cuLaunchKernel(*(CUfunction*)ptx, 1, 1, 1, 1, 1, 1, 0, 0, (void*[]){&out}, 0), cuMemcpyDtoH(&result, out, 4);
   printf("%d %d %d %d %d %d", statuses[0], statuses[1], statuses[2], statuses[3], result, child >> 8);
 }
 """
 
 
-@pytest.fixture(scope="module")
-def program(tmp_path_factory):
+def build(path, place):
     # A sanitizer's own code needs more, and this is still little enough for the shim to switch.
     stack = (256 if sanitizers.KIND else 16) << 10
-    driver = cc.linked_to(BUILD / "sim" / "libcuda.so.1")
-    path = tmp_path_factory.mktemp("stacks") / "small"
-    return cc.program(path, PROGRAM, f"-DSTACK={stack}", "-rdynamic", "-O0", *driver)
+    flags = [f"-DSTACK={stack}", "-rdynamic", "-O0", *["-DCOROUTINE"] * (place == "coroutine")]
+    return cc.program(path, PROGRAM, *flags, *cc.linked_to(BUILD / "sim" / "libcuda.so.1"))
 
 
 @pytest.mark.parametrize("name", NAMES, ids=["deep", "long"])
 @pytest.mark.parametrize("place", ["thread", "thread that forks", "coroutine"])
-def test_a_module_is_repaired_and_failures_are_explained(program, place, name, tmp_path):
+def test_a_module_is_repaired_and_failures_are_explained(place, name, tmp_path):
+    program = build(tmp_path / "small", place)
     env = {"GPUSHIM_CACHE": tmp_path / "cache", "GPUSHIM_METRICS": tmp_path}
     done = shimmed.run(program, place, name, sim="--gpu sm_70 --driver 12.4", env=env)
     assert (done.status, done.out) == (0, "0 1 500 0 7 1"), done.err
