@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "interp/image.hpp"
 #include "interp/ops/rules.hpp"
 #include "interp/specials.hpp"
 

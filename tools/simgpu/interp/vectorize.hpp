@@ -30,6 +30,7 @@ void map_lanes(Mask lanes, Lanes& out, const Function& function, const Inputs&..
     return;
   }
   with_avx2([&] {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization)
     const Function copy = function;  // which the stores cannot change
 #pragma GCC ivdep
 #pragma GCC unroll 8
