@@ -30,6 +30,7 @@ UNSANITIZED = [
     ("*", "hook/test_dlopen.py::test_origin_in_a_name*", LOSES_RPATH),
     ("*", "hook/test_loader.py::test_dlopen_still_searches*", LOSES_RPATH),
     ("*", "libraries/test_real_pairs.py::test_a_healthy_load*disable*", LOSES_RPATH),
+    ("*", "e2e/test_groups.py::*not_preloaded*", NAMES_SHIM),
     ("*", "*RTLD_DEEPBIND*", "the runtime forbids RTLD_DEEPBIND"),
     (
         "*",

@@ -22,6 +22,7 @@ constexpr auto kLibraries = std::to_array<LibraryRow>({
     {"libcublasLt", "cublasStatus_t"},
     {"libcudnn", "cudnnStatus_t"},
     {"libnvrtc", "nvrtcResult"},
+    {"libnvidia-ml", "nvmlReturn_t"},
 });
 
 int compare(const char* left, const char* right) {

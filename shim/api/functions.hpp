@@ -7,7 +7,7 @@
 
 namespace gpushim::api {
 
-enum class Library : std::uint8_t { kDriver, kRuntime, kCublas, kCublasLt, kCudnn, kNvrtc };
+enum class Library : std::uint8_t { kDriver, kRuntime, kCublas, kCublasLt, kCudnn, kNvrtc, kNvml };
 
 struct Parameter {
   std::string_view name;

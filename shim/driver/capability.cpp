@@ -1,192 +1,235 @@
 #include "driver/capability.hpp"
 
-#include <array>
+#include <algorithm>
 #include <atomic>
+#include <map>
+#include <mutex>
+#include <set>
 
-#include "base/files.hpp"
-#include "driver/failure.hpp"
-#include "driver/registry.hpp"
+#include "base/shared_state.hpp"
+#include "driver/groups.hpp"
+#include "driver/outdated_code.hpp"
 #include "driver/supplies.hpp"
 #include "driver/verdict.hpp"
-#include "image/elf.hpp"
-#include "plan/capability.hpp"
-#include "real/objects.hpp"
 #include "trace/settings.hpp"
+#include "trace/skips.hpp"
 
 namespace gpushim::driver {
 namespace {
 
-constexpr int kAboveAnyGpu = 1000;
+using plan::Alteration;
+using plan::Told;
 
-// By the GPU's true capability, since GPUs of one kind get one answer. 0 until it is fixed.
-constinit std::array<std::atomic<std::int16_t>, kAboveAnyGpu> answers{};
-constinit std::array<std::atomic<bool>, kAboveAnyGpu> announced{};
-constinit std::array<std::atomic<bool>, kAboveAnyGpu> for_sibling{};
+struct FileAnswer {
+  Told told;
+  Alteration reason;
+  bool heard = false;  // and not only fixed
+
+  int reported(int real_sm) const { return told.unseen ? real_sm : told.sm; }
+};
+
+// GPUs of one kind get one answer.
+struct GpuAnswers {
+  std::map<std::string, FileAnswer> by_file;
+  std::map<std::string, int> retargeted;  // the target of code that ran before its file asked
+  std::set<int> altered;                  // all that have been heard
+  // A group with no device code is a binding, and its script may use any other binding too.
+  bool script_heard_truth = false;
+};
+
+struct Answers {
+  std::mutex mutex;
+  std::map<int, GpuAnswers> by_gpu;
+};
+
 constinit std::atomic<bool> altered_somewhere{false};
+constinit std::atomic<bool> retargeted_somewhere{false};
+constinit std::atomic<bool> truth_for_everyone{false};
+constinit std::atomic<unsigned> answer_count{0};
 
-int fix(int real_sm, int sm) {
-  std::int16_t earlier = 0;
-  if (!answers.at(real_sm).compare_exchange_strong(earlier, static_cast<std::int16_t>(sm)))
-    return earlier;
-  if (sm != real_sm) altered_somewhere = true;
-  return sm;
+template <typename Use>
+auto with_answers(const real::Device& device, Use use) {
+  auto& answers = shared_state<Answers>();
+  const std::lock_guard lock(answers.mutex);
+  return use(answers.by_gpu[device.sm]);
 }
 
-// Section headers are not loaded, so they come from the file.
-bool survey_file(const std::string& path, plan::CapabilitySurvey& survey) {
-  const auto file = map_file(path);
-  const auto elf = file ? image::read_elf(file->bytes) : file.error();
-  if (!elf) return true;
-  bool open = true;
-  for (const char* name : {".nv_fatbin", "__nv_relfatbin"}) {
-    const image::Section* section = elf->section(name);
-    if (section == nullptr || !open) continue;
-    image::each_fatbin(section->content,
-                       [&](const image::Container& module) { return open = survey.add(module); });
+std::optional<FileAnswer> own_answer(const std::string& file, const real::Device& device) {
+  return with_answers(device, [&](GpuAnswers& answers) -> std::optional<FileAnswer> {
+    const auto found = answers.by_file.find(file);
+    return found != answers.by_file.end() ? std::optional(found->second) : std::nullopt;
+  });
+}
+
+// What the group's first member has from the others. One that joins two groups has both answers.
+std::optional<FileAnswer> inherited(GpuAnswers& answers, const Group& group, int real_sm) {
+  const GroupMember& file = group.members.front();
+  if (const auto own = answers.by_file.find(file.path); own != answers.by_file.end())
+    return own->second;
+  std::optional<FileAnswer> found;
+  std::set<int> distinct;
+  for (const GroupMember& member : group.members) {
+    const auto other = answers.by_file.find(member.path);
+    if (other == answers.by_file.end()) continue;
+    const auto distance = [&](const FileAnswer& one) { return std::abs(one.told.sm - real_sm); };
+    distinct.insert(other->second.told.sm);
+    if (!found || distance(other->second) > distance(*found)) found = other->second;
   }
-  return open;
+  if (found) {
+    if (found->told.altered) found->told.unseen = file.bypasses_shim || distinct.size() > 1;
+  } else if (std::ranges::any_of(group.members, &GroupMember::bypasses_shim)) {
+    found = {.told = {real_sm, false, true}, .heard = true};
+  } else if (truth_for_everyone) {
+    found = {.told = {real_sm}, .heard = true};
+  }
+  if (found) answers.by_file.emplace(file.path, *found);
+  return found;
 }
 
-// Code that was in use before there was an answer may not be what such a GPU would run.
-bool runs_other_code(Unit& unit, const real::Device& device) {
-  const std::lock_guard lock(unit.mutex);
-  if (const auto supplies = unit.supplies.find(device.sm);
-      supplies != unit.supplies.end() && trace::settings().repair == plan::Mode::kSafe &&
-      supplies->second->assumed_other_than(answers.at(device.sm)))
-    return true;
-  const auto side = unit.sides.find(device.sm);
-  const StandIn* stand_in = side != unit.sides.end() ? side->second.stand_in.get() : nullptr;
-  const bool in_use =
-      unit.ran_as_given || (side != unit.sides.end() && side->second.refused_with == 0);
-  if (!in_use || trace::settings().repair != plan::Mode::kSafe || unit.source.closed())
-    return false;
-  const auto now = judge(unit.source, device);
-  if (!now) return true;  // its bytes are gone, so nothing shows that it is the same
-  const plan::Plan before = stand_in != nullptr ? stand_in->verdict().whole()
-                                                : plan::plan_for(now->code, now->machine, {}).whole;
-  const auto target_of = [](const plan::Plan& plan) {
-    return plan.image ? plan.image->arch : Arch();
-  };
-  return !now->whole().withheld.empty() || now->whole().cause != before.cause ||
-         (before.image && target_of(before) != target_of(now->whole()));
+std::optional<FileAnswer> answer_of(const Group& group, const real::Device& device) {
+  return with_answers(device, [&](GpuAnswers& all) { return inherited(all, group, device.sm); });
 }
 
-void announce(const api::Call& call, const real::Device& device, int sm) {
-  const bool by_sibling = for_sibling[device.sm];
+// Returns the answer that stands, which is another if the group got one meanwhile.
+FileAnswer settle_answer(const Group& group, const real::Device& device, const Alteration& reason) {
+  return with_answers(device, [&](GpuAnswers& answers) {
+    if (const auto earlier = inherited(answers, group, device.sm)) return *earlier;
+    const FileAnswer answer{{reason.sm, reason.sm != device.sm}, reason};
+    if (answer.told.altered) altered_somewhere = true;
+    for (const GroupMember& member : group.members) answers.by_file.emplace(member.path, answer);
+    return answer;
+  });
+}
+
+Alteration for_lowering(int sm) {
+  return {sm, plan::cause::kPtxTargetTooHigh, plan::method::kLowerTarget};
+}
+
+// Code that the group has loaded at run time, and that was repaired, counts as its device code.
+std::optional<Alteration> for_code_in_use(const Group& group, const real::Device& device) {
+  const int sm = with_answers(device, [&](GpuAnswers& answers) {
+    const auto found = std::ranges::find_if(answers.retargeted,
+                                            [&](const auto& one) { return group.has(one.first); });
+    return found != answers.retargeted.end() ? found->second : 0;
+  });
+  if (sm == 0 || would_outdate_code(group, device, {sm, true})) return std::nullopt;
+  return for_lowering(sm);
+}
+
+Alteration choose_answer(const Group& group, const real::Device& device, Version driver) {
+  const plan::Mode mode = trace::settings().repair;
+  if (mode == plan::Mode::kOff) return {device.sm};
+  plan::CapabilitySurvey survey(machine_for(device, driver), mode);
+  const auto body = group.largest_body();
+  if (body) add_device_code(body->path, body->form, survey);
+  if (body || !group.process_has_fat_binaries) add_donors_to(survey);
+  auto alteration = survey.altered();
+  if (alteration && trace::turned_off(alteration->method, {}, body ? body->path : ""))
+    alteration.reset();
+  if (!alteration && !(body && survey.is_self_sufficient()))
+    alteration = for_code_in_use(group, device);
+  return alteration.value_or(Alteration{device.sm});
+}
+
+// For the code of other groups, which a script may pass the answer on to.
+void publish(const Group& group, const real::Device& device, Told answer) {
+  const bool is_binding = !group.largest_body();
+  with_answers(device, [&](GpuAnswers& answers) {
+    if (answer.altered) answers.altered.insert(answer.sm);
+    if (!answer.altered && is_binding) answers.script_heard_truth = true;
+  });
+  ++answer_count;
+}
+
+// True the first time.
+bool mark_heard(const Group& group, const real::Device& device) {
+  return with_answers(device, [&](GpuAnswers& answers) {
+    const bool first = !answers.by_file.at(group.members.front().path).heard;
+    for (auto& [path, one] : answers.by_file) one.heard = one.heard || group.has(path);
+    return first;
+  });
+}
+
+void announce(const api::Call& call, const Group& group, const real::Device& device,
+              const Alteration& reason) {
+  const auto body = group.largest_body();
   const std::string detail =
-      cat("told the program that this ", device.name, " (sm_", device.sm, ") is sm_", sm,
-          ", because its device code is ", by_sibling ? "" : "PTX ", "for sm_", sm, '.');
-  trace::record_repair({call.function(),
-                        0,
-                        {device, real::driver_version()},
-                        by_sibling ? plan::cause::kNoCodeForGpu : plan::cause::kPtxTargetTooHigh,
-                        by_sibling ? plan::method::kSibling : plan::method::kLowerTarget,
-                        detail});
+      cat("told ", body ? file_name(body->path) : "the program", " that this ", device.name,
+          " (sm_", device.sm, ") is sm_", reason.sm, ", because its device code is ",
+          reason.method == plan::method::kSibling ? "" : "PTX ", "for sm_", reason.sm, '.');
+  trace::record_repair(
+      {call.function(), 0, {device, real::driver_version()}, reason.cause, reason.method, detail});
   trace::say(detail, {detail, "GPUSHIM_REPAIR=off turns this off."});
-  for (const auto& unit : registry().units()) {
-    if (!runs_other_code(*unit, device)) continue;
-    const int earlier = unit->outlawed_on.exchange(device.sm);
-    if (earlier != 0 && earlier != device.sm) unit->outlawed_on = Unit::kEveryKind;
-    watch_launches();
-  }
-}
-
-// What the caller is to hear of a GPU whose true capability it has just been given.
-int answer(const api::Call& call, int ordinal, int real_sm) try {
-  if (real_sm <= 0 || real_sm >= kAboveAnyGpu || answers[real_sm] == real_sm) return real_sm;
-  const auto caller = real::object_at(call.caller());
-  if (caller && plan::is_nvidia_library(caller->loader_name)) return real_sm;
-  if (answers[real_sm] != 0 && announced[real_sm]) return answers[real_sm];
-  const auto device = real::device(ordinal);
-  if (!device || device->sm != real_sm) return real_sm;
-  const int sm =
-      answers[real_sm] != 0 ? answers[real_sm].load() : fix(real_sm, survey_loaded_files(*device));
-  if (sm != real_sm && !announced[real_sm].exchange(true)) announce(call, *device, sm);
-  return sm;
-} catch (const std::exception&) {
-  // With no memory left the rule still holds: the truth is the answer for good, or the call fails.
-  if (fix(real_sm, real_sm) == real_sm) return real_sm;
-  announced[real_sm] = false;
-  throw;
-}
-
-// CUDA 10.0 moved all of cudaDeviceProp but its name. Where it has had the warp's size since then,
-// it used to have the most blocks in y.
-int* major_and_minor_in(char* properties) {
-  constexpr std::size_t kWarpSizeAt = 308;
-  constexpr std::size_t kMajorAt = 360;
-  constexpr std::size_t kOldMajorAt = 328;
-  constexpr int kMostBlocksInY = 65535;
-  const bool old = *reinterpret_cast<const int*>(properties + kWarpSizeAt) == kMostBlocksInY;
-  return reinterpret_cast<int*>(properties + (old ? kOldMajorAt : kMajorAt));
-}
-
-void alter(const api::Call& call, int ordinal, int& major, int& minor) {
-  const int sm = answer(call, ordinal, major * 10 + minor);
-  if (sm == major * 10 + minor) return;
-  major = sm / 10;
-  minor = sm % 10;
 }
 
 }  // namespace
 
-int survey_loaded_files(const real::Device& device) {
-  if (trace::settings().repair == plan::Mode::kOff) return device.sm;
-  std::vector<std::string> paths;
-  real::with_objects([&](auto objects) {
-    for (const real::Object& object : objects) {
-      if (!plan::is_nvidia_library(object.loader_name)) paths.push_back(object.path());
-    }
-  });
-  plan::CapabilitySurvey survey(machine_for(device), trace::settings().repair);
-  for (const std::string& path : paths) {
-    if (!survey_file(path, survey)) break;
-  }
-  add_donors_to(survey);
-  for_sibling.at(device.sm) = !survey.saw_ptx();
-  return survey.altered().value_or(device.sm);
+int answer_for(const api::Call& call, const std::string& file, const real::Device& device,
+               Version driver) {
+  auto answer = own_answer(file, device);
+  if (answer && answer->heard) return answer->reported(device.sm);
+  const Group group = group_of(file);
+  if (!answer) answer = answer_of(group, device);
+  if (!answer) answer = settle_answer(group, device, choose_answer(group, device, driver));
+  publish(group, device, answer->told);
+  if (altered_somewhere || retargeted_somewhere) stop_outdated_code(device);
+  if (mark_heard(group, device) && answer->told.altered) announce(call, group, device, answer->reason);
+  return answer->reported(device.sm);
 }
 
-std::optional<plan::Told> told(const real::Device& device) {
-  const int sm = answers.at(device.sm);
-  if (sm == 0) return std::nullopt;
-  return plan::Told{sm, sm != device.sm};
+int would_hear(const std::string& file, const real::Device& device) {
+  return choose_answer(group_of(file), device, real::driver_version().value_or(Version{})).sm;
+}
+
+bool tell_everyone_the_truth() noexcept {
+  truth_for_everyone = true;
+  return !altered_somewhere && !retargeted_somewhere;
+}
+
+std::optional<Told> told(const std::string& file, const real::Device& device, int assumed_sm) {
+  if (const auto own = own_answer(file, device)) return own->told;
+  const Group group = group_of(file);
+  if (const auto answer = answer_of(group, device)) return answer->told;
+  if (group.largest_body()) return std::nullopt;
+  return with_answers(device, [&](GpuAnswers& answers) -> std::optional<Told> {
+    // Triton compiles for what PyTorch has heard, and loads the code through a binding of its own.
+    if (answers.altered.contains(assumed_sm)) return Told{assumed_sm, true};
+    return answers.script_heard_truth ? std::optional(Told{device.sm}) : std::nullopt;
+  });
+}
+
+bool has_heard_altered(const std::string& file) {
+  if (!altered_somewhere) return false;
+  return std::ranges::any_of(real::devices(), [&](const real::Device& device) {
+    const auto answer = answer_of(group_of(file), device);
+    return answer && answer->heard && answer->told.altered;
+  });
 }
 
 bool any_capability_altered() { return altered_somewhere; }
 
-bool fix_capability(const real::Device& device, int sm) { return fix(device.sm, sm) == sm; }
-
-// The driver's and the runtime's take the same arguments and number their attributes alike.
-std::uint64_t device_get_attribute(api::Call& call) {
-  constexpr int kMajor = CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
-  constexpr int kMinor = CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR;
-  const int status = call.invoke();
-  const int attribute = call.get<int>(1);
-  if (status != 0 || (attribute != kMajor && attribute != kMinor)) return checked(call, status);
-  int& asked = *call.get<int*>(0);
-  int other = 0;
-  const auto query =
-      reinterpret_cast<int (*)(int*, int, int)>(const_cast<void*>(call.binding().real));
-  if (query(&other, kMajor + kMinor - attribute, call.get<int>(2)) != 0) return status;
-  alter(call, call.get<int>(2), attribute == kMajor ? asked : other,
-        attribute == kMajor ? other : asked);
-  return status;
+bool is_altered_answer(int sm) {
+  if (!altered_somewhere) return false;
+  auto& answers = shared_state<Answers>();
+  const std::lock_guard lock(answers.mutex);
+  return std::ranges::any_of(answers.by_gpu,
+                             [&](auto& gpu) { return gpu.second.altered.contains(sm); });
 }
 
-std::uint64_t device_compute_capability(api::Call& call) {
-  const int status = call.invoke();
-  if (status == 0) alter(call, call.get<int>(2), *call.get<int*>(0), *call.get<int*>(1));
-  return checked(call, status);
+unsigned answers_given() { return answer_count; }
+
+bool note_retargeted(const std::string& file, const real::Device& device, int sm,
+                     const std::optional<Told>& judged_as) {
+  retargeted_somewhere = true;
+  with_answers(device, [&](GpuAnswers& answers) { answers.retargeted.emplace(file, sm); });
+  const auto now = told(file, device, sm);
+  return !now || now == judged_as || (now->sm == sm && !now->unseen);
 }
 
-std::uint64_t get_device_properties(api::Call& call) {
-  const int status = call.invoke();
-  if (status != 0) return checked(call, status);
-  int* fields = major_and_minor_in(call.get<char*>(0));
-  if (fields[0] > 0 && fields[0] < kAboveAnyGpu)
-    alter(call, call.get<int>(1), fields[0], fields[1]);
-  return status;
+bool fix_capability(const std::string& file, const real::Device& device, int sm) {
+  if (const auto earlier = told(file, device, sm); earlier && earlier->sm != sm) return false;
+  const Told fixed = settle_answer(group_of(file), device, for_lowering(sm)).told;
+  return fixed.sm == sm && !(fixed.altered && fixed.unseen);
 }
 
 }  // namespace gpushim::driver

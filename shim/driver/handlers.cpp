@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "driver/capability.hpp"
 #include "driver/contexts.hpp"
 #include "driver/first_launch.hpp"
 #include "driver/graph_edges.hpp"
@@ -15,7 +14,9 @@
 #include "driver/old_driver.hpp"
 #include "driver/old_runtime_modules.hpp"
 #include "driver/old_runtime_start.hpp"
+#include "driver/queries.hpp"
 #include "driver/registration.hpp"
+#include "driver/unchecked_launch.hpp"
 
 namespace gpushim::driver {
 namespace {
@@ -42,6 +43,8 @@ constexpr auto kHandlers = std::to_array<HandlerRow>({
     {"cuDeviceComputeCapability", device_compute_capability},
     {"cudaGetDeviceProperties", get_device_properties},
     {"cudaGetDeviceProperties_v2", get_device_properties},
+    {"nvmlDeviceGetCudaComputeCapability", nvml_compute_capability},
+    {"nvmlDeviceGetArchitecture", nvml_architecture},
 
     {"__cudaRegisterFatBinary", register_fat_binary},
     {"__cudaRegisterFunction", register_function},
@@ -76,6 +79,7 @@ constexpr auto kHandlers = std::to_array<HandlerRow>({
 
     {"nvrtcCompileProgram", nvrtc_compile_program},
     {"nvrtcGetCUBIN", nvrtc_get_cubin},
+    {"nvrtcDestroyProgram", nvrtc_destroy_program},
 
     {"cuModuleGetFunction", in_any_module<get_kernel>},
     {"cuModuleGetTexRef", in_any_module<get_named>},
@@ -129,6 +133,8 @@ constexpr auto launch_handlers(std::index_sequence<kIndex...>) {
 
 constexpr auto kLaunchHandlers = launch_handlers(std::make_index_sequence<kLaunchCalls.size()>());
 
+constexpr HandlerRow kWaitHandler{{}, wait_for_stream, true};
+
 const HandlerRow* row_in(std::span<const HandlerRow> rows, api::Function function) {
   const auto found = std::ranges::find(rows, function.plain_name(), &HandlerRow::name);
   return found != rows.end() ? &*found : nullptr;
@@ -138,6 +144,7 @@ const HandlerRow* row_in(std::span<const HandlerRow> rows, api::Function functio
 
 const HandlerRow* find_handler(api::Function function) {
   if (const HandlerRow* row = row_in(kHandlers, function)) return row;
+  if (waits_for_stream(function)) return &kWaitHandler;
   // A runtime's launch is seen again, by the driver's handle, when it reaches the driver.
   return function.library() == api::Library::kDriver ? row_in(kLaunchHandlers, function) : nullptr;
 }

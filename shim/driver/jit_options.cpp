@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t kLogSize = 8192;
 constexpr unsigned kMostOptions = 256;
+constexpr unsigned kRegistersOfBlock = 65536;
 
 bool is_error_log(CUjit_option name) {
   return name == CU_JIT_ERROR_LOG_BUFFER || name == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES;
@@ -66,6 +67,22 @@ void* JitOptions::value_of(CUjit_option name) const {
 // The higher bits mark an `a` or `f` target.
 int JitOptions::target_sm() const {
   return static_cast<int>(reinterpret_cast<std::uintptr_t>(value_of(CU_JIT_TARGET)) & 0xffff);
+}
+
+std::vector<std::string> JitOptions::for_ptxas() const {
+  std::vector<std::string> options;
+  for (std::size_t i = 0; i < names_.size(); ++i) {
+    const auto value = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(values_[i]));
+    if (names_[i] == CU_JIT_OPTIMIZATION_LEVEL) options.push_back(cat("--opt-level=", value));
+    if (value == 0) continue;
+    if (names_[i] == CU_JIT_MAX_REGISTERS) options.push_back(cat("--maxrregcount=", value));
+    // Unlike --maxntid, this option does not forbid larger blocks.
+    if (names_[i] == CU_JIT_THREADS_PER_BLOCK && value_of(CU_JIT_MAX_REGISTERS) == nullptr)
+      options.push_back(cat("--maxrregcount=", std::min(255U, kRegistersOfBlock / value / 8 * 8)));
+    if (names_[i] == CU_JIT_CACHE_MODE)
+      options.push_back(cat("--def-load-cache=", value == CU_JIT_CACHE_OPTION_CG ? "cg" : "ca"));
+  }
+  return options;
 }
 
 char* JitOptions::programs_error_log() const {

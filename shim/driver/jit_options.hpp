@@ -18,6 +18,8 @@ class JitOptions {
   char* programs_error_log() const;
   // 0 if the program named none.
   int target_sm() const;
+  // Those that change what the code does, for a ptxas that compiles in the driver's place.
+  std::vector<std::string> for_ptxas() const;
   // Drops those that point into the program's memory, which is good for its own call only.
   void detach();
   // After a repair, leaves the program's outputs as a successful call would have.

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "driver/library_conflicts.hpp"
-#include "plan/capability.hpp"
+#include "plan/origin.hpp"
 #include "real/objects.hpp"
 #include "repair/library_file.hpp"
 #include "repair/library_loading.hpp"

@@ -19,6 +19,7 @@ namespace {
 struct Link {
   const char* error_log = nullptr;  // the program's buffer, which must outlive the link
   int target_sm = 0;
+  std::vector<std::string> ptxas_options;
   Treatments treatments;
   std::list<std::string> outputs;  // with their records; the program may use them until the end
 };
@@ -64,11 +65,25 @@ Trouble rehearse(Bytes bytes, const char* name, const api::Call& call, int optio
   return {plan::is_image_error(status) ? status : 0, false, jit.error_log()};
 }
 
+// The link's, and then the input's own.
+std::vector<std::string> ptxas_options_of(const api::Call& call, int options_slot) {
+  std::vector<std::string> options =
+      JitOptions(call.get<const CUjit_option*>(options_slot + 1),
+                 call.get<void**>(options_slot + 2), call.get<unsigned>(options_slot))
+          .for_ptxas();
+  auto& links = shared_state<Links>();
+  const std::lock_guard lock(links.mutex);
+  const std::vector<std::string>& of_link = links.open[call.get<void*>(0)].ptxas_options;
+  options.insert(options.begin(), of_link.begin(), of_link.end());
+  return options;
+}
+
 Repaired add_repaired(const api::Call& call, const Source& source, const Verdict& verdict,
                       const char* name, int options_slot, int status) {
   void* state = call.get<void*>(0);
   const plan::Plan& plan = verdict.whole();
-  repair::Translator translator(*plan.image, verdict.target(), places());
+  repair::Translator translator(*plan.image, verdict.target(), places(),
+                                ptxas_options_of(call, options_slot));
   const auto taken = repair::climb(
       plan, translator, verdict.target(), {.relocatable = true},
       [&](const repair::Candidate& candidate) -> std::optional<Error> {
@@ -81,6 +96,11 @@ Repaired add_repaired(const api::Call& call, const Source& source, const Verdict
         return refused_by_driver(added, trial.jit_log);
       });
   if (!taken) return StandIn::Refusal{taken.error().message};
+  // The linked cubin no longer shows which target each input was taken from.
+  const int heard = verdict.policy.told ? verdict.policy.told->sm : plan.assumed_sm;
+  if (plan.assumed_sm != 0 && !fix_capability(source.host_file(), verdict.device, heard) &&
+      verdict.policy.mode != plan::Mode::kAll)
+    return StandIn::Refusal{std::string(kCapabilityAskedMeanwhile)};
   const auto methods = repair::methods_used(plan, *taken);
   const auto inventory =
       trace::settings().skips.empty() ? pack::Inventory() : pack::inventory_of(*plan.image);
@@ -145,7 +165,7 @@ const char* error_log_of(const void* state) {
 // Gives the program a copy of the cubin with a record, if it needs one.
 int record_in_output(const api::Call& call) try {
   const auto device = any_capability_altered() ? real::current_device() : std::nullopt;
-  const auto heard = device ? told(*device) : std::nullopt;
+  const auto heard = device ? told(file_behind(call.caller()), *device) : std::nullopt;
   const bool altered =
       heard && heard->altered && !is_for_newer_gpu(call.get<const void*>(0), *device);
   auto& links = shared_state<Links>();
@@ -182,7 +202,8 @@ std::uint64_t link_create(api::Call& call) {
   if (status != 0) return checked(call, status);
   auto& links = shared_state<Links>();
   const std::lock_guard lock(links.mutex);
-  links.open[*call.get<void**>(3)] = {options.programs_error_log(), options.target_sm()};
+  links.open[*call.get<void**>(3)] = {options.programs_error_log(), options.target_sm(),
+                                      options.for_ptxas()};
   return 0;
 }
 
@@ -221,7 +242,8 @@ int adopt_linked(const api::Call& call, Unit& unit) {
   const auto device = record ? device_for(*record) : real::current_device();
   if (!device) return checked(call, CUDA_ERROR_NO_DEVICE);
   if (record &&
-      (record->heard == 0 || fix_capability(*device, record->heard) || mode == plan::Mode::kAll)) {
+      (record->heard == 0 || fix_capability(unit.source.host_file(), *device, record->heard) ||
+       mode == plan::Mode::kAll)) {
     unit.from_link = record->heard != 0 || (pretending() && !any_capability_altered());
     unit.linked = std::move(record->treatments);
     return 0;

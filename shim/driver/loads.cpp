@@ -6,6 +6,7 @@
 #include "driver/failure.hpp"
 #include "driver/link.hpp"
 #include "driver/mend.hpp"
+#include "driver/outdated_code.hpp"
 #include "driver/supplies.hpp"
 #include "plan/statuses.hpp"
 #include "real/memory.hpp"
@@ -40,9 +41,9 @@ std::string jit_log_for(const Verdict& verdict, int status) {
 }
 
 // If so, settle() has held the module to that capability.
-bool hears_altered_capability() {
+bool hears_altered_capability(const Source& source) {
   const auto device = any_capability_altered() ? real::current_device() : std::nullopt;
-  return device && told(*device).value_or(plan::Told{}).altered;
+  return device && told(source.host_file(), *device).value_or(plan::Told{}).altered;
 }
 
 // Returns the status for the program. On success `unit.handle` is what the program gets.
@@ -72,6 +73,7 @@ int settle(const api::Call& call, Unit& unit, int status) {
 int load(api::Call& call, From from, Loader loader) {
   const int real_status = call.invoke();
   if (real_status != 0 && !plan::is_image_error(real_status)) return checked(call, real_status);
+  const unsigned answers_before = answers_given();
   const auto unit = std::make_shared<Unit>();
   unit->source = from == From::kFile
                      ? Source::from_file(call.get<const char*>(1), call.caller())
@@ -85,10 +87,13 @@ int load(api::Call& call, From from, Loader loader) {
   const bool repaired_module = !unit->loader.library && unit->handle_is_anchor;
   if (!unit->loader.library && !repaired_module) {
     unit->source.shed();
-    unit->ran_as_given = !unit->from_link && !hears_altered_capability();
+    unit->ran_as_given = !unit->from_link && !hears_altered_capability(unit->source);
   }
   registry().add(unit->handle,
                  {unit, repaired_module ? unit->sides.begin()->second.stand_in.get() : nullptr});
+  // A thread that asked in the meantime did not find this module in the registry.
+  if (const auto device = answers_given() != answers_before ? real::current_device() : std::nullopt)
+    stop_if_outdated(*unit, *device);
   return 0;
 }
 

@@ -81,10 +81,11 @@ std::optional<std::string> split_variables(const Unit& unit, const Verdict& verd
              " with CUDA_VISIBLE_DEVICES.");
 }
 
-bool keeps_to_capability(const Verdict& verdict) {
-  const int from = verdict.whole().image->arch.sm;
-  return verdict.policy.told || from <= verdict.machine.sm ||
-         fix_capability(verdict.device, from) || verdict.policy.mode == plan::Mode::kAll;
+bool keeps_to_capability(const Source& source, const Verdict& verdict) {
+  const int from = verdict.whole().assumed_sm;
+  return from == 0 ||
+         note_retargeted(source.host_file(), verdict.device, from, verdict.policy.told) ||
+         verdict.policy.mode == plan::Mode::kAll;
 }
 
 std::optional<trace::EventId> attempt_repair(
@@ -107,7 +108,7 @@ std::optional<trace::EventId> attempt_repair(
                        plan.cause.empty() ? failure.diagnosis.cause : plan.cause};
 
   Repaired repaired = plan.methods.empty() ? StandIn::Refusal{plan.withheld} : repair();
-  if (repaired && !keeps_to_capability(verdict)) {
+  if (repaired && !keeps_to_capability(source, verdict)) {
     repaired = StandIn::Refusal{std::string(kCapabilityAskedMeanwhile)};
   }
   if (repaired) {

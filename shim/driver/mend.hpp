@@ -28,8 +28,8 @@ bool needs_attention(const Verdict& verdict);
 // Why the unit can have no stand-in, if one would split its managed variables.
 std::optional<std::string> split_variables(const Unit& unit, const Verdict& verdict);
 
-// To be asked once code has been lowered, which decides what the program hears if it has not asked.
-bool keeps_to_capability(const Verdict& verdict);
+// To be asked once code has been repaired, since another thread may have asked in the meantime.
+bool keeps_to_capability(const Source& source, const Verdict& verdict);
 inline constexpr std::string_view kCapabilityAskedMeanwhile =
     "the program asked for the GPU's compute capability meanwhile";
 

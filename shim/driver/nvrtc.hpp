@@ -7,5 +7,6 @@ namespace gpushim::driver {
 
 std::uint64_t nvrtc_compile_program(api::Call& call);
 std::uint64_t nvrtc_get_cubin(api::Call& call);
+std::uint64_t nvrtc_destroy_program(api::Call& call);
 
 }  // namespace gpushim::driver

@@ -23,16 +23,15 @@ std::vector<real::Device> one_gpu_of_each_kind() {
 }
 
 // The runtime may load every module whether or not it is used, so one that is for a newer GPU must
-// not decide what the program hears.
+// not decide what its group hears.
 void settle_capabilities(std::span<const Source> sources, std::span<const real::Device> gpus) {
   for (const real::Device& gpu : gpus) {
-    const auto would_decide = [&](const Source& source) {
+    for (const Source& source : sources) {
       const auto verdict = judge(source, gpu);
-      return verdict && !verdict->whole().methods.empty() &&
-             verdict->whole().image->arch.sm > verdict->machine.sm;
-    };
-    if (!told(gpu) && std::ranges::any_of(sources, would_decide))
-      fix_capability(gpu, survey_loaded_files(gpu));
+      if (verdict && !verdict->policy.told && !verdict->whole().methods.empty() &&
+          verdict->whole().assumed_sm != 0)
+        fix_capability(source.host_file(), gpu, would_hear(source.host_file(), gpu));
+    }
   }
 }
 

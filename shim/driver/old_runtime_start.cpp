@@ -7,7 +7,7 @@
 #include "driver/old_runtime_code.hpp"
 #include "driver/registration.hpp"
 #include "image/elf.hpp"
-#include "plan/capability.hpp"
+#include "plan/origin.hpp"
 #include "real/objects.hpp"
 
 namespace gpushim::driver {

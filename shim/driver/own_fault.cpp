@@ -8,6 +8,7 @@
 #include "driver/graph_edges.hpp"
 #include "driver/launch_site.hpp"
 #include "driver/link_record.hpp"
+#include "driver/queries.hpp"
 #include "driver/registry.hpp"
 #include "real/memory.hpp"
 
@@ -23,11 +24,6 @@ bool is_repaired(const void* handle) {
          unit.health == Unit::Health::kTroubled || unit.health == Unit::Health::kTroubledOnSomeGpus;
 }
 
-bool tells_capability(std::string_view name) {
-  return name.ends_with("DeviceGetAttribute") || name == "cuDeviceComputeCapability" ||
-         name.starts_with("cudaGetDeviceProperties");
-}
-
 // Such a call has its kernel in a structure, or further on than the words that are looked at.
 bool hides_its_kernel(std::string_view name) {
   const auto* kind = std::ranges::find(kLaunchCalls, name, &LaunchCall::name);
@@ -41,7 +37,7 @@ bool hides_its_kernel(std::string_view name) {
 bool is_safe_unhandled(const api::Call& call) noexcept try {
   constexpr int kSlotsWithHandles = 3;
   const std::string_view name = call.function().plain_name();
-  if (tells_capability(name)) return !any_capability_altered();
+  if (tells_capability(name)) return tell_everyone_the_truth();
   if (call.function().library() != api::Library::kDriver || name.ends_with("Unload")) return true;
   // The driver may have taken code that this process must not run.
   const bool loads = name.starts_with("cuModuleLoad") || name.starts_with("cuLibraryLoad");

@@ -8,9 +8,10 @@
 #include "driver/link_record.hpp"
 #include "image/elf.hpp"
 #include "image/fatbin.hpp"
-#include "plan/capability.hpp"
+#include "plan/origin.hpp"
 #include "real/memory.hpp"
 #include "real/objects.hpp"
+#include "trace/backtrace.hpp"
 
 namespace gpushim::driver {
 namespace {
@@ -52,7 +53,23 @@ Bytes device_code_in(Bytes bytes) {
   return section != nullptr ? section->content : bytes;
 }
 
+bool is_shared_runtime(const std::optional<real::Object>& object) {
+  return object && api::library_in_file(object->loader_name) == api::Library::kRuntime;
+}
+
 }  // namespace
+
+std::string file_behind(const void* caller) {
+  auto object = real::object_at(caller);
+  if (is_shared_runtime(object)) {
+    const std::vector<const void*> frames = trace::backtrace();
+    const auto outer =
+        std::find_if_not(std::ranges::find(frames, caller), frames.end(),
+                         [](auto at) { return is_shared_runtime(real::object_at(at)); });
+    if (outer != frames.end()) object = real::object_at(*outer);
+  }
+  return object ? object->path() : real::program_path();
+}
 
 bool is_closed_library(const void* address) {
   const auto object = real::object_at(address);
@@ -96,6 +113,7 @@ Source Source::from_pointer(const void* image, const void* caller) {
     source.made_by(caller);
     if (!real::peek<char>(main)) source.error_ = Error{"the image's address cannot be read"};
   }
+  source.host_file_ = wrapped && !source.in_memory_ ? source.file_ : file_behind(caller);
   source.main_ = source.capture(main);
   if (!wrapped || wrapper->version != image::Wrapper::kLinkedVersion) return source;
   for (std::size_t i = 0; i < kMostObjects; ++i) {
@@ -109,6 +127,7 @@ Source Source::from_pointer(const void* image, const void* caller) {
 Source Source::from_bytes(const void* data, std::size_t size, const void* caller) {
   Source source;
   source.made_by(caller);
+  source.host_file_ = file_behind(caller);
   source.main_ =
       source.keep(device_code_in(real::readable(data, std::min(size, image::kLargestImage))));
   return source;
@@ -120,6 +139,7 @@ Source Source::from_file(const char* path, const void* caller) {
   if (const auto given = real::readable_string(path, PATH_MAX); !given.empty())
     source.file_ = absolute_path(given);
   source.closed_ = is_closed_library(caller);
+  source.host_file_ = file_behind(caller);
   const auto file = map_file(source.file_);
   if (!file) {
     source.error_ = file.error();
@@ -140,8 +160,10 @@ std::optional<Result<plan::Code>> Source::code() const {
   if (!kept_) return std::nullopt;
   auto main = image::read_container(main_);
   if (!main) return main.error();
-  if (const auto ptx = compiled_ ? image::read_container(Bytes(compiled_->ptx)) : Error{})
+  if (auto ptx = compiled_ ? image::read_container(Bytes(compiled_->ptx)) : Error{}) {
+    ptx->images.front().options = compiled_->ptxas_options;
     main->compilation = {compiled_->compiler, ptx->images.front()};
+  }
   plan::Code code{*std::move(main), {}};
   for (const Bytes bytes : objects_) {
     auto object = image::read_container(bytes);

@@ -20,6 +20,8 @@ class Source {
   static Source from_file(const char* path, const void* caller);
 
   const std::string& file() const { return file_; }
+  // The file with the code that launches it: the one that registered it, or else that loaded it.
+  const std::string& host_file() const { return host_file_; }
   bool in_memory() const { return in_memory_; }
   // It belongs to one of NVIDIA's libraries.
   bool closed() const { return closed_; }
@@ -37,6 +39,7 @@ class Source {
   Bytes capture(const void* address);
 
   std::string file_;
+  std::string host_file_;
   bool in_memory_ = false;
   bool closed_ = false;
   bool kept_ = true;
@@ -47,6 +50,9 @@ class Source {
   std::vector<std::shared_ptr<const std::string>> copies_;
   std::shared_ptr<const Compiled> compiled_;
 };
+
+// The file that made a call, itself or through a shared runtime.
+std::string file_behind(const void* caller);
 
 // Whether the code at this address is one of NVIDIA's libraries at its own work. The runtime is
 // not: it loads the program's code.

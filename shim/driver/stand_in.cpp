@@ -35,8 +35,8 @@ Result<std::unique_ptr<StandIn>, StandIn::Refusal> StandIn::make(const Source& s
                                                                  Verdict verdict,
                                                                  const Loader& loader, int status) {
   std::unique_ptr<StandIn> made(new StandIn(source, std::move(verdict), loader, status));
-  made->translator_ = std::make_unique<repair::Translator>(*made->verdict_.whole().image,
-                                                           made->verdict_.target(), places());
+  made->translator_ = std::make_unique<repair::Translator>(
+      *made->verdict_.whole().image, made->verdict_.target(), places(), loader.options.for_ptxas());
   const auto error = made->start();
   if (made->is_whole()) made->translator_.reset();
   if (!error) return made;
@@ -109,7 +109,8 @@ std::optional<Error> StandIn::load_objects() {
       object_list_.push_back(verdict_.code.objects[i].bytes.text().data());
       continue;
     }
-    repair::Translator translator(*plan.image, verdict_.target(), places());
+    repair::Translator translator(*plan.image, verdict_.target(), places(),
+                                  loader_.options.for_ptxas());
     auto taken = repair::climb(plan, translator, verdict_.target(), {.relocatable = true},
                                [&](const repair::Candidate& candidate) {
                                  return compiler_skipped(candidate, source_.file());

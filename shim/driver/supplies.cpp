@@ -56,8 +56,8 @@ Supplies::Supplies(const Source& source, const Verdict& verdict, const Loader& l
 std::optional<pack::Situation> Supplies::situation() {
   if (has_bytes_ && !source_.code()) return std::nullopt;
   plan::Policy policy = verdict_.policy;
-  policy.told = told(verdict_.device);
-  if (!policy.told && !would_hear_) would_hear_ = survey_loaded_files(verdict_.device);
+  policy.told = told(source_.host_file(), verdict_.device);
+  if (!policy.told && !would_hear_) would_hear_ = would_hear(source_.host_file(), verdict_.device);
   return pack::Situation{verdict_.machine, policy, policy.told ? policy.told->sm : *would_hear_};
 }
 
@@ -116,8 +116,11 @@ Result<Supplies::Supplied> Supplies::load_kernel(const std::string& name,
   held->treatment.cause =
       own_ == Own::kAll ? plan::cause::kKernelNotInModule : verdict_.whole().cause;
   held->treatment.method = plan::method::kPack;
-  if (replacement.piece)
-    assumed_.insert(told(verdict_.device).value_or(plan::Told{situation.heard}).sm);
+  if (const auto& piece = replacement.piece) {
+    const bool decides =
+        !situation.policy.told && !piece->from_source && piece->plan.assumed_sm != 0;
+    assumed_.insert(decides ? piece->plan.assumed_sm : situation.heard);
+  }
   return Supplied{*std::move(held), replacement.file(),
                   cat(replacement.entry->key(), ' ', replacement.file(), methods)};
 }
@@ -152,7 +155,7 @@ Result<Held> Supplies::load_from_piece(const pack::Replacement& replacement, std
     }
     if (piece.plan.uses(plan::method::kSibling))
       trace::say(piece.module.file, {std::string(plan::kSiblingCaveat)});
-    if (piece.from_source || keeps_to_capability(verdict)) return *std::move(made);
+    if (piece.from_source || keeps_to_capability(source_, verdict)) return *std::move(made);
     (*made)->unload_all_but(nullptr);
     return Error{std::string(kCapabilityAskedMeanwhile)};
   };

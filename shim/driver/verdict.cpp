@@ -25,8 +25,11 @@ bool pretending() { return trace::settings().pretend_sm.has_value(); }
 bool packs_named() { return !trace::settings().packs.empty() || !trace::settings().donors.empty(); }
 
 plan::Machine machine_for(const real::Device& device) {
+  return machine_for(device, real::driver_version().value_or(Version{}));
+}
+
+plan::Machine machine_for(const real::Device& device, Version driver) {
   const trace::Settings& settings = trace::settings();
-  const Version driver = real::driver_version().value_or(Version{});
   return {std::min(device.sm, settings.pretend_sm.value_or(device.sm)),
           std::min(driver, settings.pretend_driver.value_or(driver)), settings.allowed};
 }
@@ -46,7 +49,7 @@ void heed_skips(plan::Plan& plan, const std::string& file) {
 
 Verdict verdict_without_code(const Source& source, const real::Device& device) {
   Verdict verdict{
-      device, machine_for(device), {trace::settings().repair, told(device), source.closed()}};
+      device, machine_for(device), {.mode = trace::settings().repair, .closed = source.closed()}};
   verdict.packs = packs_named() && verdict.policy.mode != plan::Mode::kOff && !source.closed() &&
                   !trace::turned_off(plan::method::kPack, {}, source.file());
   return verdict;
@@ -59,6 +62,12 @@ std::optional<Verdict> judge(const Source& source, const real::Device& device) {
   if (*code) {
     verdict.code = **std::move(code);
     verdict.plan = plan::plan_for(verdict.code, verdict.machine, verdict.policy);
+    // Finding a file's group takes time, which healthy code in a healthy process need not spend.
+    const int assumed_sm = verdict.whole().assumed_sm;
+    if (!source.closed() && (assumed_sm != 0 || any_capability_altered()))
+      verdict.policy.told = told(source.host_file(), device, assumed_sm);
+    if (verdict.policy.told)
+      verdict.plan = plan::plan_for(verdict.code, verdict.machine, verdict.policy);
     heed_skips(verdict.plan.whole, source.file());
   } else {
     verdict.damage = code->error();

@@ -26,6 +26,7 @@ struct Verdict {
 
 // The GPU and driver that repairs are made for: the real ones, or those of GPUSHIM_PRETEND.
 plan::Machine machine_for(const real::Device& device);
+plan::Machine machine_for(const real::Device& device, Version driver);
 bool pretending();
 bool packs_named();
 

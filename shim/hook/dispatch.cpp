@@ -15,6 +15,7 @@
 #include "driver/missing_function.hpp"
 #include "driver/own_fault.hpp"
 #include "driver/registry.hpp"
+#include "driver/unchecked_launch.hpp"
 #include "hook/first_handle.hpp"
 #include "hook/layout.h"
 #include "hook/proc_address.hpp"
@@ -49,7 +50,9 @@ class DriverCallScope {
 void conclude(const api::Call& call, int status) {
   if (status == 0) return;
   driver::forget_failed_launch(call.function());
-  if (!handling_driver_call) driver::stop_if_fatal(call, status);
+  if (handling_driver_call) return;
+  driver::stop_if_fatal(call, status);
+  driver::follow_refused_launches(call, status);
 }
 
 std::uint64_t forward_and_check(api::Call& call) { return blas::checked(call, call.invoke()); }

@@ -5,6 +5,7 @@
 #include "base/no_cancellation.hpp"
 #include "base/own_stack.hpp"
 #include "driver/old_driver.hpp"
+#include "driver/queries.hpp"
 #include "hook/answer.hpp"
 #include "hook/bindings.hpp"
 #include "hook/handover.hpp"
@@ -105,6 +106,7 @@ extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   forget_routes();
   const int result = real::next_loader().dlclose(handle);
   forget_routes();
+  driver::forget_askers();
   return result;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/no_cancellation.hpp"
 #include "base/own_stack.hpp"
+#include "driver/groups.hpp"
 #include "driver/library_opening.hpp"
 #include "hook/answer.hpp"
 #include "real/loader.hpp"
@@ -30,6 +31,7 @@ bool may_be_nvidias(const char* path) {
 
 extern "C" Answer gpushim_open(const char* path, int flags, const void* caller) {
   Answer answer{.jump_to = reinterpret_cast<const void*>(real::next_loader().dlopen)};
+  if ((flags & RTLD_DEEPBIND) != 0) driver::note_deep_binding();
   if (path == nullptr || (flags & RTLD_NOLOAD) != 0 || !may_be_nvidias(path)) return answer;
   const NoCancellation scope;
   const int saved_errno = errno;

@@ -29,6 +29,11 @@ struct EntryHeader {
   std::uint64_t unpacked_size;
 };
 
+struct OptionsPlace {
+  std::uint32_t offset;
+  std::uint32_t size;
+};
+
 enum : std::uint16_t { kPtxEntry = 1, kCubinEntry = 2, kLtoIrEntry = 8 };
 constexpr std::uint16_t kEntryFormat = 0x101;
 constexpr std::uint64_t kLinux64 = 0x11;
@@ -91,8 +96,17 @@ void write_entry(std::string& out, const Entry& entry) {
   header.unpacked_size = 0;
   // PTX needs a NUL at its end.
   header.padded_size = (entry.content.size() + (entry.kind == Kind::kPtx ? 8 : 7)) / 8 * 8;
+  std::string tail(original.from(sizeof header).text());
+  if (const std::string& options = entry.original.options;
+      entry.kind == Kind::kPtx && !options.empty()) {
+    const OptionsPlace place{sizeof header + sizeof place,
+                             static_cast<std::uint32_t>(options.size())};
+    tail = cat(bytes_of(place), options, std::string(8 - options.size() % 8, '\0'));
+    header.options_offset = sizeof header;
+    header.header_size = static_cast<std::uint32_t>(sizeof header + tail.size());
+  }
   out += bytes_of(header);
-  out += original.from(sizeof header).text();
+  out += tail;
   out += entry.content;
   out.append(header.padded_size - entry.content.size(), '\0');
 }
@@ -140,14 +154,11 @@ Result<Container> read_fatbin(Bytes bytes) {
 }
 
 std::string_view ptxas_options(const Image& image) {
-  struct Place {
-    std::uint32_t offset;
-    std::uint32_t size;
-  };
+  if (!image.options.empty()) return image.options;
   const Bytes bytes = image.entry_header;
   const auto header = bytes.read<EntryHeader>(0);
   if (!header || header->options_offset == 0) return {};
-  const Place place = bytes.read<Place>(header->options_offset).value_or(Place{});
+  const auto place = bytes.read<OptionsPlace>(header->options_offset).value_or(OptionsPlace{});
   return bytes.slice(place.offset, place.size).value_or(Bytes()).string_at(0);
 }
 

@@ -39,7 +39,7 @@ std::optional<Error> each_fatbin(Bytes section, Visit visit) {
   return damage;
 }
 
-// What nvcc asks of the compiler of this PTX, such as "--fmad false". Empty outside a fat binary.
+// What is asked of the compiler of this PTX, such as "--fmad false".
 std::string_view ptxas_options(const Image& image);
 
 // New content for an image. It keeps the original's place in a fat binary: compiler options, flags.

@@ -30,9 +30,10 @@ struct Image {
   std::uint64_t unpacked_size = 0;
   Bytes entry_header;             // empty outside a fat binary
   bool lines_end_in_nul = false;  // as in the PTX that a cubin keeps
+  std::string options;            // of PTX behind a cubin: those that ptxas made the cubin with
 };
 
-// How NVRTC made a cubin in this process.
+// How NVRTC made a cubin.
 struct Compilation {
   Version compiler;
   Image ptx;

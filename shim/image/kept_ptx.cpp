@@ -2,11 +2,21 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "image/elf.hpp"
+#include "image/ptxas_options.hpp"
 #include "ptx/header.hpp"
 
 namespace gpushim::image {
 namespace {
+
+// The note ends with the command line. Without one, only keeping products and sums apart is sure to
+// be right.
+std::string options_of(const Elf& cubin) {
+  const Section* note = cubin.section(".note.nv.tkinfo");
+  const auto strings = split(note != nullptr ? note->content.text() : "", '\0');
+  return strings.empty() ? "--fmad=false" : options_that_matter(strings.back());
+}
 
 std::optional<Image> kept_in(const Image& cubin) {
   constexpr std::size_t kHeaderWithin = 4096;
@@ -23,7 +33,8 @@ std::optional<Image> kept_in(const Image& cubin) {
                .ptx_version = header->version,
                .payload = section->content,
                .unpacked_size = section->content.size(),
-               .lines_end_in_nul = true};
+               .lines_end_in_nul = true,
+               .options = options_of(*elf)};
 }
 
 }  // namespace

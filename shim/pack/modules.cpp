@@ -11,7 +11,7 @@
 #include "image/elf.hpp"
 #include "image/fatbin.hpp"
 #include "pack/manifest.hpp"
-#include "plan/capability.hpp"
+#include "plan/origin.hpp"
 #include "repair/library_file.hpp"
 
 namespace gpushim::pack {

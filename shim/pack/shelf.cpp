@@ -26,12 +26,12 @@ const Result<Donor>& Shelf::donor(const Entry& entry) {
 }
 
 void Shelf::add_donors_to(plan::CapabilitySurvey& survey) const {
-  if (survey.saw_ptx()) return;
+  if (survey.is_self_sufficient()) return;
   for (const Entry& entry : entries_) {
     const auto modules = entry.is_compiled() ? modules_at(entry.path) : Error{};
     if (!modules) continue;
     for (const Module& module : *modules) {
-      if (!survey.add(module.container)) return;
+      if (!survey.add_substitute(module.container)) return;
     }
   }
 }

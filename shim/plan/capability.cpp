@@ -1,56 +1,72 @@
 #include "plan/capability.hpp"
 
 #include <algorithm>
-#include <array>
+#include <cstdlib>
 
+#include "image/empty.hpp"
 #include "image/kept_ptx.hpp"
-#include "plan/sibling.hpp"
 
 namespace gpushim::plan {
+namespace {
+
+// Of the 666 modules of Paddle's libphi.so, one from another project has code for older GPUs.
+constexpr std::size_t kStrandedForEachRunning = 50;
+// So a healthy library is not read to its end.
+constexpr std::size_t kEnoughRunning = 32;
+
+bool has_ptx(const image::Container& module) {
+  return std::ranges::count(module.images, image::Kind::kPtx, &image::Image::kind) > 0;
+}
+
+}  // namespace
 
 bool CapabilitySurvey::add(const image::Container& module) {
-  std::vector<int> targets;
-  bool runs = image::choose(module, machine_.sm, machine_.allowed) != nullptr;
-  const bool has_ptx =
-      std::ranges::count(module.images, image::Kind::kPtx, &image::Image::kind) > 0;
-  const image::Container with_ptx = runs || has_ptx ? module : image::kept_ptx(module);
-  for (const image::Image& image : with_ptx.images) {
-    if (image.kind != image::Kind::kPtx) continue;
-    targets.push_back(image.arch.sm);
-    runs = runs || image.arch.sm <= machine_.sm;
+  if (image::has_no_code(module)) return true;
+  const Plan plan = plan_for(module, machine_, {mode_ == Mode::kAll ? mode_ : Mode::kSafe});
+  if (plan.cause.empty() || (!plan.methods.empty() && plan.assumed_sm == 0))
+    return ++running_ < kEnoughRunning;
+
+  Stranded& stranded = stranded_.emplace_back(Stranded{.cause = plan.cause});
+  if (plan.methods.empty()) return true;
+  stranded.method = plan.methods.back();
+  if (plan.uses(method::kSibling)) stranded.sibling_sm = plan.assumed_sm;
+  stranded.module.images = (has_ptx(module) ? module : image::kept_ptx(module)).images;
+  for (const image::Image& image : stranded.module.images) {
+    if (image.kind == image::Kind::kPtx) ptx_targets_.insert(image.arch.sm);
   }
-  if (runs) {
-    shared_targets_.emplace();
-  } else if (targets.empty()) {
-    // nvcc's device link step adds a module of machine code to every program. Such a module cannot
-    // run whatever the answer, so it has no say.
-    if (const image::Image* sibling = sibling_image(module, machine_.sm))
-      sibling_ = sibling->arch.sm;
-    return !shared_targets_ || !shared_targets_->empty();
-  } else if (!shared_targets_) {
-    shared_targets_ = targets;
-  } else {
-    std::erase_if(*shared_targets_, [&](int sm) { return std::ranges::count(targets, sm) == 0; });
-  }
-  return !shared_targets_->empty();
+  return true;
 }
 
-std::optional<int> CapabilitySurvey::altered() const {
-  if (!shared_targets_)
-    return mode_ == Mode::kAll && machine_.allowed.cubin ? sibling_ : std::nullopt;
-  if (shared_targets_->empty() || !machine_.allowed.ptx) return std::nullopt;
-  return std::ranges::min(*shared_targets_);
+bool CapabilitySurvey::add_substitute(const image::Container& module) {
+  has_substitutes_ = has_substitutes_ || has_ptx(module);
+  return add(module);
 }
 
-bool is_nvidia_library(std::string_view path) {
-  constexpr auto kStems = std::to_array<std::string_view>(
-      {"libcuda.",       "libcudart",     "libcublas",   "libcudnn",         "libcudss",
-       "libcufft",       "libcufile",     "libcupti",    "libcurand",        "libcusolver",
-       "libcusparse",    "libcustatevec", "libcutensor", "libnccl.",         "libnccl-",
-       "libnpp",         "libnvblas",     "libnvcuvid",  "libnvidia-",       "libnvinfer",
-       "libnvJitLink",   "libnvjpeg",     "libnvoptix",  "libnvrtc",         "libnvshmem",
-       "libcheckpoint.", "libcudadevrt",  "libnvperf_",  "libpcsamplingutil"});
-  return std::ranges::any_of(kStems, [&](auto stem) { return file_name(path).starts_with(stem); });
+std::optional<Alteration> CapabilitySurvey::served_from(int sm) const {
+  std::size_t counted = 0;
+  std::size_t served = 0;
+  const Stranded* first = nullptr;
+  for (const Stranded& one : stranded_) {
+    if (has_substitutes_ && !has_ptx(one.module)) continue;
+    ++counted;
+    if (one.sibling_sm != sm && image_as_told(one.module, machine_, sm) == nullptr) continue;
+    if (served++ == 0) first = &one;
+  }
+  if (first == nullptr || served * 4 < counted * 3) return std::nullopt;
+  return Alteration{sm, first->cause, first->method};
+}
+
+std::optional<Alteration> CapabilitySurvey::altered() const {
+  if (running_ >= kEnoughRunning || running_ * kStrandedForEachRunning > stranded_.size())
+    return std::nullopt;
+  std::vector<int> targets(ptx_targets_.begin(), ptx_targets_.end());
+  std::ranges::stable_sort(targets, {}, [&](int sm) { return std::abs(sm - machine_.sm); });
+  const auto sibling = std::ranges::find_if(stranded_, &Stranded::sibling_sm);
+  if (sibling != stranded_.end()) targets.push_back(sibling->sibling_sm);
+  for (const int sm : targets) {
+    if (const auto alteration = served_from(sm)) return alteration;
+  }
+  return std::nullopt;
 }
 
 }  // namespace gpushim::plan

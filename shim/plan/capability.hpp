@@ -1,34 +1,55 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
+#include <set>
 #include <vector>
 
 #include "plan/ladder.hpp"
 
 namespace gpushim::plan {
 
-// Decides what compute capability a program hears, from the modules of its loaded files.
+// A compute capability that is reported in place of the GPU's, and the repair that calls for it.
+struct Alteration {
+  int sm = 0;
+  Cause cause;
+  Method method;
+};
+
+// Decides what compute capability a group of files hears, from its largest body of device code.
 class CapabilitySurvey {
  public:
   explicit CapabilitySurvey(const Machine& machine, Mode mode = Mode::kSafe)
       : machine_(machine), mode_(mode) {}
 
-  // False once the answer is the truth, whatever else is loaded.
+  // False once the answer is the truth, whatever else is added.
   bool add(const image::Container& module);
-  // The lowest PTX target that all modules share, if none of them has code for this GPU. Where
-  // there is no PTX at all, the sibling whose machine code will be relabelled.
-  std::optional<int> altered() const;
-  bool saw_ptx() const { return shared_targets_.has_value(); }
+  // A donor's module or relocatable code, whose PTX stands in for modules that have none.
+  bool add_substitute(const image::Container& module);
+
+  // The target nearest the GPU that serves three quarters of the modules, if next to none can run
+  // as they are.
+  std::optional<Alteration> altered() const;
+  bool saw_code() const { return running_ > 0 || !stranded_.empty(); }
+  // Whether it has code that runs or PTX, so that a donor's has no say.
+  bool is_self_sufficient() const { return running_ > 0 || !ptx_targets_.empty(); }
 
  private:
+  // The headers of a module that cannot run under the true answer. Its bytes may be gone.
+  struct Stranded {
+    image::Container module;
+    Cause cause;
+    Method method;
+    int sibling_sm = 0;
+  };
+
+  std::optional<Alteration> served_from(int sm) const;
+
   Machine machine_;
   Mode mode_;
-  std::optional<int> sibling_;
-  std::optional<std::vector<int>> shared_targets_;  // unset until a module has been seen
+  std::size_t running_ = 0;
+  std::vector<Stranded> stranded_;
+  std::set<int> ptx_targets_;
+  bool has_substitutes_ = false;
 };
-
-// NVIDIA's own libraries always hear the truth, and their device code is left alone.
-bool is_nvidia_library(std::string_view path);
 
 }  // namespace gpushim::plan

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "plan/capability.hpp"
 #include "plan/compilers.hpp"
+#include "plan/origin.hpp"
 #include "plan/releases.hpp"
 
 namespace gpushim::plan {
@@ -86,9 +86,9 @@ Diagnosis explain(const Plan& plan, const Scene& scene) {
   }
   if (plan.cause == cause::kPtxTooOld) {
     return {plan.cause,
-            cat(file, " has PTX with warp instructions that the compiler for ", gpu,
-                " no longer takes."),
-            "Use a build made with CUDA 9 or later."};
+            cat(file, " has PTX ", plan.image->ptx_version.text(), " for ", plan.image->arch.text(),
+                " whose header or instructions are too old for the compiler for ", gpu, '.'),
+            "Use a newer release of the program, or of the compiler that it makes PTX with."};
   }
   if (plan.cause == cause::kCapabilityAltered) {
     return {plan.cause,

@@ -3,11 +3,13 @@
 #include <cuda.h>
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 
 #include "image/kept_ptx.hpp"
 #include "plan/releases.hpp"
 #include "plan/sibling.hpp"
+#include "ptx/targets.hpp"
 
 namespace gpushim::plan {
 namespace {
@@ -66,6 +68,9 @@ Plan diagnose(const Container& container, const Machine& machine) {
   }
   if (too_new(*chosen, machine))
     return plan(cause::kPtxTooNew, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, chosen);
+  if (!container.fat && chosen->kind == Kind::kPtx &&
+      ptx::predates_target(chosen->ptx_version, chosen->arch.sm))
+    return plan(cause::kPtxTooOld, CUDA_ERROR_INVALID_PTX, chosen);
   return plan({}, 0, chosen);
 }
 
@@ -74,36 +79,14 @@ const Image* usable_sibling(const Container& container, const Machine& machine) 
   return sibling != nullptr && !too_new(*sibling, machine) ? sibling : nullptr;
 }
 
-// The code that a real GPU of capability `told` would run, in a form that this GPU can be given.
-const Image* image_as_told(const Container& container, const Machine& machine, int told) {
-  const Image* picked = image::choose(container, told, machine.allowed);
-  if (picked == nullptr || picked->kind == Kind::kPtx) return picked;
-  if (picked->arch.cubin_runs_on(machine.sm) && !too_new(*picked, machine)) return picked;
-  const auto same_source = std::ranges::find_if(container.images, [&](const Image& image) {
-    return image.kind == Kind::kPtx && image.arch == picked->arch;
-  });
-  return same_source != container.images.end() ? &*same_source : nullptr;
-}
-
 bool same(const Image& left, const std::optional<Image>& right) {
   return right && left.payload.text().data() == right->payload.text().data();
 }
 
 // The capability rule: the device half must be the one that the host half chose its sizes for.
-void apply_rule(Plan& plan, const Container& container, const Machine& machine,
-                const Policy& policy) {
-  if (!policy.told) return;
+void follow_altered_answer(Plan& plan, const Container& container, const Machine& machine,
+                           const Policy& policy) {
   const int told = policy.told->sm;
-  if (!policy.told->altered) {
-    const bool lowers =
-        plan.image && plan.image->arch.sm > machine.sm && plan.image->arch.sm != told;
-    if (lowers && policy.mode == Mode::kSafe) {
-      plan.withheld = cat("The program has been told that this GPU is sm_", told,
-                          ", and may have chosen sizes that code for ", plan.image->arch.text(),
-                          " does not expect. GPUSHIM_REPAIR=all would lower it regardless.");
-    }
-    return;
-  }
   const Image* wanted = image_as_told(container, machine, told);
   if (const Image* sibling = usable_sibling(container, machine);
       wanted == nullptr && policy.mode == Mode::kAll && sibling != nullptr &&
@@ -136,7 +119,7 @@ std::vector<Method> methods_for(const Plan& plan, const Container& container,
              (too_new(image, machine) || plan.cause == cause::kDriverTooOld)) {
     methods.push_back(method::kLowerVersion);
   } else if (methods.empty()) {
-    methods.push_back(method::kLowerTarget);  // the image runs, but the driver would pick another
+    methods.push_back(method::kLowerTarget);  // the image is too old, or not the driver's pick
   }
   return methods;
 }
@@ -173,9 +156,44 @@ void plan_without_ptx(Plan& plan, const Container& container, const Machine& mac
   }
 }
 
+// The target of the plan's image, unless that is what a host half which hears `gpu` expects.
+int unexpected_target(const Plan& plan, const Container& container, const Machine& machine,
+                      int gpu) {
+  if (plan.cause.empty() || !plan.image || plan.image->arch.sm == gpu) return 0;
+  const int target = plan.image->arch.sm;
+  // A lone image comes from a compiler that ran here. Source that is compiled for an older GPU is
+  // ordinary forward compatibility.
+  if (!container.fat && target < gpu) return 0;
+  const Image* picked = image::choose(container, gpu, machine.allowed);
+  return picked != nullptr && picked->arch.sm == target ? 0 : target;
+}
+
+// The other half of the rule: a host half that can have heard the truth gets no other GPU's code.
+void respect_truth(Plan& plan, const Container& container, const Machine& machine, Told told) {
+  const int gpu = told.altered ? machine.sm : told.sm;
+  if (plan.methods.empty() || unexpected_target(plan, container, machine, gpu) == 0) return;
+  plan.methods.clear();
+  plan.withheld =
+      cat(told.unseen ? "The program can learn, where gpushim cannot change the answer (as under "
+                        "RTLD_DEEPBIND, or without LD_PRELOAD), that this GPU is sm_"
+                      : "The program has been told that this GPU is sm_",
+          gpu, ", and may have chosen sizes that code for ", plan.image->arch.text(),
+          " does not expect. GPUSHIM_REPAIR=all would run that code regardless.");
+}
+
 }  // namespace
 
 bool Plan::uses(Method method) const { return std::ranges::count(methods, method) > 0; }
+
+const Image* image_as_told(const Container& container, const Machine& machine, int told) {
+  const Image* picked = image::choose(container, told, machine.allowed);
+  if (picked == nullptr || picked->kind == Kind::kPtx) return picked;
+  if (picked->arch.cubin_runs_on(machine.sm) && !too_new(*picked, machine)) return picked;
+  const auto same_source = std::ranges::find_if(container.images, [&](const Image& image) {
+    return image.kind == Kind::kPtx && image.arch == picked->arch;
+  });
+  return same_source != container.images.end() ? &*same_source : nullptr;
+}
 
 Plan plan_for(const Container& container, const Machine& machine, const Policy& policy) {
   Plan plan = diagnose(container, machine);
@@ -184,24 +202,32 @@ Plan plan_for(const Container& container, const Machine& machine, const Policy& 
       plan.withheld = "gpushim does not rewrite NVIDIA's libraries.";
     return plan;
   }
-  apply_rule(plan, container, machine, policy);
+  const auto& told = policy.told;
+  if (told && told->altered) follow_altered_answer(plan, container, machine, policy);
   if (!plan.image) {
     plan_without_ptx(plan, container, machine, policy);
-    return plan;
+  } else if (!plan.cause.empty() && plan.withheld.empty()) {
+    if (policy.mode == Mode::kOff) {
+      plan.withheld = kTurnedOff;
+    } else {
+      plan.methods = methods_for(plan, container, machine);
+    }
   }
-  if (plan.cause.empty() || !plan.withheld.empty()) return plan;
-  if (policy.mode == Mode::kOff) {
-    plan.withheld = kTurnedOff;
-  } else {
-    plan.methods = methods_for(plan, container, machine);
-  }
+  plan.assumed_sm = unexpected_target(plan, container, machine, machine.sm);
+  if (told && (!told->altered || told->unseen) && policy.mode == Mode::kSafe)
+    respect_truth(plan, container, machine, *told);
   return plan;
 }
 
+// What ptxas says of PTX that needs a newer header, or newer forms of its warp instructions.
+constexpr auto kSignsOfOldPtx =
+    std::to_array<std::string_view>({"without '.sync'", "does not support .target",
+                                     "requires PTX ISA .version", "requires .target"});
+
 void reconsider(Plan& plan, int status, std::string_view jit_log, const Policy& policy) {
   if (!plan.cause.empty() || !plan.image || plan.image->kind != Kind::kPtx) return;
-  if (status != CUDA_ERROR_INVALID_PTX || jit_log.find("without '.sync'") == std::string_view::npos)
-    return;
+  const auto is_in_log = [&](std::string_view sign) { return jit_log.find(sign) != jit_log.npos; };
+  if (status != CUDA_ERROR_INVALID_PTX || std::ranges::none_of(kSignsOfOldPtx, is_in_log)) return;
   plan.cause = cause::kPtxTooOld;
   plan.status = status;
   if (policy.mode != Mode::kOff && !policy.closed) plan.methods = {method::kLowerTarget};
@@ -225,6 +251,7 @@ CodePlan plan_for(const Code& code, const Machine& machine, const Policy& policy
     const bool stuck = !result.whole.cause.empty() && result.whole.methods.empty();
     if (plan.cause.empty() || stuck) continue;
     if (result.whole.cause.empty() || plan.methods.empty()) result.whole = plan;
+    result.whole.assumed_sm = std::max(result.whole.assumed_sm, plan.assumed_sm);
     for (const Method method : plan.methods) {
       if (!result.whole.uses(method)) result.whole.methods.push_back(method);
     }

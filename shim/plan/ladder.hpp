@@ -17,10 +17,13 @@ struct Machine {
   image::Allowed allowed;
 };
 
-// The compute capability that the program has heard, or will hear, for a GPU.
+// The compute capability that a module's host half has heard, or will hear, for a GPU.
 struct Told {
   int sm = 0;
   bool altered = false;
+  bool unseen = false;  // it can also learn the truth, by a route that the shim does not control
+
+  friend bool operator==(const Told&, const Told&) = default;
 };
 
 struct Policy {
@@ -37,11 +40,16 @@ struct Plan {
   std::vector<Method> methods;        // empty if there is no repair
   std::string withheld;               // why a repair that exists is not made
   Version compiler;                   // the NVRTC that is too old, if that is the cause
+  int assumed_sm = 0;  // the image's target, if a host half that hears the truth expects other code
 
   bool uses(Method method) const;
 };
 
 Plan plan_for(const image::Container& container, const Machine& machine, const Policy& policy);
+
+// The code that a real GPU of capability `told` would run, in a form that this GPU can be given.
+const image::Image* image_as_told(const image::Container& container, const Machine& machine,
+                                  int told);
 
 // Takes in what only the driver's compiler can tell: that PTX which seemed fit is too old for it.
 void reconsider(Plan& plan, int status, std::string_view jit_log, const Policy& policy);

@@ -8,7 +8,9 @@ namespace gpushim::repair {
 namespace {
 
 Candidate candidate_of(Translation translation, bool rewritten) {
-  const bool fat = translation.entry.original.entry_header.size() > 0;
+  const image::Entry& entry = translation.entry;
+  const bool fat = entry.original.entry_header.size() > 0 ||
+                   (entry.kind == image::Kind::kPtx && !entry.original.options.empty());
   std::string bytes =
       fat ? image::write_fatbin({&translation.entry, 1}) : std::move(translation.entry.content);
   translation.entry.content = {};

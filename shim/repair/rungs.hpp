@@ -9,7 +9,7 @@ namespace gpushim::repair {
 
 // Code made from one image, ready for the driver.
 struct Candidate {
-  std::string bytes;  // a fat binary if the image came from one, for its compiler options
+  std::string bytes;  // a fat binary if it came from one, or has compiler options
   Translation translation;
   bool rewritten = false;  // more than its header has changed
 };

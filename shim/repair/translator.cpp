@@ -48,10 +48,12 @@ struct Translator::Parsed {
   ptx::Parts parts;
 };
 
-Translator::Translator(const image::Image& image, Target target, Places places)
+Translator::Translator(const image::Image& image, Target target, Places places,
+                       std::vector<std::string> jit_options)
     : image_(image),
       target_(target),
       libraries_(std::move(places.libraries)),
+      jit_options_(std::move(jit_options)),
       cache_(std::move(places.cache), places.cache_size) {}
 
 Translator::~Translator() = default;
@@ -163,6 +165,7 @@ Result<Translation> Translator::compile(Selection selection) {
   if (!options) return options.error();
   // The entry of an object has this option even where the driver loads it as a whole program.
   std::erase_if(*options, [](const auto& one) { return one == "-c" || one == "--compile-only"; });
+  options->insert(options->end(), jit_options_.begin(), jit_options_.end());
   if (selection.relocatable) options->emplace_back("--compile-only");
 
   const std::string name = "ptxas " + compiler->build;

@@ -58,7 +58,9 @@ struct Selection {
 // neither unpacked nor parsed. The image's bytes must outlive it.
 class Translator {
  public:
-  Translator(const image::Image& image, Target target, Places places);
+  // `jit_options` are those that the program gave the driver with the image, as ptxas takes them.
+  Translator(const image::Image& image, Target target, Places places,
+             std::vector<std::string> jit_options = {});
   ~Translator();
 
   Result<const Contents*> contents();
@@ -85,6 +87,7 @@ class Translator {
   image::Image image_;
   Target target_;
   std::vector<std::string> libraries_;
+  std::vector<std::string> jit_options_;
   Cache cache_;
   std::string identity_;  // of the image, once it has been hashed
   std::vector<Digest> keys_;

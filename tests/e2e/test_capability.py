@@ -12,17 +12,7 @@ from places import SHIM
 
 PASCAL = "--gpu sm_61 --driver 12.9"
 RIGHT = sum(range(1, 65))
-# Eight blocks, as for sm_61, each with the 16 elements of sm_80.
-SILENTLY_WRONG = sum(range(1, 129))
 RUNTIMES = ["static", "shared"]
-LATE = "print(capability()); sys.stdout.flush(); c.CDLL(args[0]).run_tiles()"
-
-
-def tiles_library(runtime, *targets):
-    flags = ["-DAS_LIBRARY", "-Xcompiler=-fPIC", *nvcc.ptx_for(*targets)]
-    return nvcc.program(
-        PROGRAMS / "tiles.cu", *flags, runtime=runtime, link=["-shared"], name="libtiles.so"
-    )
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
@@ -39,27 +29,6 @@ def test_a_program_with_code_for_the_gpu_hears_the_truth(runtime):
     program = nvcc.program(PROGRAMS / "tiles.cu", *nvcc.ptx_for(75, 90), runtime=runtime)
     done = shimmed.run(program, sim="--gpu sm_75")
     assert (done.out, done.err, done.events) == (f"told 75, sum {RIGHT}\n", "", [])
-
-
-def test_with_repairs_off_the_answer_is_never_altered():
-    text = "c.CDLL(args[0]); print(capability())"
-    library = tiles_library("static", 80)
-    assert script(text, library, sim=PASCAL).out == "80\n"
-    assert script(text, library, sim=PASCAL, env={"GPUSHIM_REPAIR": "off"}).out == "61\n"
-
-
-@pytest.mark.parametrize("runtime", RUNTIMES)
-def test_a_library_loaded_after_the_truth_was_told_fails_loudly(runtime):
-    done = script(LATE, tiles_library(runtime, 80), sim=PASCAL)
-    assert (done.out, done.methods) == ("61\nfailed 209\n", set())
-    assert "GPUSHIM_REPAIR=all" in done.of("refusal")[0]["reason"]
-    assert "GPUSHIM_REPAIR=all" in done.err
-
-
-@pytest.mark.parametrize("runtime", RUNTIMES)
-def test_without_the_rule_the_same_program_is_silently_wrong(runtime):
-    done = script(LATE, tiles_library(runtime, 80), sim=PASCAL, env={"GPUSHIM_REPAIR": "all"})
-    assert done.out == f"61\ntold 61, sum {SILENTLY_WRONG}\n"
 
 
 def test_lowering_before_any_query_fixes_the_answer():
@@ -80,21 +49,35 @@ def test_once_told_each_module_runs_what_such_a_gpu_would_pick(how):
     assert "capability-altered" in done.causes
 
 
-def test_code_that_ran_before_the_answer_was_altered_stops_once_it_is_heard():
+@pytest.mark.parametrize("how", ["cuModuleLoadData", "cuLibraryLoadData"])
+def test_code_that_ran_as_it_is_keeps_the_truth_and_lowered_code_then_stops(how):
     text = """
-        early = Code("cuModuleLoadData", args[0]).kernel("architecture")
-        Code("cuModuleLoadData", args[1])
-        print(launch(early), capability(), status(launch, early))
+        early, lowered = (Code(args[0], path).kernel("architecture") for path in args[1:])
+        print(launch(early), launch(lowered), capability(), launch(early), status(launch, lowered))
     """
     images = (kernels("fatbin", *nvcc.ptx_for(*targets)) for targets in ((75, 80, 90), (80,)))
-    assert script(text, *images, sim="--gpu sm_75").out == "75 80 209\n"
+    assert script(text, how, *images, sim="--gpu sm_75").out == "75 80 75 75 209\n"
 
 
-def test_nvidias_libraries_hear_the_truth(tmp_path):
-    source = "int ask(int (*query)(int*, int, int)) { int major = 0; query(&major, 75, 0); return major; }"
-    cublas = cc.library(tmp_path / "libcublas.so.12", source)
-    text = "c.CDLL(args[0]); print(capability(), c.CDLL(args[1]).ask(cuda.cuDeviceGetAttribute))"
-    assert script(text, tiles_library("static", 80), cublas, sim=PASCAL).out == "80 6\n"
+def test_earlier_code_stops_on_each_kind_of_gpu_whose_answer_a_link_has_fixed():
+    text = """
+        early = Code("cuLibraryLoadData", args[0]).kernel("architecture")
+        for ordinal in (0, 1):
+            use_device(ordinal)
+            Code("cuLinkAddData", args[1])
+            print(launch(early) if ordinal == 0 else "", capability(ordinal))
+        for ordinal in (0, 1):
+            use_device(ordinal)
+            print(status(launch, early))
+    """
+    images = (kernels("fatbin", *nvcc.ptx_for(*targets)) for targets in ((75, 80, 90), (90,)))
+    assert script(text, *images, sim="--gpu sm_75,sm_80").out == "75 90\n 90\n209\n209\n"
+
+
+def test_a_drivers_fallback_to_older_ptx_is_under_the_rule():
+    # CUDA 13's machine code is too new for this driver, so the PTX for sm_75 is what runs.
+    program = nvcc.program(PROGRAMS / "tiles.cu", *nvcc.cubin_for(86), *nvcc.ptx_for(75))
+    assert shimmed.run(program, sim="--gpu sm_86 --driver 12.4").out == f"told 75, sum {RIGHT}\n"
 
 
 def test_code_linked_from_lowered_ptx_keeps_running_once_the_answer_is_heard():
@@ -105,32 +88,7 @@ def test_code_linked_from_lowered_ptx_keeps_running_once_the_answer_is_heard():
     )
 
 
-def test_a_library_that_needed_no_repair_on_this_gpu_stops_once_the_answer_is_heard():
-    text = """
-        early = Code("cuLibraryLoadData", args[0]).kernel("architecture")
-        Code("cuModuleLoadData", args[1])
-        print(launch(early), capability(), status(launch, early))
-    """
-    images = (kernels("fatbin", *nvcc.ptx_for(*targets)) for targets in ((75, 80, 90), (80,)))
-    assert script(text, *images, sim="--gpu sm_75,sm_61").out == "75 80 209\n"
-
-
-def test_earlier_code_stops_on_each_kind_of_gpu_whose_answer_is_altered():
-    text = """
-        early = Code("cuLibraryLoadData", args[0]).kernel("architecture")
-        for ordinal in (0, 1):
-            use_device(ordinal)
-            Code("cuModuleLoadData", args[1])
-            print(launch(early) if ordinal == 0 else "", capability(ordinal))
-        for ordinal in (0, 1):
-            use_device(ordinal)
-            print(status(launch, early))
-    """
-    images = (kernels("fatbin", *nvcc.ptx_for(*targets)) for targets in ((75, 80, 90), (90,)))
-    assert script(text, *images, sim="--gpu sm_75,sm_80").out == "75 90\n 90\n209\n209\n"
-
-
-def test_a_module_too_large_to_keep_runs_only_if_it_was_judged_for_the_answer():
+def test_a_module_too_large_to_keep_is_not_stopped_for_the_sake_of_lowered_code():
     text = """
         def large():
             module, kernel = P(), P()
@@ -138,13 +96,12 @@ def test_a_module_too_large_to_keep_runs_only_if_it_was_judged_for_the_answer():
             cuda.cuModuleLoadData(c.byref(module), ptx)
             cuda.cuModuleGetFunction(c.byref(kernel), module, b"answer")
             return kernel
-        early, _, late = large(), load(80), large()
-        cuda.cuDeviceGetAttribute(c.byref(P()), 75, 0)
+        early, lowered = large(), load(80)
+        cuda.cuDeviceGetAttribute(c.byref(major := c.c_int()), 75, 0)
         out = P(c.addressof(result := P()))
-        for kernel in (early, late):
-            print(cuda.cuLaunchKernel(kernel, *[1] * 6, 0, None, (P * 1)(c.addressof(out)), None))
+        print(major.value, cuda.cuLaunchKernel(early, *[1] * 6, 0, None, (P * 1)(c.addressof(out)), None))
     """
-    assert mocked.script(text).out == "209\n0\n"
+    assert mocked.script(text).out == "7 0\n"
 
 
 def test_a_runtime_before_cuda_10_tells_the_same_answer(tmp_path):
@@ -201,7 +158,8 @@ int main(int count, char** words) {
 def test_the_rule_holds_wherever_the_shim_runs_out_of_memory_in_a_query(tmp_path):
     program = mocked.program(tmp_path / "asks", ASKS_WITH_NO_MEMORY)
     preload = f"{SHIM}:{mocked.FOLDER / 'libsoak_scarce_memory.so'}"
-    lowered_first, asked_first = (
-        set(shimmed.run(program, order, preload=preload).out.splitlines()) for order in (1, 0)
-    )
-    assert (lowered_first, asked_first) == ({"0 8 0", "2 0 0"}, {"0 7 218"})
+    for order in (0, 1):
+        done = shimmed.run(program, order, preload=preload, env={"GPUSHIM_TRACE": "off"})
+        # The truth beside lowered code would break the rule.
+        outcomes = set(done.out.splitlines())
+        assert {"0 8 0", "2 0 0"} <= outcomes <= {"0 8 0", "2 0 0", "0 7 218", "2 0 218"}

@@ -120,12 +120,13 @@ def test_the_parts_look_like_one_module(how):
     assert script(text, how, fatbin(), sim=PASCAL).out == native
 
 
-def test_locked_ptx_is_unlocked_for_a_newer_gpu_that_tells_the_truth():
-    text = "print(capability(), launch(Code(*args).kernel('through_bf16'), 259))"
-    done = script(
-        text, "cuLibraryLoadData", kernels("fatbin", *nvcc.ptx_for("90a")), sim="--gpu sm_120"
-    )
-    assert (done.out, done.causes) == ("120 260\n", {"ptx-arch-locked"})
+@pytest.mark.parametrize(("kind", "heard"), [("fatbin", 90), ("ptx", 120)])
+def test_locked_ptx_is_unlocked_for_a_newer_gpu(kind, heard):
+    # Only a build, and not PTX that was made at run time, has a host half for its target.
+    text = "print(launch(Code(*args).kernel('through_bf16'), 259), capability())"
+    code = kernels(kind, *nvcc.ptx_for("90a"))
+    done = script(text, "cuLibraryLoadData", code, sim="--gpu sm_120")
+    assert (done.out, done.causes) == (f"260 {heard}\n", {"ptx-arch-locked"})
 
 
 @pytest.mark.parametrize("stage", ["get-kernel", "get-function", "launch"])

@@ -34,7 +34,7 @@ def test_it_exports_only_cuda_loader_and_its_own_names():
     others = {
         name
         for name in names
-        if not re.fullmatch(r"(cu|cuda|__cuda|cublas|cudnn|nvrtc)[A-Z]\w+", name)
+        if not re.fullmatch(r"(cu|cuda|__cuda|cublas|cudnn|nvrtc|nvml)[A-Z]\w+", name)
     }
     assert others == {"dlopen", "dlsym", "dlvsym", "dladdr", "dlclose", "gpushim_version"} | {
         "__gmon_start__",

@@ -3,7 +3,7 @@
 import nvcc
 import pytest
 from client import kernels, script
-from places import DEPS, fetched
+from places import DEPS, NVCC, fetched
 
 BLACKWELL = "--gpu sm_120 --driver 13.0"
 BIAS = "print(launch(Code(*args).kernel('twice_plus_bias'), 10))"
@@ -25,7 +25,6 @@ def compile(*options, body="*out = value + __CUDA_ARCH__;"):
 def run(code):
     print(launch(get("cuModuleGetFunction", get("cuModuleLoadData", code), b"k"), 1))
 """
-ALL = {"GPUSHIM_REPAIR": "all"}
 
 
 def with_nvrtc(release, text, *args, env=None, sim=BLACKWELL, **options):
@@ -43,11 +42,15 @@ def with_nvrtc(release, text, *args, env=None, sim=BLACKWELL, **options):
     ],
 )
 def test_a_compiler_that_rejects_the_gpu_is_named(release, option):
-    done = with_nvrtc(release, f"compile('{option}')")
+    done = with_nvrtc(release, f"compile('{option}')", env={"GPUSHIM_REPAIR": "off"})
     (failure,) = done.of("failure")
     assert (done.out, failure["cause"]) == ("failed 5\n", "compiler-too-old")
     assert f"CUDA {release}" in failure["message"] and "CUDA 12.8" in failure["advice"]
-    assert "GPUSHIM_REPAIR=all" in done.err
+
+
+def test_a_build_for_a_gpu_that_is_not_here_is_not_passed_off_as_done():
+    done = with_nvrtc("11.8", "compile('-arch=sm_120')", sim="--gpu sm_86")
+    assert done.out == "failed 5\n" and "no such GPU" in done.err
 
 
 def test_a_compiler_that_has_dropped_the_gpu_is_named():
@@ -64,20 +67,67 @@ def test_another_wrong_option_is_not_blamed_on_the_compilers_age():
 @pytest.mark.parametrize(
     ("release", "option", "arch"), [("10.2", "compute_120", 750), ("11.8", "sm_120", 900)]
 )
-def test_all_compiles_for_the_newest_gpu_that_the_compiler_knows(release, option, arch):
-    done = with_nvrtc(release, f"run(compile('-arch={option}'))", env=ALL)
+def test_it_compiles_for_the_newest_gpu_that_the_compiler_knows(release, option, arch):
+    done = with_nvrtc(release, f"run(compile('-arch={option}'))")
     assert (done.out, done.methods) == (f"{arch + 1}\n", {"recover-ptx"})
 
 
 def test_a_cubin_made_that_way_still_runs_from_the_programs_own_cache(tmp_path):
     cubin = tmp_path / "cached.cubin"
-    with_nvrtc("11.8", "Path(args[1]).write_bytes(compile('-arch=sm_120'))", cubin, env=ALL)
+    with_nvrtc("11.8", "Path(args[1]).write_bytes(compile('-arch=sm_120'))", cubin)
     assert with_nvrtc("11.8", "run(Path(args[1]).read_bytes())", cubin).out == "901\n"
+
+
+@pytest.mark.parametrize("first_run", ["run(code)", "pass"])
+def test_a_kept_cubin_for_an_older_gpu_runs_again_from_gpushims_cache(first_run, tmp_path):
+    cubin, env = tmp_path / "kept.cubin", {"GPUSHIM_CACHE": tmp_path / "cache"}
+    text = f"code = compile('-arch=sm_80'); Path(args[1]).write_bytes(code); {first_run}"
+    with_nvrtc("11.8", text, cubin, env=env)
+    again = "run(Path(args[1]).read_bytes())"
+    assert with_nvrtc("11.8", again, cubin, env=env).out == "801\n"
+    assert with_nvrtc("11.8", again, cubin).out == "failed 209\n"
+
+
+def test_a_cubin_for_an_altered_capability_carries_its_own_ptx(tmp_path):
+    cubin, lowered = tmp_path / "kept.cubin", kernels("fatbin", *nvcc.ptx_for(80))
+    start = "Code('cuModuleLoadData', args[2]); sm = capability(); kept = Path(args[1]); "
+    for step in ("kept.write_bytes(compile(f'-arch=sm_{sm}'))", "run(kept.read_bytes())"):
+        done = with_nvrtc("11.8", start + step, cubin, lowered, sim="--gpu sm_61")
+    assert done.out == "801\n"
+
+
+def options_seen_by_the_driver(folder, text, *args):
+    """Those of the last compilation, by a ptxas that notes them and stands for the driver's."""
+    spy = folder / "ptxas"
+    spy.write_text(f'#!/bin/sh\necho "$@" >"{folder}/seen"\nexec "{NVCC.parent}/ptxas" "$@"\n')
+    spy.chmod(0o755)
+    done = with_nvrtc("11.8", text, *args, sim=f"{BLACKWELL} --ptxas {spy} --cache {folder}/sim")
+    assert done.methods == {"recover-ptx"}
+    return {word for word in (folder / "seen").read_text().split() if word.startswith("--")}
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [
+        ("'-lineinfo'", set()),
+        ("'--fmad=false'", {"--fmad=false"}),
+        ("'-fmad=false', '--maxrregcount=40'", {"--fmad=false", "--maxrregcount=40"}),
+        ("'--ptxas-options=-dlcm=cg'", {"--def-load-cache=cg"}),
+    ],
+)
+def test_a_compilations_options_reach_the_compiler_of_its_ptx(given, wanted, tmp_path):
+    assert options_seen_by_the_driver(tmp_path, f"run(compile({given}, '-arch=sm_80'))") == wanted
+
+
+def test_a_cubins_own_note_gives_the_options_for_its_kept_ptx(tmp_path):
+    code = kernels("cubin", *nvcc.cubin_for(80), "-lineinfo", "-fmad=false")
+    text = "launch(Code('cuModuleLoad', args[1]).kernel('architecture'))"
+    assert options_seen_by_the_driver(tmp_path, text, code) == {"--fmad=false"}
 
 
 def test_source_that_needs_the_newer_gpu_keeps_its_original_error():
     text = "compile('-arch=sm_120', body='static_assert(__CUDA_ARCH__ >= 1200, \"\");')"
-    done = with_nvrtc("11.8", text, env=ALL)
+    done = with_nvrtc("11.8", text)
     assert (done.out, done.methods) == ("failed 5\n", set())
 
 

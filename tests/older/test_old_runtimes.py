@@ -153,18 +153,18 @@ def test_a_library_that_is_opened_again_and_again_gets_the_same_placeholder(buil
     assert run(text, library, runtime("11.8"), env={"GPUSHIM_SKIP": "kernel=*"}).out == "True\n"
 
 
-def test_one_module_for_a_newer_gpu_does_not_alter_a_healthy_program(build):
-    text = "healthy = Library(args[1])\n" + START + SHOW + "print(capability())"
+def test_a_library_for_a_newer_gpu_does_not_alter_what_others_hear(build):
+    text = "healthy = Library(args[1])\n" + START + "print(capability())"
     libraries = build(*nvcc.ptx_for(90)), build(*nvcc.ptx_for(80), name="libother.so")
-    assert run(text, *libraries, sim="--gpu sm_80").out == "0\n80\n"
+    assert run(text, *libraries, sim="--gpu sm_80").out == "80\n"
 
 
 def test_the_repaired_kernels_run_and_report_their_original_target(build):
     text = """
 kernel = function(module, 'through_bf16')
-print(launch(kernel, 259), get('cuFuncGetAttribute', PTX_VERSION, kernel, kind=c.c_int), capability())
+print(launch(kernel, 259), get('cuFuncGetAttribute', PTX_VERSION, kernel, kind=c.c_int))
 """
-    assert run(LOAD + text, build(*nvcc.ptx_for(80))).out == "260 80 80\n"
+    assert run(LOAD + text, build(*nvcc.ptx_for(80))).out == "260 80\n"
 
 
 def test_ptx_that_is_newer_than_the_driver_runs(build):

@@ -150,17 +150,17 @@ def test_a_source_sees_the_capability_that_the_program_hears(tmp_path):
     assert run("architecture", mangled("plain", "3add"), env=variables, sim=PASCAL).out == "60 15\n"
 
 
-def test_a_kernel_from_source_stops_if_the_program_later_hears_another_capability(tmp_path):
+def test_a_kernel_from_source_keeps_the_capability_that_it_was_compiled_for(tmp_path):
     text = """
         kernel = Code("cuModuleLoadData", args[0]).kernel("architecture")
         print(launch(kernel), launch(kernel))
         Code("cuModuleLoadData", args[1])
-        print(capability(), status(launch, kernel))
+        print(capability(), launch(kernel))
     """
     variables = pack(tmp_path, {"match": "architecture", "source": PROGRAMS / "plain.cu"})
     needs_lowering = code("stateful", *nvcc.ptx_for(80))
     done = script(text, machine_code("plain"), needs_lowering, sim=PASCAL, env=variables)
-    assert done.out == "60 60\n80 209\n"
+    assert done.out == "60 60\n60 60\n"
 
 
 @pytest.mark.parametrize("sim, listed", [(PASCAL, 75), (HOPPER, 80)])

@@ -41,7 +41,8 @@ std::optional<int> surveyed(std::initializer_list<std::string_view> modules, int
   for (const std::string_view module : modules) {
     if (!survey.add(fat(module))) break;
   }
-  return survey.altered();
+  const auto altered = survey.altered();
+  return altered ? std::optional(altered->sm) : std::nullopt;
 }
 
 TEST(Choice, FollowsNvidiasRulesOfCompatibility) {
@@ -79,13 +80,21 @@ TEST(Ladder, LeavesNvidiasLibrariesAlone) {
   EXPECT_EQ(planned("ptx80", 61, {12, 9}, {.closed = true}), "ptx-target-too-high ptx80 withheld");
 }
 
-TEST(CapabilityRule, TheTruthWithholdsLoweringButNotUnlocking) {
+TEST(CapabilityRule, TheTruthWithholdsAnotherTargetsCode) {
   EXPECT_EQ(planned("ptx80", 61, {12, 9}, {Mode::kSafe, Told{61}}),
             "ptx-target-too-high ptx80 withheld");
   EXPECT_EQ(planned("ptx80", 61, {12, 9}, {Mode::kAll, Told{61}}),
             "ptx-target-too-high ptx80 lower-target");
   EXPECT_EQ(planned("ptx90a", 120, {12, 9}, {Mode::kSafe, Told{120}}),
-            "ptx-arch-locked ptx90a lower-target");
+            "ptx-arch-locked ptx90a withheld");
+  EXPECT_EQ(planned("ptx75", 86, {12, 0}, {Mode::kSafe, Told{86}}),
+            "ptx-too-new ptx75 lower-version");
+}
+
+TEST(CapabilityRule, AFileThatCanHearBothAnswersRunsOnlyWhatSuitsBoth) {
+  const Policy both{Mode::kSafe, Told{86, true, true}};
+  EXPECT_EQ(planned("ptx70", 75, {12, 9}, both), " ptx70");
+  EXPECT_EQ(planned("75 ptx80", 75, {12, 9}, both), "capability-altered ptx80 withheld");
 }
 
 TEST(CapabilityRule, AnAlteredAnswerPicksThatGpusCodeOrNothing) {
@@ -97,12 +106,14 @@ TEST(CapabilityRule, AnAlteredAnswerPicksThatGpusCodeOrNothing) {
   EXPECT_EQ(planned("ptx70", 75, {12, 9}, told), " ptx70");
 }
 
-TEST(CapabilityRule, TheAnswerIsTheLowestSharedTargetIfNothingRuns) {
+TEST(CapabilityRule, TheAnswerIsTheNearestTargetThatServesThreeQuarters) {
   EXPECT_EQ(surveyed({"86 ptx80 ptx90", "ptx75 ptx90 ptx80"}, 61), 80);
-  EXPECT_EQ(surveyed({"90", "ptx90"}, 61), 90);
-  EXPECT_EQ(surveyed({"ptx80", "ptx90"}, 61), std::nullopt);
+  EXPECT_EQ(surveyed({"90", "ptx90", "ptx90", "ptx90"}, 61), 90);
+  EXPECT_EQ(surveyed({"90", "ptx90", "ptx90"}, 61), std::nullopt);
+  EXPECT_EQ(surveyed({"ptx80", "ptx90"}, 61), 90);
+  EXPECT_EQ(surveyed({"ptx80", "ptx80", "ptx80", "ptx90"}, 61), 80);
   EXPECT_EQ(surveyed({"ptx80", "60 ptx80"}, 61), std::nullopt);
-  EXPECT_EQ(surveyed({"ptx90a"}, 120), std::nullopt);
+  EXPECT_EQ(surveyed({"ptx90a"}, 120), 90);
   EXPECT_EQ(surveyed({"90"}, 61), std::nullopt);
 }
 

@@ -41,7 +41,9 @@ pack::Situation situation_for(const std::vector<pack::Module>& modules, const pa
   plan::CapabilitySurvey survey({*conditions.sm, conditions.driver}, conditions.mode);
   for (const pack::Module& module : modules) survey.add(module.container);
   shelf.add_donors_to(survey);
-  return situation_on(*conditions.sm, conditions, survey.altered());
+  const auto altered = survey.altered();
+  return situation_on(*conditions.sm, conditions,
+                      altered ? std::optional(altered->sm) : std::nullopt);
 }
 
 class Checker {

@@ -1,6 +1,7 @@
 #include "preparation.hpp"
 
 #include "plan/capability.hpp"
+#include "plan/origin.hpp"
 #include "repair/rungs.hpp"
 
 namespace gpushim::command {
@@ -64,10 +65,10 @@ std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, repai
   const plan::Mode mode = need.siblings ? plan::Mode::kAll : plan::Mode::kSafe;
   plan::CapabilitySurvey survey(machine, mode);
   for (const image::Container& module : code.modules) survey.add(module);
-  for (const image::Container& object : code.objects) survey.add(object);
+  for (const image::Container& object : code.objects) survey.add_substitute(object);
   const plan::Policy unasked{.mode = mode, .closed = plan::is_nvidia_library(path)};
   plan::Policy asked = unasked;
-  if (const auto told = survey.altered()) asked.told = plan::Told{*told, true};
+  if (const auto told = survey.altered()) asked.told = plan::Told{told->sm, true};
 
   std::vector<Job> jobs;
   const auto add = [&](const image::Container& container, bool relocatable) {

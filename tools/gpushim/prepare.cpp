@@ -5,7 +5,7 @@
 #include "cache.hpp"
 #include "output.hpp"
 #include "parallel.hpp"
-#include "plan/capability.hpp"
+#include "plan/origin.hpp"
 #include "preparation.hpp"
 #include "progress.hpp"
 #include "status.hpp"

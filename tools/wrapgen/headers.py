@@ -52,6 +52,7 @@ PREFIXES = {
     "cuda": "runtime",
     "cudnn": "cudnn",
     "nvrtc": "nvrtc",
+    "nvml": "nvml",
 }
 SCALARS = {
     "char": "i8",

@@ -11,6 +11,7 @@ LIBRARIES = {
     "cublaslt": "kCublasLt",
     "cudnn": "kCudnn",
     "nvrtc": "kNvrtc",
+    "nvml": "kNvml",
 }
 
 

@@ -3,21 +3,10 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "ptx/targets.hpp"
 
 namespace gpushim::ptx {
 namespace {
-
-struct KnownTarget {
-  int sm;
-  Version since;
-};
-
-constexpr KnownTarget kTargets[] = {
-    {50, {4, 0}},  {52, {4, 1}},  {53, {4, 2}},  {60, {5, 0}},  {61, {5, 0}},  {62, {5, 0}},
-    {70, {6, 0}},  {72, {6, 1}},  {75, {6, 3}},  {80, {7, 0}},  {86, {7, 1}},  {87, {7, 4}},
-    {88, {9, 0}},  {89, {7, 8}},  {90, {7, 8}},  {100, {8, 6}}, {101, {8, 6}}, {103, {8, 8}},
-    {107, {9, 4}}, {110, {9, 0}}, {120, {8, 7}}, {121, {8, 8}},
-};
 
 // Replacements lean on activemask and its contemporaries.
 constexpr Version kOldestDriver = {6, 3};

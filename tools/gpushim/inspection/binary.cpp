@@ -6,7 +6,7 @@
 #include "image/embedded.hpp"
 #include "image/fatbin.hpp"
 #include "image/host_file.hpp"
-#include "plan/capability.hpp"
+#include "plan/origin.hpp"
 #include "ptx/module.hpp"
 
 namespace gpushim::command::inspection {

@@ -2,9 +2,10 @@
 
 #include <array>
 
-#include "image/elf.hpp"
+#include "image/empty.hpp"
 #include "inspection/nvidia.hpp"
 #include "plan/capability.hpp"
+#include "plan/origin.hpp"
 #include "plan/releases.hpp"
 #include "plan/sibling.hpp"
 
@@ -13,20 +14,6 @@ namespace {
 
 using image::Container;
 using image::Image;
-
-// nvcc's device link step, and each source file without kernels, adds a module with nothing in it.
-bool is_empty(const Container& container) {
-  constexpr std::uint64_t kLargestEmptyCubin = 16 << 10;
-  return std::ranges::all_of(container.images, [](const Image& image) {
-    if (image.kind != image::Kind::kCubin) return image.kind != image::Kind::kLtoIr;
-    const auto bytes = image.unpacked_size <= kLargestEmptyCubin ? image::unpack(image) : Error{};
-    release_pages(image.payload);
-    const auto elf = bytes ? image::read_elf(Bytes(*bytes)) : bytes.error();
-    return elf && std::ranges::none_of(elf->sections, [](const image::Section& section) {
-             return section.name.starts_with(".text.");
-           });
-  });
-}
 
 struct Module {
   plan::Code code;
@@ -44,9 +31,14 @@ plan::Told told_by(const Binary& binary, const plan::Machine& machine, plan::Mod
     survey.add(module);
     release_pages(module.bytes);
   }
-  for (const Container& object : binary.objects) survey.add(object);
+  for (const Container& object : binary.objects) survey.add_substitute(object);
+  if (!survey.saw_code()) {
+    for (const Container& module : binary.loose) {
+      if (!module.fat) survey.add(module);
+    }
+  }
   const auto altered = survey.altered();
-  return {altered.value_or(machine.sm), altered.has_value()};
+  return {altered ? altered->sm : machine.sm, altered.has_value()};
 }
 
 std::vector<Module> plan_modules(const Binary& binary, const plan::Machine& machine,
@@ -55,10 +47,10 @@ std::vector<Module> plan_modules(const Binary& binary, const plan::Machine& mach
   const auto add = [&](plan::Code code) {
     Module module{std::move(code)};
     module.plan = plan::plan_for(module.code, machine, asked);
+    const bool is_moot = module.fails() && !module.plan.whole.image &&
+                         module.code.objects.empty() && image::has_no_code(module.code.main);
     release_pages(module.code.main.bytes);
-    const bool is_moot = !module.plan.whole.image && module.code.objects.empty();
-    if (module.fails() && is_moot && is_empty(module.code.main)) return;
-    modules.push_back(std::move(module));
+    if (!is_moot) modules.push_back(std::move(module));
   };
   for (const Container& module : binary.modules) {
     const bool is_linked = binary.linked.contains(module.bytes.text().data());
@@ -177,7 +169,7 @@ Judgement judge_code(const Subject& subject, const NamedMachine& named, const Qu
     judgement.diagnosis.message.insert(
         0, judgement.verdict == Verdict::kFails ? "Nearly all of " : "Part of ");
   const bool lowers_unannounced = std::ranges::any_of(modules, [&](const Module& module) {
-    return module.is_repaired() && module.plan.whole.cause == plan::cause::kPtxTargetTooHigh;
+    return module.is_repaired() && module.plan.whole.assumed_sm != 0;
   });
   if (lowers_unannounced && question.mode == plan::Mode::kSafe && !told.altered) {
     judgement.notes.emplace_back(

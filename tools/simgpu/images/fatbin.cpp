@@ -85,6 +85,10 @@ std::vector<FatbinEntry> read_fatbin(std::string_view bytes) {
       entry.payload = slice(entry.payload, 0, header.packed_size);
       entry.unpacked_size = header.unpacked_size;
     }
+    if (header.kind == FatbinEntry::Kind::kPtx && header.options_offset != 0) {
+      const auto place = read<std::array<std::uint32_t, 2>>(slice(rest, header.options_offset, 8));
+      entry.options = slice(rest, place[0], place[1]);
+    }
     entries.push_back(entry);
     rest.remove_prefix(header.header_size + header.padded_size);
   }

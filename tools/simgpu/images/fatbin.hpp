@@ -18,6 +18,7 @@ struct FatbinEntry {
   Packing packing = Packing::kNone;
   std::string_view payload;
   std::uint64_t unpacked_size = 0;
+  std::string_view options;  // for the compiler of its PTX
 
   std::string unpack() const;
 };

@@ -170,8 +170,14 @@ Cubin compile(const std::string& ptx, const Gpu& gpu, const Arguments& options) 
 
 }  // namespace
 
-Cubin assemble(const std::string& ptx, const Gpu& gpu, Linkage linkage) {
-  return compile(ptx, gpu, linkage == Linkage::kWhole ? Arguments{} : Arguments{"--compile-only"});
+Cubin assemble(const std::string& ptx, const Gpu& gpu, Linkage linkage, std::string_view options) {
+  const auto words = gpushim::split(options.substr(0, options.find('\0')), ' ');
+  Arguments arguments(words.begin(), words.end());
+  // The entry of an object has this option even where the driver loads it as a whole program.
+  std::erase_if(arguments,
+                [](const auto& word) { return word == "-c" || word == "--compile-only"; });
+  if (linkage == Linkage::kRelocatable) arguments.emplace_back("--compile-only");
+  return compile(ptx, gpu, arguments);
 }
 
 Cubin assemble_kernel(const std::string& ptx, const Gpu& gpu, const std::string& kernel) {

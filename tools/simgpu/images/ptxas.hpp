@@ -12,7 +12,8 @@ enum class Linkage { kWhole, kRelocatable };
 
 // What a real ptxas makes of `ptx` for `gpu`. Fails with INVALID_PTX and the compiler's words.
 // Gives an empty cubin, after one warning, where no ptxas on this machine knows the GPU.
-Cubin assemble(const std::string& ptx, const Gpu& gpu, Linkage linkage);
+// `options` are those of the PTX's entry in a fat binary.
+Cubin assemble(const std::string& ptx, const Gpu& gpu, Linkage linkage, std::string_view options);
 Cubin assemble_kernel(const std::string& ptx, const Gpu& gpu, const std::string& kernel);
 // Checks the syntax, and each instruction against the target, some twenty times sooner.
 void parse(const std::string& ptx, const Gpu& gpu);

@@ -54,7 +54,8 @@ bool driver_reads(const Cubin& cubin) {
   return cubin.toolkit_major <= driver.major && (cubin.abi == 7 || driver >= kFirstWithElfAbi8);
 }
 
-Unit accept_ptx(const std::string& ptx, const Gpu& gpu, Linkage linkage) {
+Unit accept_ptx(const std::string& ptx, const Gpu& gpu, Linkage linkage,
+                std::string_view options = {}) {
   const PtxHeader header = read_ptx_header(ptx);
   const Version newest = *newest_ptx(settings().driver);
   if (header.version > newest) {
@@ -71,7 +72,7 @@ Unit accept_ptx(const std::string& ptx, const Gpu& gpu, Linkage linkage) {
   if (unit.only_parsed) {
     parse(ptx, gpu);
   } else {
-    unit.cubin = assemble(ptx, gpu, linkage);
+    unit.cubin = assemble(ptx, gpu, linkage, options);
   }
   if (!takes_ptx(gpu, header.target)) {
     fail(CUDA_ERROR_INVALID_PTX,
@@ -184,7 +185,7 @@ Units accept_fatbin(const std::string& bytes, const Gpu& gpu, Linkage linkage) {
   const FatbinEntry* ptx = best_entry(entries, Kind::kPtx, gpu);
   require(ptx != nullptr, CUDA_ERROR_NO_BINARY_FOR_GPU);
   require(!settings().disable_ptx, CUDA_ERROR_JIT_COMPILATION_DISABLED);
-  return {accept_ptx(unpack(*ptx), gpu, linkage)};
+  return {accept_ptx(unpack(*ptx), gpu, linkage, ptx->options)};
 }
 
 // Whether a version 2 wrapper's linked image serves, or its objects must be linked anew.

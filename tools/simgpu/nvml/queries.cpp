@@ -211,6 +211,21 @@ nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int* major,
   });
 }
 
+nvmlReturn_t nvmlDeviceGetArchitecture(nvmlDevice_t device, nvmlDeviceArchitecture_t* out) {
+  return answer([&] {
+    const int sm = card_of(device).gpu->sm;
+    at(out) = sm < 50    ? NVML_DEVICE_ARCH_KEPLER
+              : sm < 60  ? NVML_DEVICE_ARCH_MAXWELL
+              : sm < 70  ? NVML_DEVICE_ARCH_PASCAL
+              : sm < 75  ? NVML_DEVICE_ARCH_VOLTA
+              : sm < 80  ? NVML_DEVICE_ARCH_TURING
+              : sm < 89  ? NVML_DEVICE_ARCH_AMPERE
+              : sm < 90  ? NVML_DEVICE_ARCH_ADA
+              : sm < 100 ? NVML_DEVICE_ARCH_HOPPER
+                         : NVML_DEVICE_ARCH_BLACKWELL;
+  });
+}
+
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* out) {
   return answer([&] { give_memory(device, at(out)); });
 }

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "driver/groups.hpp"
+#include "driver/registry.hpp"
+
+// Code that was in use before its group asked for the compute capability may not be what a GPU of
+// that capability would run.
+namespace gpushim::driver {
+
+// Whether this answer would leave some of the group's code so.
+bool would_outdate_code(const Group& group, const real::Device& device, plan::Told answer);
+
+// Makes the launches of such code fail from now on.
+void stop_outdated_code(const real::Device& device);
+void stop_if_outdated(Unit& unit, const real::Device& device);
+
+}  // namespace gpushim::driver

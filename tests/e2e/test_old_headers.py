@@ -1,0 +1,40 @@
+"""PTX whose header contradicts itself or its instructions."""
+
+import pytest
+from client import script
+
+KERNEL = """.version {}
+.target {}
+.address_size 64
+.visible .entry k(.param .u64 out, .param .u32 value)
+{{
+  .reg .b32 %r<2>;
+  .reg .b64 %rd<2>;
+  ld.param.u32 %r1, [value];
+  {}
+  ld.param.u64 %rd1, [out];
+  st.u32 [%rd1], %r1;
+  ret;
+}}
+"""
+SUM_OF_BYTES = "dp4a.u32.u32 %r1, %r1, 0x01010101, 0;"
+SUM_OF_LANES = "redux.sync.add.u32 %r1, %r1, 1;"
+
+
+@pytest.mark.parametrize("how", ["cuModuleLoadData", "cuLibraryLoadData", "cuLinkAddData"])
+@pytest.mark.parametrize(
+    ("version", "target", "body", "gpu", "result"),
+    [
+        ("6.3", "sm_120", "", 120, 0x0102),
+        ("6.3", "sm_75", SUM_OF_LANES, 86, 0x0102),
+        ("7.0", "sm_52", SUM_OF_BYTES, 86, 3),
+        ("9.0", "sm_52", SUM_OF_BYTES, 60, 3),
+        ("9.0", "sm_120", SUM_OF_BYTES, 61, 3),
+    ],
+)
+def test_it_is_rewritten_and_runs(version, target, body, gpu, result, how, tmp_path):
+    (code := tmp_path / "k.ptx").write_text(KERNEL.format(version, target, body))
+    text, sim = "print(launch(Code(*args).kernel('k'), 0x0102))", f"--gpu sm_{gpu} --driver 12.9"
+    sim += " --lazy-error load" * bool(body)
+    assert script(text, how, code, sim=sim, preload=None).out.startswith("failed 2")
+    assert script(text, how, code, sim=sim).out == f"{result}\n"
