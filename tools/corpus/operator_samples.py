@@ -29,6 +29,7 @@ SAMPLES = 5
 HALF_SHARE = 4
 # These take a tensor that must stay on the CPU, after their input.
 CPU_ARGUMENTS = {"tensor_split"}
+UNINITIALISED = re.compile("(new_)?empty|resize_")
 
 
 class NotesRandomness(TorchDispatchMode):  # type: ignore[misc]
@@ -131,7 +132,7 @@ def bytes_of(leaf: Any) -> bytes:
 
 def judge(op: Any, dtype: torch.dtype, sample: Any, got: list[Any]) -> tuple[str, str]:
     """The GPU may round as the CPU does, or be nearer the result in double precision."""
-    if op.has_nondeterministic_output:
+    if UNINITIALISED.match(op.name):
         return "undefined", ""
     verdict = "no reference", ""
     for widened in (None, dtype) if dtype.is_floating_point else (None,):
@@ -186,8 +187,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     # With no cuDNN, convolutions and norms run PyTorch's own kernels.
-    torch.backends.cudnn.enabled = False
-    with args.results.open("a+", buffering=1) as results:
+    with torch.backends.cudnn.flags(enabled=False), args.results.open("a+", buffering=1) as results:
         results.seek(0)
         done = {json.loads(line)["case"] for line in results}
         for op, dtype in cases(args.seed):

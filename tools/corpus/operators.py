@@ -1,7 +1,7 @@
 """Run PyTorch's own operator samples on simulated GPUs, and compare them with the CPU.
 
-sm_120 runs without gpushim, and is the control. The other GPUs run with it. The work takes about an
-hour, and a run that is stopped goes on where it was. Exits with 1 if a case that passes the control
+sm_120 runs without gpushim, and is the control. The other GPUs run with it. A run that is
+stopped goes on where it was. Exits with 1 if a case that passes the control
 is wrong on another GPU, if fewer than 98% of those run, or if a failure of the control has no reason.
 """
 
@@ -34,6 +34,7 @@ def arguments() -> argparse.Namespace:
     add("--seed", type=int, default=1, help="of the samples (default: %(default)s)")
     add("--jobs", type=int, default=os.cpu_count(), help="GPUs at a time (default: %(default)s)")
     add("--seconds", type=int, default=900, help="for one case (default: %(default)s)")
+    add("--twice", action="store_true", help="then again, from PyTorch's and gpushim's caches")
     add("--out", type=Path, help="for results and logs (default: a folder for this build and seed)")
     return parser.parse_args()
 
@@ -56,17 +57,21 @@ def write(file: Path, results: Results) -> None:
     draft.replace(file)
 
 
-def run(sm: int, python: Path, args: argparse.Namespace) -> Results:
+def run(sm: int, python: Path, args: argparse.Namespace, suffix: str = "") -> Results:
     """Starts the worker again after each case that ends it."""
-    file, log = args.out / f"sm_{sm}.jsonl", args.out / f"sm_{sm}.log"
+    file, log = args.out / f"sm_{sm}{suffix}.jsonl", args.out / f"sm_{sm}{suffix}.log"
+    kernel_cache = args.out / f"sm_{sm}-kernels"
+    kernel_cache.mkdir(exist_ok=True)
     command: list[Any] = [BUILD / "simgpu", "--gpu", f"sm_{sm}", "--driver", "12.9", "--libraries"]
     command += ["--", python, "-B", Path(__file__).with_name("operator_samples.py"), file]
     command += [f"--seed={args.seed}", f"--only={args.only.pattern}", f"--seconds={args.seconds}"]
-    # conda's build has machine code for these GPUs too, which the first variable hides.
-    variables = os.environ | {"CUDA_FORCE_PTX_JIT": "1", "USE_PYTORCH_KERNEL_CACHE": "0"}
+    # conda's build has machine code for these GPUs too, which this hides.
+    variables = os.environ | {"CUDA_FORCE_PTX_JIT": "1"}
+    variables |= {"PYTORCH_KERNEL_CACHE_PATH": str(kernel_cache)}
     if sm != CONTROL:
         variables |= {"LD_PRELOAD": str(BUILD / "libgpushim.so")}
-        variables |= {"GPUSHIM_TRACE": str(args.out / "traces"), "GPUSHIM_CACHE": "off"}
+        variables |= {"GPUSHIM_TRACE": str(args.out / "traces")}
+        variables |= {"GPUSHIM_CACHE": str(args.out / "cache")}
     results = {case: one for case, one in read(file).items() if one["outcome"] != "started"}
     while True:
         write(file, results)
@@ -102,12 +107,12 @@ def report_control(control: Results) -> bool:
     return not failures[""]
 
 
-def report(sm: int, results: Results, control: Results) -> bool:
+def report(title: str, results: Results, control: Results) -> bool:
     """Whether the GPU meets the targets."""
     counted = [results[case] for case in control if control[case]["outcome"] == "right"]
     wrong = [one for one in counted if one["outcome"] == "differs"]
     ran = [one for one in counted if one["outcome"] != "error"]
-    print(f"sm_{sm}, gpushim: {len(ran)} of those {len(counted)} run, and {len(wrong)} are wrong")
+    print(f"{title}: {len(ran)} of those {len(counted)} run, and {len(wrong)} are wrong")
     for result in counted:
         if result["outcome"] != "right":
             print(f"  {result['outcome']}: {result['case']}: {result['detail']}")
@@ -129,12 +134,16 @@ def main() -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     print(f"All GPUs here are simulated. Results and logs go to {args.out}", flush=True)
     machines = list(dict.fromkeys([CONTROL, *args.gpu]))
+    twice = machines[1:] if args.twice else []
     with ThreadPoolExecutor(args.jobs) as pool:
         control, *others = pool.map(lambda sm: run(sm, python, args), machines)
+        again = list(pool.map(lambda sm: run(sm, python, args, "-again"), twice))
     if not control:
         sys.exit(f"No case matches '{args.only.pattern}'.")
     verdicts = [report_control(control)]
-    verdicts += [report(sm, one, control) for sm, one in zip(machines[1:], others, strict=True)]
+    titles = [f"sm_{sm}, gpushim" for sm in machines[1:]] + [f"sm_{sm}, again" for sm in twice]
+    for title, results in zip(titles, others + again, strict=True):
+        verdicts.append(report(title, results, control))
     sys.exit(0 if all(verdicts) else 1)
 
 
