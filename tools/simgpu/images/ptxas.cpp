@@ -75,7 +75,7 @@ std::string run(Arguments command, const std::string& input) {
              error != 0 ? std::strerror(error) : strsignal(WTERMSIG(status))));
     fail(CUDA_ERROR_UNKNOWN);
   }
-  const std::string cubin = read_file(folder.file(kOutput)).value_or("");
+  std::string cubin = read_file(folder.file(kOutput)).value_or("");
   if (status == 0 && is_elf(cubin)) return cubin;
   return cat(status == 0 ? kAccepted : "", read_file(folder.file("log")).value_or(""));
 }
