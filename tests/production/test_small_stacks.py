@@ -7,7 +7,7 @@ import shimmed
 from places import BUILD
 
 # The demangler's stack grows with the depth of a name, up to the length at which it gives up. The
-# second name is longer than the longest in PyTorch 2.10's libtorch_cuda.so, of 2,356 characters.
+# second name is longer than the longest in PyTorch 2.10's libtorch_cuda.so, of about 2,350 characters.
 NAMES = ["_Z6kernelI" + "3BoxI" * depth + "i" + "E" * depth + "EvPi" for depth in (160, 400)]
 PROGRAM = r"""
 #include <cuda.h>
