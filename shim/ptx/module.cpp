@@ -107,6 +107,7 @@ class Reader {
   Fault read_target() {
     do {
       const std::string_view word = scanner_.next();
+      module_.is_debug |= word == "debug";
       if (word.starts_with("texmode_")) module_.target_options.push_back(word);
     } while (scanner_.take(","));
     return {};

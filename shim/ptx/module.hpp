@@ -56,6 +56,7 @@ struct Symbol {
 // The structure of a PTX module. Every view points into the text that was read.
 struct Module {
   Header header;
+  bool is_debug = false;                         // built with -G
   std::vector<std::string_view> target_options;  // such as "texmode_independent"
   std::vector<std::string_view> directives;      // .address_size, .file and .pragma
   std::vector<Symbol> symbols;                   // in order of first declaration

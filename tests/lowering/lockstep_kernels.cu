@@ -161,6 +161,33 @@ KERNEL(waits_alone_for_a_flag_through_a_reference) {
   if (threadIdx.x == 1) COUNTERS[0] = 1;
 }
 
+#ifdef __CUDACC_DEBUG__
+KERNEL(waits_for_a_plain_variable) {
+  if (threadIdx.x == 0) {
+    while (COUNTERS[0] == 0) continue;
+  }
+  if (threadIdx.x == 1) COUNTERS[0] = 1;
+}
+#endif
+
+KERNEL(waits_for_a_flag_that_it_copies_to_memory) {
+  __shared__ volatile unsigned copy;
+  if (threadIdx.x == 0) {
+    do {
+      copy = atomicOr(COUNTERS, 0);
+    } while (copy == 0);
+  }
+  if (threadIdx.x == 1) atomicOr(COUNTERS, 1);
+}
+
+KERNEL(waits_for_each_flag_in_turn) {
+  if (threadIdx.x == 0) {
+    for (unsigned next = 0; next < 3;) next += FLAGS[next] != 0;
+  }
+  __threadfence();
+  if (threadIdx.x - 1 < 3) atomicAdd(COUNTERS + threadIdx.x - 1, 1);
+}
+
 KERNEL(waits_for_a_while) {
   int tries = 0;
   if (threadIdx.x == 0) {

@@ -121,7 +121,8 @@ class BranchyKernel {
   }
   std::string variable() { return cat('v', random_() % 4); }
   std::string number() {
-    return pick({"1", "2", "3", "5", "8", "16", "24", "31", "32", "48", "-16", "-32"});
+    return pick(
+        {"1", "2", "3", "5", "8", "16", "24", "31", "32", "48", "-16", "-32", "1103515245"});
   }
 
   std::string assignment() {

@@ -50,6 +50,31 @@ TEST(PtxLockstep, APlainLoadPollsIfItsLoopHasAFence) {
             "ld.u32");
 }
 
+TEST(PtxLockstep, ALockMayShareItsHeadWithTheLoopAroundIt) {
+  EXPECT_EQ(blamed_on(60, module_with(cat(kSpinLock,
+                                          "add.u64 %d0, %d0, 4; add.u32 %r1, %r1, 1;"
+                                          "setp.lt.u32 %p1, %r1, 3; @%p1 bra spin;"))),
+            "atom.cas.b32");
+}
+
+// Each of two warps can get one of two locks, and then waits for the other with the rest held up.
+TEST(PtxLockstep, ALockForEachLaneIsStillALock) {
+  EXPECT_EQ(blamed_on(60, module_with(cat("mov.u32 %r1, %laneid; mad.wide.u32 %d0, %r1, 4, %d0;",
+                                          kSpinLock))),
+            "atom.cas.b32");
+}
+
+TEST(PtxLockstep, ABranchIsNotTakenForDeadOnWhatCannotBeKnown) {
+  for (const std::string_view test :
+       {"mul.lo.s32 %r1, %r31, 1103515245; setp.lt.s32 %p0, %r1, 0;",
+        "mov.u32 %r1, 0; @%p31 mov.u32 %r1, %dynamic_smem_size; setp.ne.u32 %p0, %r1, 0;"}) {
+    EXPECT_EQ(blamed_on(60, module_with(cat(test, "@%p0 call meet; call meet;"),
+                                        ".func meet() { bar.warp.sync -1; }")),
+              "bar.warp.sync")
+        << test;
+  }
+}
+
 TEST(PtxLockstep, AnMbarrierCanBeAwaitedOnceTheWholeWarpHasArrived) {
   const std::string arrive = "mbarrier.arrive.b64 %d1, [%d0];";
   const std::string wait = "{ wait: mbarrier.try_wait.b64 %p0, [%d0], %d1; @!%p0 bra wait; }";
@@ -75,8 +100,8 @@ TEST(PtxLockstep, CallsAreFollowedThroughPointersTablesAndRecursion) {
   for (const std::string& body :
        {std::string("mov.u64 %d1, meet; mov.u64 %d2, idle; selp.u64 %d1, %d1, %d2, %p31;"
                     "any: .callprototype _(); call %d1, (), any; call meet;"),
-        std::string(
-            "ways: .branchtargets a, b; brx.idx %r30, ways; a: call meet; ret; b: call meet;"),
+        std::string("bra on; on: ways: .branchtargets a, b; brx.idx %r30, ways;"
+                    "a: call meet; ret; b: call meet;"),
         on_both_sides("call descend;")}) {
     EXPECT_EQ(blamed_on(60, module_with(body, functions)), "bar.warp.sync") << body;
   }

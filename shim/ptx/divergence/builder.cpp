@@ -11,7 +11,6 @@
 namespace gpushim::ptx::divergence {
 namespace {
 
-// A special register that is not here reads as undefined, and so as the same in every lane.
 constexpr std::pair<std::string_view, Code> kSpecialRegisters[] = {
     {"%laneid", Code::kLane},
     {"%tid.x", Code::kThreadX},
@@ -20,6 +19,16 @@ constexpr std::pair<std::string_view, Code> kSpecialRegisters[] = {
     {"%ntid.*|%ctaid.*|%nctaid.*|%warpid", Code::kGridIndex},
     {"%tid|%tid.*|%lanemask_*", Code::kVarying},
 };
+
+// The others, which are the same in every lane. Each read is a value of its own, for the clocks'
+// sake.
+constexpr std::string_view kUniformRegisters =
+    "%clock*|%globaltimer*|%envreg*|%smid|%nsmid|%nwarpid|%gridid|%dynamic_smem_size|"
+    "%total_smem_size|%current_graph_exec";
+
+bool is_counter(std::string_view name) {
+  return name.starts_with("%pm") && one_of(name.substr(3, 1), "0|1|2|3|4|5|6|7");
+}
 
 }  // namespace
 
@@ -82,16 +91,21 @@ void Builder::bind(std::string_view name, Id reg) {
 }
 
 Id Builder::named(std::string_view name) {
-  const auto [entry, is_new] = names_.try_emplace(name);
-  if (!is_new) return entry->second;
+  if (const auto found = names_.find(name); found != names_.end()) return found->second;
+  if (one_of(name, kUniformRegisters) || is_counter(name)) return emit(Code::kOther, {});
+  const auto entry = names_.try_emplace(name).first;
   if (name == "WARP_SZ") return entry->second = constant(kWarpSize);
-  const bool is_numbered = name[0] == '%' && name.back() >= '0' && name.back() <= '9';
+  const bool is_numbered = name.starts_with('%') && name.back() >= '0' && name.back() <= '9';
   if (is_numbered) return entry->second = new_register();
   const auto* special = std::ranges::find_if(
       kSpecialRegisters, [&](const auto& row) { return one_of(name, row.first); });
   const bool is_special = special != std::end(kSpecialRegisters);
-  if (!is_special && !module_.id_of(name)) return entry->second = new_register();
-  const auto [global, is_first] = globals_.try_emplace(name);
+  const auto symbol = module_.id_of(name);
+  if (!is_special && !symbol) return entry->second = new_register();
+  // All arrays of dynamic shared memory are one.
+  const bool is_dynamic =
+      symbol && module_.symbols[*symbol].space == "shared" && !module_.symbols[*symbol].defined;
+  const auto [global, is_first] = globals_.try_emplace(is_dynamic ? "" : name);
   if (is_first) global->second = emit_at_start(is_special ? special->second : Code::kVariable);
   return entry->second = global->second;
 }

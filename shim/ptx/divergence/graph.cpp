@@ -6,6 +6,11 @@
 namespace gpushim::ptx::divergence {
 namespace {
 
+// More come of a switch, and not of loops.
+constexpr int kMostNestedLatches = 16;
+// Much asks which loops a block is in, and goes through them all for that.
+constexpr int kDeepestLoop = 256;
+
 Edges edges_of(const Program& program) {
   Edges next;
   next.reserve(program.blocks.size());
@@ -62,6 +67,7 @@ Graph::Graph(const Program& program, Budget& budget)
     for (const Id next : program.blocks[block].next) previous[next].push_back(block);
   }
   dominator = dominators(previous, *this, budget);
+  std::vector<int> depth(rank.size());
   // Outer loops come first. This also finds those that can be entered in the middle.
   for (const Id head : order) {
     std::vector<Id> pending;
@@ -71,6 +77,8 @@ Graph::Graph(const Program& program, Budget& budget)
     };
     add_previous(head);
     if (!pending.empty()) outer[head] = std::exchange(loop_of[head], head);
+    depth[head] = outer[head] == kNone ? 0 : depth[outer[head]] + 1;
+    if (depth[head] == kDeepestLoop) budget.give_up();
     while (!pending.empty() && budget.spend(1)) {
       const Id block = pending.back();
       pending.pop_back();
@@ -84,6 +92,29 @@ bool Graph::contains(Id loop, Id block) const {
   Id around = loop_of[block];
   while (around != kNone && rank[around] > rank[loop]) around = outer[around];
   return around == loop;
+}
+
+bool nest_loops(Program& program, const Graph& graph) {
+  const std::size_t blocks = program.blocks.size();
+  for (const Id head : graph.order) {
+    const auto closes = [&](Id from) {
+      return graph.loop_of[head] == head && graph.contains(head, from);
+    };
+    Id outermost = head;
+    int latches = 0;
+    for (const Id from : graph.previous[head]) {
+      if (!closes(from) || ++latches == 1) continue;
+      if (latches <= kMostNestedLatches) {
+        program.blocks.push_back({.next = {outermost}});
+        outermost = program.blocks.size() - 1;
+      }
+      std::ranges::replace(program.blocks[from].next, head, outermost);
+    }
+    for (const Id from : graph.previous[head]) {
+      if (!closes(from)) std::ranges::replace(program.blocks[from].next, head, outermost);
+    }
+  }
+  return program.blocks.size() > blocks;
 }
 
 }  // namespace gpushim::ptx::divergence

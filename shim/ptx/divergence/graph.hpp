@@ -36,4 +36,8 @@ struct Graph : DepthFirst {
   std::vector<Id> outer;    // the loop around each loop
 };
 
+// Gives each branch back to a loop's head a head of its own, nested in their order. A lock at the
+// top of a loop is then a loop of its own. Tells whether `graph` is now out of date.
+bool nest_loops(Program& program, const Graph& graph);
+
 }  // namespace gpushim::ptx::divergence

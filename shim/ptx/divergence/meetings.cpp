@@ -22,7 +22,8 @@ std::vector<Id> first_meetings(const Analysis& analysis, Side side, bool only_ap
 
 bool can_pair_up(const Analysis& analysis, const Op& a, const Op& b) {
   if (a.code == Code::kUnknownCall || b.code == Code::kUnknownCall) return true;
-  if (a.code >= Code::kArrive || b.code >= Code::kArrive) return a.code == b.code;
+  if (a.code >= Code::kArrive || b.code >= Code::kArrive)
+    return std::min(a.code, b.code) >= Code::kArrive;
   const Value mask_a = analysis.uniformity.value(a.inputs[0], a.block);
   const Value mask_b = analysis.uniformity.value(b.inputs[0], b.block);
   const auto is_constant = [](const Value& mask) {

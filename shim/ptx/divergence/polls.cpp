@@ -1,10 +1,15 @@
 #include "ptx/divergence/polls.hpp"
 
 #include <algorithm>
+#include <map>
 #include <unordered_set>
+#include <utility>
 
 namespace gpushim::ptx::divergence {
 namespace {
+
+using Place = std::pair<Id, std::int64_t>;  // an address and an offset
+using Stores = std::map<Place, std::vector<Id>>;
 
 class LoopReader {
  public:
@@ -16,16 +21,23 @@ class LoopReader {
         budget_(budget) {}
 
   void add_polls(const std::vector<Id>& blocks, std::vector<Poll>& polls) {
-    const auto has_fence = [&](Id block) {
-      return std::ranges::any_of(kernel_.program.blocks[block].ops,
-                                 [&](Id id) { return ops_[id].code == Code::kFence; });
-    };
-    // A fence keeps the compiler from reading a plain variable only once.
-    const bool fenced = std::ranges::any_of(blocks, has_fence);
+    bool fenced = false;
+    Stores stored;
+    for (const Id block : blocks) {
+      for (const Id id : kernel_.program.blocks[block].ops) {
+        fenced |= ops_[id].code == Code::kFence;
+        if (ops_[id].code == Code::kStore) stored[place_of(ops_[id])].push_back(ops_[id].inputs[1]);
+      }
+    }
+    const std::vector<Id> deciding = deciding_values(blocks, stored);
+    const bool only_looks =
+        stored.empty() && std::ranges::none_of(deciding, [&](Id id) { return is_step(ops_[id]); });
+    // A compiler reads a plain variable only once, unless a fence or -G keeps it from that.
+    const bool rereads = fenced || (kernel_.program.is_unoptimised && only_looks);
     std::vector<Poll> found;
-    for (const Id id : deciding_values(blocks)) {
+    for (const Id id : deciding) {
       const Op& op = ops_[id];
-      if (!op.reads() || !(op.ordered || (fenced && op.space != Space::kConstant))) continue;
+      if (!op.reads() || !(op.ordered || (rereads && op.space != Space::kConstant))) continue;
       const bool moves = changes_each_time(op.inputs[0]);
       if (op.ordered || !moves) found.push_back({id, head_, moves});
     }
@@ -33,11 +45,14 @@ class LoopReader {
   }
 
  private:
+  Place place_of(const Op& access) const {
+    return {unconverted(kernel_.program, access.inputs[0]), access.number};
+  }
   bool is_inside(Id value) const { return graph_.contains(head_, ops_[value].block); }
   const std::vector<Id>& next(Id block) const { return kernel_.program.blocks[block].next; }
 
   // The values in the loop on which its end depends, by way of data or of branches.
-  std::vector<Id> deciding_values(const std::vector<Id>& blocks) {
+  std::vector<Id> deciding_values(const std::vector<Id>& blocks, Stores stored) {
     std::vector<Id> found;
     std::unordered_set<Id> seen;
     std::unordered_set<Id> walked;
@@ -45,8 +60,8 @@ class LoopReader {
       if (is_inside(value) && seen.insert(value).second) found.push_back(value);
     };
     // The branches that decide whether lanes come to `block`, and where they go from it.
-    const auto add_branches = [&](Id block, bool own) {
-      if (own && next(block).size() == 2) add(kernel_.program.condition(block));
+    const auto add_branches = [&](Id block) {
+      if (next(block).size() == 2) add(kernel_.program.condition(block));
       for (std::vector<Id> pending = {block}; !pending.empty() && budget_.spend(1);) {
         const Id at = pending.back();
         pending.pop_back();
@@ -67,15 +82,33 @@ class LoopReader {
       const auto leaves = [&](Id to) {
         return !graph_.contains(head_, to) && !kernel_.program.blocks[to].traps;
       };
-      if (std::ranges::any_of(next(block), leaves)) add_branches(block, true);
+      if (std::ranges::any_of(next(block), leaves)) add_branches(block);
     }
     for (std::size_t i = 0; i < found.size() && budget_.spend(16); ++i) {
       const Op& op = ops_[found[i]];
       for (const Id input : op.inputs) add(input);
+      // A value that is polled may get there by way of memory.
+      if (op.code == Code::kLoad)
+        std::ranges::for_each(std::exchange(stored[place_of(op)], {}), add);
       if (op.code != Code::kPhi) continue;
-      for (const Id from : graph_.previous[op.block]) add_branches(from, true);
+      for (const Id from : graph_.previous[op.block]) add_branches(from);
     }
     return found;
+  }
+
+  // Whether an iteration can leave this variable as it was.
+  bool may_stay(Id phi) const {
+    return std::ranges::any_of(ops_[phi].inputs, [&](Id next) {
+      const Op& op = ops_[next];
+      if (!is_inside(next) || std::ranges::find(op.inputs, phi) == op.inputs.end()) return false;
+      const auto is_choice = [&](Id id) { return ops_[id].code == Code::kSelect && is_inside(id); };
+      return op.code == Code::kPhi || is_choice(next) || std::ranges::any_of(op.inputs, is_choice);
+    });
+  }
+
+  bool is_step(const Op& op) const {
+    return op.code >= Code::kAdd && op.code <= Code::kShiftRight &&
+           std::ranges::any_of(op.inputs, [&](Id input) { return ops_[input].heads_loop; });
   }
 
   bool changes_each_time(Id address) {
@@ -85,6 +118,7 @@ class LoopReader {
       pending.pop_back();
       const Op& op = ops_[id];
       if (!is_inside(id) || !seen.insert(id).second || op.may_be_stack) continue;
+      if (op.heads_loop && may_stay(id)) continue;
       if (op.heads_loop || op.code == Code::kAtomic) return true;
       pending.insert(pending.end(), op.inputs.begin(), op.inputs.end());
     }
@@ -140,8 +174,8 @@ std::vector<Poll> find_polls(const Kernel& kernel, Budget& budget) {
   Edges bodies(graph.loop_of.size());
   std::vector<bool> may_poll(bodies.size());
   for (const Id block : graph.order) {
-    const bool polls = std::ranges::any_of(
-        kernel.program.blocks[block].ops, [&](Id id) { return kernel.program.ops[id].may_poll(); });
+    const bool polls = std::ranges::any_of(kernel.program.blocks[block].ops,
+                                           [&](Id id) { return kernel.program.may_poll(id); });
     for (Id loop = graph.loop_of[block]; loop != kNone && budget.spend(4);
          loop = graph.outer[loop]) {
       bodies[loop].push_back(block);

@@ -90,7 +90,6 @@ struct Op {
   bool is_access() const { return code >= Code::kLoad && code <= Code::kCompareAndSwap; }
   bool reads() const { return is_access() && code != Code::kStore; }
   bool writes() const { return is_access() && code != Code::kLoad; }
-  bool may_poll() const { return code == Code::kFence || (reads() && ordered); }
   bool meets() const { return code >= Code::kBallot; }
 };
 
@@ -105,11 +104,17 @@ struct Program {
   std::vector<Op> ops = {{}};
   std::vector<BasicBlock> blocks = {{.ops = {0}}};
   Id registers = 0;
+  bool is_unoptimised = false;  // so that even a plain variable is read each time
+  bool exits_in_callee = false;
 
   // Does not put it in its block's list.
   Id add(Op op) {
     ops.push_back(std::move(op));
     return ops.size() - 1;
+  }
+  bool may_poll(Id id) const {
+    const Op& op = ops[id];
+    return op.code == Code::kFence || (op.reads() && (op.ordered || is_unoptimised));
   }
   Id condition(Id block) const { return ops[blocks[block].ops.back()].inputs[0]; }
 };
@@ -120,6 +125,7 @@ class Budget {
  public:
   explicit Budget(std::int64_t steps) : steps_(steps) {}
   bool spend(std::size_t steps) { return (steps_ -= static_cast<std::int64_t>(steps)) >= 0; }
+  void give_up() { steps_ = -1; }
   std::int64_t left() const { return steps_; }
   bool is_spent() const { return steps_ < 0; }
 

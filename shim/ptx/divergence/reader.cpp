@@ -75,6 +75,7 @@ class ProgramReader {
     const Symbol& symbol = module_.symbols[root];
     Instance first{root, out_.new_block(), end_};
     out_.jump(first.entry);
+    out_.program.is_unoptimised = module_.is_debug;
     const Code given = symbol.kind == Symbol::Kind::kKernel ? Code::kVariable : Code::kVarying;
     for (const Formal& formal : signature_of(symbol).parameters)
       first.names.emplace_back(formal.name, out_.emit_at_start(given));
@@ -105,7 +106,7 @@ class ProgramReader {
       if (s.kind == Kind::kDirective) declare(s, depth > 1);
       if (s.kind != Kind::kInstruction) continue;
       while (steps_[step].text.empty()) ++step;
-      if (out_.program.ops.size() > kMostInlinedOps) budget_.spend(~std::uint64_t{0} >> 16);
+      if (out_.program.ops.size() > kMostInlinedOps) budget_.give_up();
       if (budget_.is_spent()) return;
       read_step(s, step++);
     }
@@ -124,6 +125,12 @@ class ProgramReader {
       if (next.size() == 1 && next[0] == step + 1 && !steps_[step].text.empty()) continue;
       start(step + 1);
       for (const std::size_t target : next) start(target);
+    }
+    // Code that comes to a branch table goes on after it.
+    for (std::size_t step = 0; step < steps_.size(); ++step) {
+      if (!steps_[step].text.empty()) continue;
+      start(step);
+      out_.program.blocks[blocks_[step]].next = {blocks_[step + 1]};
     }
   }
 
@@ -178,6 +185,7 @@ class ProgramReader {
     } else if (s.is("trap")) {
       out_.program.blocks[out_.block].traps = true;
     } else if (s.is("exit")) {
+      out_.program.exits_in_callee |= current_ > 0;
       out_.jump(end_);
     } else if (s.is("call")) {
       call(s);

@@ -12,8 +12,7 @@ std::vector<bool> blocks_that_matter(const Program& program, const Graph& graph)
   std::vector<Id> pending;
   for (const Id block : graph.order) {
     const auto needs_others = [&](Id id) {
-      const Op& op = program.ops[id];
-      return op.meets() || (op.may_poll() && graph.loop_of[block] != kNone);
+      return program.ops[id].meets() || (program.may_poll(id) && graph.loop_of[block] != kNone);
     };
     if (std::ranges::any_of(program.blocks[block].ops, needs_others)) pending.push_back(block);
   }

@@ -10,9 +10,10 @@ namespace {
 
 // Whether the fact can hold in one lane at most, as `lane == leader` does.
 bool singles_out_a_lane(const Analysis& analysis, const Fact& fact, Id block) {
-  if (fact.code != Code::kEqual || !fact.holds) return false;
+  const bool is_zero = fact.code == Code::kOther && !fact.holds;
+  if (!is_zero && (fact.code != Code::kEqual || !fact.holds)) return false;
   const Value a = analysis.uniformity.value(fact.left, block);
-  const Value b = analysis.uniformity.value(fact.right, block);
+  const Value b = is_zero ? Value() : analysis.uniformity.value(fact.right, block);
   if ((a.unknown_varies | b.unknown_varies) != 0) return false;
   std::set<std::uint32_t> differences;
   for (int lane = 0; lane < kWarpSize; ++lane)

@@ -19,6 +19,7 @@ constexpr std::size_t kStepsPerValue = 16;
 std::optional<Kernel> Kernel::prepare(Program program, Budget& budget) {
   if (budget.is_spent()) return std::nullopt;
   Graph graph(program, budget);
+  if (!budget.is_spent() && nest_loops(program, graph)) graph = Graph(program, budget);
   if (!budget.is_spent()) promote_stack(program, graph, budget);
   if (!budget.is_spent()) convert_to_ssa(program, graph, budget);
   if (budget.is_spent()) return std::nullopt;

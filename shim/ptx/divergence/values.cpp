@@ -13,6 +13,11 @@ using std::uint64_t;
 constexpr int kLaneNumberBits = 5;
 // A loop can wear an alignment down a bit at a time, and each bit costs a pass.
 constexpr int kMostZeros = 12;
+constexpr uint64_t kUnbounded = Value::kUnbounded;
+constexpr uint64_t kLargestBlock = 1024;
+// A larger grid would overflow the int that a kernel makes of blockIdx.x * blockDim.x +
+// threadIdx.x.
+constexpr uint64_t kLargestGrid = (uint64_t{1} << 21) - 4;
 
 template <typename Function>
 LaneTable combine(const LaneTable& a, const LaneTable& b, Function function) {
@@ -35,20 +40,25 @@ uint64_t bits_of_any(const LaneTable& table) {
 bool is_nonnegative(const LaneTable& table) {
   return static_cast<int64_t>(bits_of_any(table)) >= 0;
 }
-bool is_nonnegative(const Value& v) {
-  return v.base == 0 && v.nonnegative && is_nonnegative(v.known);
+uint64_t bound_of(const Value& v) {
+  return v.base != 0 ? kUnbounded
+                     : std::min(v.most + std::min(bits_of_any(v.known), kUnbounded), kUnbounded);
+}
+bool is_nonnegative(const Value& v) { return bound_of(v) < kUnbounded; }
+uint64_t bound_times(uint64_t a, uint64_t b) {
+  return b != 0 && a >= kUnbounded / b ? kUnbounded : a * b;
 }
 bool is_constant(const Value& v) { return v.is_exact() && v.known.is_uniform(); }
 int low_zeros(const Value& v) { return std::min(v.zeros, std::countr_zero(bits_of_any(v.known))); }
 uint64_t low_mask(int bits) { return bits >= 64 ? ~uint64_t{0} : (uint64_t{1} << bits) - 1; }
 
-Value unknown(LaneBits varies, int zeros = 0, bool nonnegative = false,
+Value unknown(LaneBits varies, int zeros = 0, uint64_t most = kUnbounded,
               LaneTable known = LaneTable()) {
-  return {0, varies, std::min(zeros, kMostZeros), nonnegative, std::move(known)};
+  return {0, varies, std::min(zeros, kMostZeros), std::min(most, kUnbounded), std::move(known)};
 }
 
 Value exact(const LaneTable& table, int bits, bool is_signed = true) {
-  Value v{.zeros = Value::kExact, .nonnegative = true};
+  Value v{.zeros = Value::kExact, .most = 0};
   v.known = combine(table, table, [&](uint64_t a, uint64_t) { return extend(a, bits, is_signed); });
   v.may_be_true = lanes_where([&](int lane) { return v.known[lane] != 0; });
   v.may_be_false = ~v.may_be_true;
@@ -58,7 +68,7 @@ Value exact(const LaneTable& table, int bits, bool is_signed = true) {
 Value exact(int64_t number) { return exact(LaneTable(number), 64); }
 
 Value object(uint64_t name) {
-  return {.base = Value::kNamed | name, .zeros = Value::kExact, .nonnegative = true};
+  return {.base = Value::kNamed | name, .zeros = Value::kExact, .most = 0};
 }
 
 Value truth(LaneBits varies, Mask may_be_true, Mask may_be_false) {
@@ -71,7 +81,7 @@ Value truth(LaneBits varies, Mask may_be_true, Mask may_be_false) {
 Value operand(const Op& op, const Value& v, bool is_signed) {
   if (v.is_exact()) return exact(v.known, op.bits, is_signed);
   if (v.base == 0) return v;
-  return unknown(v.unknown_varies, 0, false, v.known);
+  return unknown(v.unknown_varies, 0, kUnbounded, v.known);
 }
 
 Value sum(const Value& a, const Value& b, const Op& op, Id id) {
@@ -80,9 +90,10 @@ Value sum(const Value& a, const Value& b, const Op& op, Id id) {
       combine(a.known, b.known, [&](uint64_t x, uint64_t y) { return adds ? x + y : x - y; });
   if (a.is_exact() && b.is_exact()) return exact(known, op.bits);
   const LaneBits varies = a.unknown_varies | b.unknown_varies;
-  if (b.base != 0 && (a.base != 0 || !adds)) return {id, varies, 0, false, std::move(known)};
+  if (b.base != 0 && (a.base != 0 || !adds)) return {id, varies, 0, kUnbounded, std::move(known)};
   return {a.base | b.base, varies, std::min(a.zeros, b.zeros),
-          a.nonnegative && (adds ? b.nonnegative : b.is_exact()), std::move(known)};
+          adds || b.is_exact() ? std::min(a.most + b.most, kUnbounded) : kUnbounded,
+          std::move(known)};
 }
 
 Value product(const Value& a, const Value& b, int bits) {
@@ -90,10 +101,10 @@ Value product(const Value& a, const Value& b, int bits) {
   if (a.is_exact() && b.is_exact()) return exact(known, bits);
   const int zeros = low_zeros(a) + low_zeros(b);
   if (!is_constant(a) && !is_constant(b))
-    return unknown(a.varies() | b.varies(), zeros, is_nonnegative(a) && is_nonnegative(b));
+    return unknown(a.varies() | b.varies(), zeros, bound_times(bound_of(a), bound_of(b)));
   const auto& [factor, other] = is_constant(a) ? std::tie(a, b) : std::tie(b, a);
   return unknown(other.unknown_varies, other.zeros + low_zeros(factor),
-                 other.nonnegative && is_nonnegative(factor), std::move(known));
+                 bound_times(other.most, bound_of(factor)), std::move(known));
 }
 
 Value shifted_right(const Value& a, uint64_t count, const Op& op) {
@@ -104,11 +115,12 @@ Value shifted_right(const Value& a, uint64_t count, const Op& op) {
     return exact(combine(a.known, a.known, [&](uint64_t x, uint64_t) { return x >> by; }), 64);
   // The sign, which a signed division by a power of two starts with.
   if (by >= op.bits - 1 && is_nonnegative(a)) return exact(0);
+  const uint64_t most = is_nonnegative(a) ? bound_of(a) >> by
+                        : op.is_signed    ? kUnbounded
+                                          : low_mask(op.bits) >> by;
   if (by <= a.zeros && (op.is_signed || is_nonnegative(a.known)))
-    return unknown(a.unknown_varies, a.zeros - by, a.nonnegative || !op.is_signed,
-                   high_part(a.known, by));
-  return unknown(a.unknown_varies | high_part(a.known, std::min(by, a.zeros)).varies(), 0,
-                 is_nonnegative(a) || !op.is_signed);
+    return unknown(a.unknown_varies, a.zeros - by, most, high_part(a.known, by));
+  return unknown(a.unknown_varies | high_part(a.known, std::min(by, a.zeros)).varies(), 0, most);
 }
 
 // Below the unknown parts the bits are known, and nothing carries out of them.
@@ -124,10 +136,9 @@ Value bitwise(const Value& a, const Value& b, Code code, int bits) {
                                                 (b.is_exact() && bits_of_any(high_b) == 0));
   if (zeros == Value::kExact || masks_off) return exact(low, bits);
   const LaneBits varies = a.unknown_varies | b.unknown_varies | high_a.varies() | high_b.varies();
-  if (code != Code::kAnd)
-    return unknown(varies, zeros, is_nonnegative(a) && is_nonnegative(b), low);
+  if (code != Code::kAnd) return unknown(varies, zeros, bound_of(a) + bound_of(b), low);
   Value v = unknown(varies, std::max({zeros, low_zeros(a), low_zeros(b)}),
-                    is_nonnegative(a) || is_nonnegative(b), low);
+                    std::min(bound_of(a), bound_of(b)), low);
   v.may_be_true = a.may_be_true & b.may_be_true;
   return v;
 }
@@ -155,7 +166,8 @@ Value quotient(const Value& a, const Value& b, const Op& op) {
   if (std::has_single_bit(divisor) && !divides)
     return bitwise(a, exact(divisor - 1), Code::kAnd, op.bits);
   const Value coarse = shifted_right(a, std::countr_zero(divisor), op);
-  return std::has_single_bit(divisor) ? coarse : unknown((divides ? coarse : a).varies(), 0, true);
+  return std::has_single_bit(divisor) ? coarse
+                                      : unknown((divides ? coarse : a).varies(), 0, bound_of(a));
 }
 
 Value equal(const Value& a, const Value& b) {
@@ -209,12 +221,13 @@ Value converted(const Value& given, const Op& op) {
   const int bits = static_cast<int>(op.number);
   if (a.is_exact()) return exact(a.known, bits);
   Value v = a;
-  // An index is taken not to overflow 32 bits.
   if (std::min<int>(bits, op.bits) < 32) {
     v = bitwise(a, exact(low_mask(std::min<int>(bits, op.bits))), Code::kAnd, 64);
     if (op.is_signed) v = unknown(v.varies());
     v.may_be_true = a.may_be_true;
   }
+  if (bits > op.bits && !op.is_signed && is_nonnegative(v.known))
+    v.most = std::min(v.most, low_mask(op.bits));
   if (op.bits == 64 && bits < 64) v.may_be_false = kAllLanes;
   if (bits >= 32 && op.bits >= 32) v.base = given.base;
   return v;
@@ -253,13 +266,14 @@ Value special(const Op& op, Id id, BlockShape shape) {
     case Code::kLane:
       return exact(lanes, 32);
     case Code::kThreadX:
-      return across_rows ? unknown(across_rows, 0, true) : unknown(0, kLaneNumberBits, true, lanes);
+      return across_rows ? unknown(across_rows, 0, kLargestBlock)
+                         : unknown(0, kLaneNumberBits, kLargestBlock, lanes);
     case Code::kThreadYZ:
-      return unknown(across_rows, 0, true);
+      return unknown(across_rows, 0, kLargestBlock);
     case Code::kBlockWidth:
-      return unknown(0, shape == BlockShape::kRowsOfWarps ? kLaneNumberBits : 0, true);
+      return unknown(0, shape == BlockShape::kRowsOfWarps ? kLaneNumberBits : 0, kLargestBlock);
     case Code::kGridIndex:
-      return unknown(0, 0, true);
+      return unknown(0, 0, kLargestGrid);
     default:
       return unknown(op.code == Code::kVarying ? kEveryLaneBit : 0);
   }
@@ -293,23 +307,7 @@ Value arithmetic(const Op& op, std::span<const Value> inputs) {
   }
 }
 
-}  // namespace
-
-int64_t extend(uint64_t number, int bits, bool is_signed) {
-  const int spare = 64 - std::clamp(bits, 1, 64);
-  return is_signed ? static_cast<int64_t>(number << spare) >> spare
-                   : int64_t(number << spare >> spare);
-}
-
-LaneBits LaneTable::varies() const {
-  LaneBits bits = 0;
-  for (std::size_t lane = 0; lane < all_.size(); ++lane) {
-    for (int bit = 1; bit < kWarpSize; bit *= 2) bits |= all_[lane] != all_[lane ^ bit] ? bit : 0;
-  }
-  return bits;
-}
-
-Value evaluate(const Op& op, Id id, std::span<const Value> inputs, BlockShape shape) {
+Value result_of(const Op& op, Id id, std::span<const Value> inputs, BlockShape shape) {
   if (op.code <= Code::kVarying) return special(op, id, shape);
   if (op.code >= Code::kMultiply && op.code <= Code::kLess && op.code != Code::kNot)
     return arithmetic(op, inputs);
@@ -347,14 +345,41 @@ Value evaluate(const Op& op, Id id, std::span<const Value> inputs, BlockShape sh
   }
 }
 
+}  // namespace
+
+int64_t extend(uint64_t number, int bits, bool is_signed) {
+  const int spare = 64 - std::clamp(bits, 1, 64);
+  return is_signed ? static_cast<int64_t>(number << spare) >> spare
+                   : int64_t(number << spare >> spare);
+}
+
+LaneBits LaneTable::varies() const {
+  LaneBits bits = 0;
+  for (std::size_t lane = 0; lane < all_.size(); ++lane) {
+    for (int bit = 1; bit < kWarpSize; bit *= 2) bits |= all_[lane] != all_[lane ^ bit] ? bit : 0;
+  }
+  return bits;
+}
+
+Value evaluate(const Op& op, Id id, std::span<const Value> inputs, BlockShape shape) {
+  Value v = result_of(op, id, inputs, shape);
+  const int bits = op.code == Code::kConvert ? static_cast<int>(op.number) : op.bits;
+  const bool may_overflow = bound_of(v) > low_mask(bits - 1) || !is_nonnegative(v);
+  if (v.zeros != Value::kExact && v.base == 0 && may_overflow) v.most = kUnbounded;
+  return v;
+}
+
 Value either(const Value& a, const Value& b, Id id) {
   Value v = a;
   const LaneTable difference = combine(b.known, a.known, std::minus());
   v.unknown_varies |= b.unknown_varies | difference.varies();
   v.zeros = std::min({a.zeros, b.zeros, std::countr_zero(bits_of_any(difference))});
   if (v.zeros != Value::kExact) v.zeros = std::min(v.zeros, kMostZeros);
-  v.nonnegative &= b.nonnegative && is_nonnegative(difference);
-  if (a.base != b.base) v = {id, v.unknown_varies, 0, false, a.known};
+  // It grows in large steps, so that a loop's counter takes few passes.
+  const uint64_t most = b.most + std::min(bits_of_any(difference), kUnbounded);
+  if (most > a.most)
+    v.most = most <= kLargestGrid && a.most <= kLargestBlock ? kLargestGrid : kUnbounded;
+  if (a.base != b.base) v = {id, v.unknown_varies, 0, kUnbounded, a.known};
   v.may_be_true = a.may_be_true | b.may_be_true;
   v.may_be_false = a.may_be_false | b.may_be_false;
   return v;

@@ -60,18 +60,20 @@ Mask lanes_where(Test test) {
 // `tid < 64` come out uniform.
 struct Value {
   static constexpr int kExact = 64;
+  static constexpr std::uint64_t kUnbounded = std::uint64_t{1} << 62;
   // Set in a base that is a variable or a kernel's parameter. Two such are different objects.
   static constexpr std::uint64_t kNamed = std::uint64_t{1} << 63;
 
   std::uint64_t base = 0;  // what a pointer points into; 0 for none
   LaneBits unknown_varies = 0;
-  int zeros = 0;             // low bits of the unknown part; kExact if there is none
-  bool nonnegative = false;  // the unknown part
+  int zeros = 0;                    // low bits of the unknown part; kExact if there is none
+  std::uint64_t most = kUnbounded;  // with a bound, the unknown part is also not negative
   LaneTable known;
   Mask may_be_true = kAllLanes;  // other than zero
   Mask may_be_false = kAllLanes;
 
   bool is_exact() const { return zeros == kExact && base == 0; }
+  bool is_bounded() const { return most < kUnbounded; }
   LaneBits varies() const { return unknown_varies | known.varies(); }
   bool operator==(const Value&) const = default;
 };

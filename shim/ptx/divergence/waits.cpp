@@ -14,6 +14,7 @@ struct Accesses {
   Mask writers;
   const Op& read;
   Mask readers;
+  bool in_columns;  // a lane that waits for its own number in another warp is not held up by it
 };
 
 // For two addresses with the same base.
@@ -25,8 +26,8 @@ bool may_overlap(const Accesses& pair, const Value& to, const Value& from) {
     const auto ahead =
         static_cast<std::int64_t>(std::uint64_t{0} + to.known[writer] + pair.write.number -
                                   from.known[reader] - pair.read.number);
-    if (from.zeros == Value::kExact && to.nonnegative && ahead >= read) return false;
-    if (to.zeros == Value::kExact && from.nonnegative && ahead <= -written) return false;
+    if (from.zeros == Value::kExact && to.is_bounded() && ahead >= read) return false;
+    if (to.zeros == Value::kExact && from.is_bounded() && ahead <= -written) return false;
     if (zeros == Value::kExact) return true;
     // The unknown parts move them by whole periods.
     const std::int64_t period = std::int64_t{1} << zeros;
@@ -34,9 +35,14 @@ bool may_overlap(const Accesses& pair, const Value& to, const Value& from) {
     return phase < read || period - phase < written;
   };
   return 0 != (pair.writers & lanes_where([&](int writer) {
-                 return 0 != (pair.readers & ~(Mask{1} << writer) &
+                 return 0 != (pair.readers & ~(Mask{pair.in_columns} << writer) &
                               lanes_where([&](int reader) { return collide(writer, reader); }));
                }));
+}
+
+bool has_constant_operands(const Program& program, const Op& atomic) {
+  return std::all_of(atomic.inputs.begin() + 1, atomic.inputs.end(),
+                     [&](Id input) { return program.ops[input].code == Code::kConstant; });
 }
 
 bool may_end_wait(const Analysis& analysis, const Poll& poll, const Accesses& pair) {
@@ -49,20 +55,25 @@ bool may_end_wait(const Analysis& analysis, const Poll& poll, const Accesses& pa
       write.ordered && (write.code == Code::kStore || write.code == Code::kExchange);
   if (poll.moves && (!gives_back || analysis.kernel.graph.contains(poll.loop, write.block)))
     return false;
-  // A lane cannot wait for others to repeat what it does itself, unless they swap other values.
-  if (&write == &read && write.code != Code::kCompareAndSwap) return false;
+  // A lane cannot wait for others to repeat what it does itself, unless they put in other values.
+  if (&write == &read &&
+      (write.code == Code::kAtomic || has_constant_operands(analysis.kernel.program, write)))
+    return false;
   const Value to = analysis.uniformity.value(write.inputs[0], write.block);
   const Value from = analysis.uniformity.value(read.inputs[0], read.block);
   if (to.base == from.base) return analysis.budget.spend(1024) && may_overlap(pair, to, from);
   const bool both_named = (to.base & from.base & Value::kNamed) != 0;
-  return !both_named && (write.ordered || pair.read.space == Space::kShared);
+  return !both_named && (write.ordered || read.space == Space::kShared ||
+                         ((to.base | from.base) & Value::kNamed) == 0);
 }
 
 // Lanes that come to the same lock cannot get past it sooner than those that wait for it.
-bool is_lock(const Program& program, const Op& poll) {
-  return poll.writes() && std::all_of(poll.inputs.begin() + 1, poll.inputs.end(), [&](Id input) {
-           return program.ops[input].code == Code::kConstant;
-         });
+bool is_one_lock(const Analysis& analysis, const Op& poll) {
+  const Program& program = analysis.kernel.program;
+  const Value address = analysis.uniformity.value(poll.inputs[0], poll.block);
+  const bool is_fixed = address.zeros == Value::kExact ||
+                        analysis.kernel.graph.loop_of[program.ops[poll.inputs[0]].block] == kNone;
+  return is_fixed && address.varies() == 0 && has_constant_operands(program, poll);
 }
 
 // The polls that these lanes can repeat for ever without the other side's.
@@ -87,6 +98,11 @@ std::optional<Hazard> find_held_write(const Analysis& analysis, Side waiting,
   const Program& program = analysis.kernel.program;
   const Id point = analysis.kernel.reconvergence.point[waiting.block];
   const Mask held = lanes_on(analysis, waiting.other());
+  // As in CUB's radix sort, where each lane looks back at earlier blocks and then writes its own
+  // entry.
+  const bool parts_while_polling = std::ranges::any_of(own, [&](const Poll& poll) {
+    return analysis.kernel.graph.contains(poll.loop, waiting.block);
+  });
   std::optional<Hazard> hazard;
   follow(analysis, waiting.other(), [&](Id id, bool /*apart*/) {
     const Op& op = program.ops[id];
@@ -99,12 +115,13 @@ std::optional<Hazard> find_held_write(const Analysis& analysis, Side waiting,
     }
     if (!op.writes() || !analysis.budget.spend(16 * polls.size())) return true;
     const auto is_this = [&](const Poll& poll) { return poll.op == id; };
-    if (is_lock(program, op) && std::ranges::all_of(own, is_this)) return false;
+    if (is_one_lock(analysis, op) && std::ranges::all_of(own, is_this)) return false;
     // The write may also end another warp's wait, and that warp then this one's.
     for (const Poll& poll : polls) {
       const bool is_own = std::ranges::count(own, poll.op, &Poll::op) > 0;
       const Accesses pair{op, held, program.ops[poll.op],
-                          is_own ? lanes_on(analysis, waiting) : kAllLanes};
+                          is_own ? lanes_on(analysis, waiting) : kAllLanes,
+                          program.ops[poll.op].code == Code::kLoad && parts_while_polling};
       if (!hazard && may_end_wait(analysis, poll, pair))
         hazard = {is_own ? poll.op : own[0].op, id, waiting.block};
     }

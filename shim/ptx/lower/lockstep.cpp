@@ -78,7 +78,7 @@ LockstepPlanner::LockstepPlanner(const Module& module, const std::vector<SymbolI
         is_function && !symbol.defined && !divergence::is_system_call(symbol.name);
     const bool may_meet = symbol.meets || symbol.calls_indirectly || is_elsewhere;
     if (may_meet) meeting.push_back(id);
-    if (may_meet || symbol.polls) affected.push_back(id);
+    if (may_meet || symbol.polls || module.is_debug) affected.push_back(id);
     if (is_function && symbol.address_taken) pointed_.push_back(id);
   }
   meeting_ = dependents(module, symbols, std::move(meeting));
@@ -128,7 +128,8 @@ LockstepPlan LockstepPlanner::plan(SymbolId root, divergence::Budget& budget) co
     return guarded(BlockShape::kWarpsInRows);
   // Lanes at the meeting point would stand still while others wait in a loop.
   const auto meets = [&](SymbolId id) { return meeting_.contains(id); };
-  if (polls.empty() && !symbol.calls_indirectly && std::ranges::none_of(symbol.references, meets)) {
+  if (polls.empty() && !kernel->program.exits_in_callee && !symbol.calls_indirectly &&
+      std::ranges::none_of(symbol.references, meets)) {
     if (auto body = with_one_meeting_point(symbol.body()))
       return {.body = *std::move(body), .has_meeting_point = true};
   }
