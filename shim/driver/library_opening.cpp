@@ -6,6 +6,7 @@
 
 #include "driver/library_conflicts.hpp"
 #include "plan/origin.hpp"
+#include "real/loader.hpp"
 #include "real/objects.hpp"
 #include "repair/library_file.hpp"
 #include "repair/library_loading.hpp"
@@ -242,13 +243,19 @@ void* mend_dependencies(const Request& request, const LibraryFile& file) {
   return nullptr;
 }
 
+// Only the loader knows which object a path leads to, since an audit library may redirect it.
+bool is_open(const std::string& path) {
+  void* handle = real::glibc_loader().dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (handle != nullptr) real::glibc_loader().dlclose(handle);
+  return handle != nullptr;
+}
+
 void* mend(const Request& request, const LibraryFile& file) {
   void* handle = nullptr;
   if (file.stem == "libcublas" || file.stem == "libcublasLt") handle = mend_major(request, file);
   if (handle != nullptr) return handle;
   // What is loaded already is bound already. A mix in it is met at its first handle.
-  if (std::ranges::count(repair::loaded_libraries(file.stem), file.path, &LibraryFile::path) > 0)
-    return nullptr;
+  if (repair::is_loaded(file.soname) && is_open(file.path)) return nullptr;
   if (file.stem == "libcublas") handle = mend_mix(request, file);
   if (file.stem == "libcublasLt") handle = mend_second_lt(request, file);
   return handle != nullptr ? handle : mend_dependencies(request, file);

@@ -1,61 +1,21 @@
 """conda-forge's llama.cpp, whose oldest device code is PTX for sm_80, on simulated GPUs."""
 
 import functools
-import runpy
 import subprocess
 import sys
 
-import cc
 import numpy as np
 import pytest
 import shimmed
+from llama import logits_program, write_model
 from places import BUILD, SHIM, SOURCE, fetched
 
-write_model = runpy.run_path(str(SOURCE / "tools/demo/llama_model.py"))["write"]
 # With this seed the best token leads by 0.4 at each step, in each format.
 SEED, PROMPT, STEPS = 55, 20, 3
 # Of logits that spread over about 6. The CPU quantises activations in other blocks than a GPU.
 TOLERANCES = {"F16": 0.05, "Q8_0": 0.15, "Q4_K": 0.3}
 # llama_logits MODEL on|off PROMPT STEPS reads PROMPT fixed tokens as one batch, with flash attention
 # on or off, then picks STEPS tokens greedily. It prints the logits of each step as a line.
-PRINT_LOGITS = r"""
-#include <llama.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-int main(int argc, char** argv) {
-  llama_token tokens[256];
-  if (argc != 5 || atoi(argv[3]) > 256) return 2;
-  struct llama_model* model = llama_model_load_from_file(argv[1], llama_model_default_params());
-  if (model == NULL) return 1;
-
-  struct llama_context_params settings = llama_context_default_params();
-  settings.n_ctx = 256;
-  settings.n_threads = settings.n_threads_batch = 1;
-  settings.flash_attn_type =
-      strcmp(argv[2], "on") == 0 ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
-  struct llama_context* context = llama_init_from_model(model, settings);
-  if (context == NULL) return 1;
-
-  const int vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(model));
-  int count = atoi(argv[3]);
-  for (int i = 0; i < count; ++i) tokens[i] = (7 + 37 * i) % vocabulary;
-  for (int step = 0; step < atoi(argv[4]); ++step) {
-    if (llama_decode(context, llama_batch_get_one(tokens, count)) != 0) return 1;
-    const float* logits = llama_get_logits_ith(context, -1);
-    count = 1;
-    tokens[0] = 0;
-    for (int i = 0; i < vocabulary; ++i) {
-      printf("%.9g%c", logits[i], i + 1 < vocabulary ? ' ' : '\n');
-      if (logits[i] > logits[tokens[0]]) tokens[0] = i;
-    }
-  }
-  llama_free(context);
-  llama_model_free(model);
-  return 0;
-}
-"""
 
 
 def on(gpu):
@@ -86,14 +46,7 @@ def model(folder):
 @pytest.fixture(scope="module")
 def infer(folder, model):
     """Runs a model on a GPU, or on the CPU if that is "none"."""
-    home = fetched("llama.cpp")
-    program = cc.program(
-        folder / "llama_logits",
-        PRINT_LOGITS,
-        f"-I{home}/include",
-        "-Wl,--allow-shlib-undefined",
-        *cc.linked_to(home / "lib/libllama.so"),
-    )
+    program = logits_program(folder)
 
     @functools.cache
     def run(kind, gpu, preload=None, flash="off", feed_forward=1024, **variables):

@@ -1,7 +1,7 @@
 # Every release is linked from the same objects, which ask at run time which release they are in.
 add_library(simgpu_blas_shared STATIC library.cpp device.cpp product.cpp types.cpp)
 add_library(simgpu_blas_cublas OBJECT handle.cpp gemm.cpp vectors.cpp)
-add_library(simgpu_blas_cublasLt OBJECT descriptors.cpp matmul.cpp matmul_rules.cpp)
+add_library(simgpu_blas_cublasLt OBJECT descriptors.cpp matmul.cpp matmul_rules.cpp partner.cpp)
 foreach(library cublas cublasLt)
   string(TOLOWER ${library} table)
   simgpu_unsimulated_rows(${table} 13 ${library}/unsimulated.inc)

@@ -1,0 +1,57 @@
+"""PyTorch and Triton on simulated GPUs. tools/corpus/operators is the long form."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import shimmed
+from places import BUILD, SHIM, SOURCE, fetched
+
+TRITON = Path(__file__).parent / "programs" / "with_triton.py"
+# Among them a sort, a reduction, a GEMM that Pascal's cuBLAS refuses and a kernel from NVRTC.
+OPERATORS = r"^(add|cumsum|topk|layer_norm|softmax|i0|nn.functional.embedding) float32|^mv bf"
+
+
+def test_the_demo_dies_alone_and_gives_the_cpu_s_tokens_with_the_shim():
+    fetched("pytorch")
+    command = [sys.executable, "-B", SOURCE / "tools/demo/pytorch.py", BUILD]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if "couldn't connect to 'https://huggingface.co'" in done.stdout:
+        pytest.skip("distilgpt2 cannot be downloaded here")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "CUDA error: no kernel image is available" in done.stdout
+    assert done.stdout.endswith("GPU match the CPU's.\n")
+
+
+def test_some_operator_samples_are_right_and_again_from_the_caches(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUSHIM_DEPS", str(fetched("pytorch").parent))
+    command = [SOURCE / "tools/corpus/operators", "--only", OPERATORS, "--gpu", "60", "--twice"]
+    done = subprocess.run(
+        [*command, "--jobs", "1", "--out", tmp_path], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count(": 7 of those 7 run, and 0 are wrong") == 2
+    assert list((tmp_path / "sm_60-kernels").iterdir())
+
+
+def test_triton_follows_the_answer_that_a_lowered_pytorch_has_heard(tmp_path):
+    env = {"CUDA_FORCE_PTX_JIT": 1, "TRITON_CACHE_DIR": tmp_path}
+    env |= {"TRITON_PTXAS_BLACKWELL_PATH": fetched("ptxas-12.9") / "bin/ptxas"}
+    python, machine = fetched("pytorch") / "bin/python", "--gpu sm_70 --driver 12.9 --libraries"
+    done = shimmed.run(python, TRITON, sim=machine, env=env)
+    assert done.out == "capability 12 0\nexact True\n", done.err
+    assert done.methods == {"recover-ptx", "lower-target"}
+
+
+@pytest.mark.parametrize("preload", [None, SHIM])
+def test_pypi_s_wheel_hears_the_truth_on_a_v100_and_runs_triton(preload, tmp_path):
+    # Its one library with PTX, libtorch_nvshmem.so, has that for sm_120.
+    python, machine = (
+        fetched("pytorch-pypi") / "bin/python",
+        "--gpu sm_70 --driver 13.0 --libraries",
+    )
+    done = shimmed.run(
+        python, TRITON, sim=machine, preload=preload, env={"TRITON_CACHE_DIR": tmp_path}
+    )
+    assert (done.out, done.messages) == ("capability 7 0\nexact True\n", []), done.err
