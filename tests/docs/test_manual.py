@@ -8,7 +8,7 @@ import schema
 from fastjsonschema import JsonSchemaException
 from places import SOURCE
 
-PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").glob("*.md"))]
+PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").rglob("*.md"))]
 RELEASED = (SOURCE / "tests/gpushim/schema-1.jsonl").read_text().splitlines()
 
 
@@ -46,7 +46,7 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_every_link_leads_somewhere_and_every_page_is_listed():
+def test_every_link_leads_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
@@ -55,6 +55,14 @@ def test_every_link_leads_somewhere_and_every_page_is_listed():
                 path,
                 anchor,
             )
+
+
+@pytest.mark.parametrize(
+    ("index", "folder"), [("README.md", "docs"), ("docs/internals/README.md", "docs/internals")]
+)
+def test_every_page_is_listed(index, folder):
+    index = SOURCE / index
+    links = [page.relative_to(index.parent) for page in (SOURCE / folder).glob("*.md")]
     assert [
-        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()
+        link for link in links if link.name != index.name and f"({link})" not in index.read_text()
     ] == []

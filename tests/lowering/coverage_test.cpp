@@ -92,7 +92,7 @@ constexpr std::pair<std::string_view, std::string_view> kRows[] = {
 
 TEST(Coverage, EveryRowOfTheDocumentedReplacementsHasACase) {
   const Recipes recipes = all_recipes();
-  const std::vector<std::string> lines = lines_of("docs/lowering.md");
+  const std::vector<std::string> lines = lines_of("docs/internals/lowering.md");
   auto line = std::ranges::find_if(lines, [](auto& text) { return text.starts_with("|---"); });
   ASSERT_NE(line, lines.end());
   std::size_t rows = 0;
