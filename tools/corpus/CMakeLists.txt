@@ -2,9 +2,9 @@ if(NOT BUILD_TESTING)
   return()
 endif()
 
-add_library(corpus STATIC corpus.cpp ../gpushim/device_code.cpp)
+add_library(corpus STATIC corpus.cpp ../gpushim/common/device_code.cpp)
 gpushim_source(corpus)
-target_include_directories(corpus PUBLIC ..)
+target_include_directories(corpus PUBLIC .. ../gpushim)
 target_link_libraries(corpus PUBLIC gpushim_repair Threads::Threads)
 
 add_executable(lowering_table lowering_table.cpp)

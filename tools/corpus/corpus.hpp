@@ -3,7 +3,7 @@
 #include <memory>
 #include <stdexcept>
 
-#include "gpushim/device_code.hpp"
+#include "common/device_code.hpp"
 #include "ptx/lower.hpp"
 #include "repair/subprocess.hpp"
 

@@ -4,10 +4,10 @@
 #include <set>
 #include <unordered_set>
 
+#include "common/output.hpp"
+#include "common/parallel.hpp"
+#include "common/progress.hpp"
 #include "corpus/corpus.hpp"
-#include "gpushim/output.hpp"
-#include "gpushim/parallel.hpp"
-#include "gpushim/progress.hpp"
 #include "ptx/stub.hpp"
 
 namespace gpushim::corpus {

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "output.hpp"
-#include "status.hpp"
+#include "common/output.hpp"
+#include "common/status.hpp"
 
 namespace gpushim::command {
 namespace {

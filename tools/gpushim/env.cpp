@@ -1,8 +1,8 @@
 #include "env.hpp"
 
-#include "environment.hpp"
-#include "output.hpp"
-#include "status.hpp"
+#include "common/environment.hpp"
+#include "common/output.hpp"
+#include "common/status.hpp"
 
 namespace gpushim::command {
 

@@ -6,10 +6,10 @@
 
 #include "base/descriptor.hpp"
 #include "base/files.hpp"
+#include "common/output.hpp"
+#include "common/status.hpp"
+#include "common/targets.hpp"
 #include "image/image.hpp"
-#include "output.hpp"
-#include "status.hpp"
-#include "targets.hpp"
 
 namespace gpushim::command {
 namespace {

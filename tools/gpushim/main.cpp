@@ -4,16 +4,16 @@
 #include "base/files.hpp"
 #include "base/release.hpp"
 #include "cache.hpp"
-#include "doctor.hpp"
+#include "common/status.hpp"
+#include "doctor/doctor.hpp"
 #include "env.hpp"
-#include "inspect.hpp"
+#include "inspect/inspect.hpp"
 #include "lower.hpp"
-#include "pack.hpp"
 #include "pack/nvrtc_worker.hpp"
-#include "prepare.hpp"
-#include "report.hpp"
-#include "run.hpp"
-#include "status.hpp"
+#include "pack/pack.hpp"
+#include "prepare/prepare.hpp"
+#include "report/report.hpp"
+#include "run/run.hpp"
 
 namespace gpushim::command {
 namespace {

@@ -1,0 +1,146 @@
+#include "common/startup.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <fstream>
+
+#include "plan/statuses.hpp"
+
+namespace gpushim::command {
+namespace {
+
+namespace fs = std::filesystem;
+namespace cause = plan::cause;
+
+constexpr const char* kContainerAdvice =
+    "Start the container with access to the GPU, as with docker's --gpus all.";
+
+std::string first_line_of(const fs::path& path) {
+  std::ifstream file(path);
+  std::string line;
+  std::getline(file, line);
+  return line;
+}
+
+// The closed and the open module word this line differently.
+std::string version_in(std::string_view line) {
+  for (const std::string_view word : split(line, ' ')) {
+    if (std::isdigit(static_cast<unsigned char>(word[0])) != 0 && word.find('.') != word.npos)
+      return std::string(word);
+  }
+  return {};
+}
+
+plan::Diagnosis explain_no_module(const KernelSide& kernel, std::string_view effect) {
+  if (kernel.pci.empty()) {
+    return {
+        cause::kNoDevice, cat(effect, ": this machine has no NVIDIA GPU on its bus."),
+        "To check a program for another machine: `gpushim inspect PATH --gpu P100 --driver 12.4`"};
+  }
+  if (!kernel.pci.front().empty()) {
+    return {cause::kNoDevice,
+            cat(effect, ": the kernel driver ", kernel.pci.front(), " has the GPU."),
+            "Install NVIDIA's driver, keep that module from loading, and reboot."};
+  }
+  return {cause::kNoDevice,
+          cat(effect, ": there is an NVIDIA GPU, but its kernel module is not loaded."),
+          "Install NVIDIA's driver. If it is installed, Secure Boot or a new kernel may have shut "
+          "it out; this says which: `sudo modprobe nvidia`"};
+}
+
+plan::Diagnosis explain_no_library(const Driver& driver, const KernelSide& kernel) {
+  if (!driver.error.starts_with("libcuda.so.1: cannot open")) {
+    return {cause::kDriverMismatch, cat("The driver library cannot be used: ", driver.error, '.'),
+            "Install NVIDIA's driver again."};
+  }
+  constexpr std::string_view kEffect = "There is no libcuda.so.1, so programs get error 35";
+  if (kernel.module.empty()) return explain_no_module(kernel, kEffect);
+  return {
+      cause::kDriverTooOld, cat(kEffect, ", although kernel module ", kernel.module, " is loaded."),
+      cat("Install the driver's libraries of that version. In a container, have `compute` among "
+          "NVIDIA_DRIVER_CAPABILITIES. ",
+          kContainerAdvice)};
+}
+
+plan::Diagnosis explain_no_device(const KernelSide& kernel) {
+  constexpr std::string_view kEffect = "CUDA finds no GPU (error 100)";
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+      visible != nullptr && (!kernel.module.empty() || !kernel.pci.empty())) {
+    return {cause::kNoDevice, cat(kEffect, ", and CUDA_VISIBLE_DEVICES is '", visible, "'."),
+            "Name a GPU that exists, or try again after: `unset CUDA_VISIBLE_DEVICES`"};
+  }
+  if (kernel.module.empty()) return explain_no_module(kernel, kEffect);
+  if (!kernel.control_device)
+    return {cause::kNoDevice, cat(kEffect, ": /dev/nvidiactl is missing."), kContainerAdvice};
+  return {
+      cause::kNoDevice, cat(kEffect, ", although the kernel module is loaded."),
+      "See whether a scheduler has given this job a GPU, and what the kernel says: `sudo dmesg`"};
+}
+
+plan::Diagnosis explain_mismatch(const Driver& driver, const KernelSide& kernel) {
+  const std::string message =
+      cat(driver.is_compat() ? "The compat driver library " : "The driver library ",
+          driver_in_words(driver), " does not fit kernel module ",
+          kernel.module.empty() ? "of unknown version" : kernel.module,
+          driver.status == CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE
+              ? ": a library may be newer than the module on data-centre GPUs alone."
+              : ".");
+  return {cause::kDriverMismatch, message,
+          driver.is_compat()
+              ? cat("Take ", fs::path(driver.path).parent_path().string(),
+                    " out of LD_LIBRARY_PATH and /etc/ld.so.conf.d.")
+              : "If the driver has just been updated, reboot. In a container, remove "
+                "the copy of libcuda that the image brings."};
+}
+
+}  // namespace
+
+KernelSide read_kernel_side(const std::string& root) {
+  const fs::path top = root;
+  std::error_code error;
+  KernelSide kernel{.module = version_in(first_line_of(top / "proc/driver/nvidia/version")),
+                    .control_device = fs::exists(top / "dev/nvidiactl", error),
+                    .memory_device = fs::exists(top / "dev/nvidia-uvm", error)};
+  for (const auto& device : fs::directory_iterator(top / "sys/bus/pci/devices", error)) {
+    if (first_line_of(device.path() / "vendor") == "0x10de" &&
+        first_line_of(device.path() / "class").starts_with("0x03")) {
+      kernel.pci.push_back(fs::read_symlink(device.path() / "driver", error).filename());
+    }
+  }
+  return kernel;
+}
+
+std::string driver_in_words(const Driver& driver) {
+  if (driver.path.empty()) return "none";
+  std::vector<std::string> facts = {
+      driver.build(), driver.cuda ? "CUDA " + driver.cuda->text() : "",
+      driver.status != 0 ? cat("error ", driver.status) : driver.error};
+  std::erase(facts, "");
+  return cat(driver.path, " (", join(facts, ", "), ')');
+}
+
+plan::Diagnosis explain_startup(const Driver& driver, const KernelSide& kernel) {
+  if (!driver.error.empty()) return explain_no_library(driver, kernel);
+  switch (driver.status) {
+    case CUDA_SUCCESS:
+    case CUDA_ERROR_NO_DEVICE:
+      return explain_no_device(kernel);
+    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+    case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+      return explain_mismatch(driver, kernel);
+    case CUDA_ERROR_UNKNOWN:
+      return {cause::kUnknown,
+              kernel.memory_device ? "CUDA does not start (error 999). That is common after a "
+                                     "suspend, or a crash of the GPU."
+                                   : "CUDA does not start (error 999): /dev/nvidia-uvm is missing.",
+              kernel.memory_device
+                  ? "With no program on the GPU, reload the module, or else reboot: "
+                    "`sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm`"
+                  : "On the host, make it: `sudo nvidia-modprobe -u -c 0`"};
+    default:
+      return plan::explain_status(*api::find_function("cuInit"), driver.status);
+  }
+}
+
+}  // namespace gpushim::command

@@ -1,0 +1,132 @@
+#include "doctor/checkup.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/files.hpp"
+#include "common/child.hpp"
+#include "common/environment.hpp"
+#include "real/objects.hpp"
+#include "repair/library_search.hpp"
+#include "trace/settings.hpp"
+
+// Only the preloaded shim defines it.
+#pragma weak cuDeviceGet
+
+namespace gpushim::command {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array kKinds = {api::Library::kRuntime, api::Library::kCublas,
+                               api::Library::kCublasLt, api::Library::kCudnn, api::Library::kNvrtc};
+constexpr std::string_view kLoadedWords = "gpushim is loaded";
+
+// The command may be a script that picks one, as with pyenv.
+std::string interpreter_behind(const std::string& command) {
+  const auto answer =
+      in_child([&] { become({command, "-I", "-S", "-c", "import sys; print(sys.executable)"}); });
+  for (const std::string& path : {std::string(answer ? first_line(*answer) : ""), command}) {
+    if (access(path.c_str(), X_OK) == 0 && fs::is_regular_file(path)) return fs::absolute(path);
+  }
+  return {};
+}
+
+// What dlopen gives a caller that has no RPATH.
+std::string found_by_loader(const std::string& name) {
+  std::vector<std::string> paths;
+  for (const std::string& folder : repair::library_path()) paths.push_back(cat(folder, '/', name));
+  for (const std::string& path : repair::cached_libraries(name)) paths.push_back(path);
+  for (const std::string& path : paths) {
+    std::string file = repair::real_path(path);
+    if (!file.empty() && file_name(path) == name) return file;
+  }
+  return {};
+}
+
+std::vector<Library> libraries_in(const std::vector<repair::LibraryFolder>& folders) {
+  std::vector<Library> libraries;
+  for (const api::Library kind : kKinds) {
+    for (const plan::LibraryFile& file : repair::find_libraries(kind, folders)) {
+      Library& library = libraries.emplace_back(Library{file});
+      for (const std::string& name : {file.soname, file.stem + ".so"}) {
+        if (found_by_loader(name) == file.path) library.names.push_back(name);
+      }
+    }
+  }
+  return libraries;
+}
+
+// Triton takes the one that its variable names, or else its own copy.
+void find_compilers(Checkup& checkup, std::vector<std::string> folders) {
+  const std::string prefix = fs::path(checkup.python).parent_path().parent_path();
+  for (std::string& site : repair::paths_under(prefix, "lib/python3*/site-packages"))
+    folders.push_back(std::move(site));
+  const std::string chosen = variable("TRITON_PTXAS_PATH");
+  if (!chosen.empty()) folders.insert(folders.begin(), fs::absolute(chosen).parent_path());
+  checkup.compilers = repair::find_compilers(folders, repair::Cache("off", 0));
+  std::ranges::copy_if(
+      checkup.compilers, std::back_inserter(checkup.triton), [&](const auto& compiler) {
+        return chosen.empty() ? compiler.path.find("/triton/") != std::string::npos
+                              : repair::real_path(compiler.path) == repair::real_path(chosen);
+      });
+}
+
+Result<std::string> preloaded_output(const std::vector<std::string>& command) {
+  const auto variables = preload_variables();
+  if (!variables) return variables.error();
+  auto output = in_child([&] {
+    set_variables(*variables);
+    set_variables({{"GPUSHIM_TRACE", "stderr"}, {"GPUSHIM_METRICS", "off"}});
+    become(command);
+  });
+  if (output && output->find(kLoadedWords) != std::string::npos) return output;
+  return Error{cat("it does not take effect in ", command[0], ": ",
+                   output ? first_line(*output) : output.error().message)};
+}
+
+Result<std::string> prove_preload(const std::string& python) {
+  const auto own = preloaded_output({real::program_path(), "doctor", "--preload-probe"});
+  if (!own) return own.error();
+  if (own->find(R"("event":"failure")") == std::string::npos)
+    return Error{"the library loads, but did not see a CUDA call that failed"};
+  if (python.empty()) return std::string("it traced a CUDA call that was made to fail");
+  const auto in_python = preloaded_output(
+      {python, "-I", "-S", "-c",
+       cat("import ctypes; hasattr(ctypes.CDLL(None), 'gpushim_version') and print('", kLoadedWords,
+           "')")});
+  if (!in_python) return in_python.error();
+  return std::string("it traced a CUDA call that was made to fail, and Python loads it");
+}
+
+}  // namespace
+
+const Driver& Checkup::best_driver() const {
+  const Driver* better = better_driver(drivers);
+  return better != nullptr ? *better : drivers.front();
+}
+
+Checkup examine(const std::string& python, const std::string& root) {
+  const auto given = trace::read_settings().libraries;
+  Checkup checkup{read_kernel_side(root), try_drivers(installed_drivers(given)),
+                  interpreter_behind(python.empty() ? "python3" : python)};
+  checkup.preload = prove_preload(checkup.python);
+  checkup.libraries = libraries_in(repair::library_folders(given, checkup.python));
+  find_compilers(checkup, given);
+  return checkup;
+}
+
+// The call fails with a driver, which has not been started, and without one.
+int answer_preload_probe() {
+  if (dlsym(RTLD_DEFAULT, "gpushim_version") == nullptr) return 1;
+  write_all(STDOUT_FILENO, cat(kLoadedWords, '\n'));
+  dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL);
+  int device = 0;
+  if (cuDeviceGet != nullptr) cuDeviceGet(&device, -1);
+  return 0;
+}
+
+}  // namespace gpushim::command

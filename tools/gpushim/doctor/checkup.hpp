@@ -1,0 +1,41 @@
+#pragma once
+
+#include "common/startup.hpp"
+#include "plan/libraries.hpp"
+#include "repair/compiler.hpp"
+
+// What `gpushim doctor` finds on a machine, and what is wrong with it.
+namespace gpushim::command {
+
+struct Library {
+  plan::LibraryFile file;
+  std::vector<std::string> names;  // by which the loader finds this very file
+};
+
+struct Checkup {
+  KernelSide kernel;
+  std::vector<Driver> drivers;  // the first is the one that programs get
+  std::string python;           // empty if there is none
+  std::vector<repair::Compiler> compilers;
+  std::vector<repair::Compiler> triton;  // those that Triton would start
+  std::vector<Library> libraries;
+  Result<std::string> preload = Error{};  // what proved that it takes effect
+
+  // The one that `gpushim run` would use.
+  const Driver& best_driver() const;
+};
+
+Checkup examine(const std::string& python, const std::string& root);
+
+struct Complaint {
+  plan::Diagnosis diagnosis;
+  bool certain = true;  // otherwise it depends on the program
+  std::string remedy;   // what gpushim does about it, if anything
+};
+
+std::vector<Complaint> complaints_of(const Checkup& checkup);
+
+// The body of the child that examine() preloads the shim into.
+int answer_preload_probe();
+
+}  // namespace gpushim::command

@@ -1,0 +1,55 @@
+#include "inspect/machines.hpp"
+
+#include "common/drivers.hpp"
+#include "common/targets.hpp"
+#include "plan/releases.hpp"
+
+namespace gpushim::command::inspection {
+namespace {
+
+std::vector<real::Device> kinds_of_gpu(const Driver& driver, const trace::Settings& settings) {
+  std::vector<real::Device> kinds;
+  for (real::Device device : driver.devices) {
+    device.sm = std::min(device.sm, settings.pretend_sm.value_or(device.sm));
+    if (std::ranges::count(kinds, device.sm, &real::Device::sm) == 0) kinds.push_back(device);
+  }
+  return kinds;
+}
+
+}  // namespace
+
+Result<std::vector<NamedMachine>> machines_for(const std::vector<std::string>& gpus,
+                                               const std::vector<std::string>& drivers,
+                                               const trace::Settings& settings) {
+  std::vector<real::Device> devices;
+  for (const std::string& name : gpus) {
+    const auto sm = gpu_named(name);
+    if (!sm) return sm.error();
+    const auto arch = Arch::parse(name);
+    devices.push_back({0, *sm, arch && arch->sm == *sm ? "GPU" : std::string(trim(name))});
+  }
+  std::vector<Version> versions;
+  for (const std::string& name : drivers) {
+    const auto version = driver_named(name);
+    if (!version) return version.error();
+    versions.push_back(*version);
+  }
+  const Driver here = gpus.empty() || drivers.empty() ? try_driver() : Driver{};
+  if (gpus.empty()) devices = kinds_of_gpu(here, settings);
+  if (devices.empty() && !drivers.empty()) devices.push_back({0, kGpuOfEachFile, "GPU"});
+  if (drivers.empty() && here.cuda)
+    versions = {std::min(*here.cuda, settings.pretend_driver.value_or(*here.cuda))};
+
+  std::vector<NamedMachine> machines;
+  for (const real::Device& device : devices) {
+    for (const Version version : versions)
+      machines.push_back({device.name, {device.sm, version, settings.allowed}});
+    if (versions.empty()) {
+      machines.push_back(
+          {device.name, {device.sm, plan::newest_driver_for(device.sm), settings.allowed}, true});
+    }
+  }
+  return machines;
+}
+
+}  // namespace gpushim::command::inspection

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "inspect/judgement.hpp"
+#include "trace/settings.hpp"
+
+namespace gpushim::command::inspection {
+
+// Each GPU with each driver. What is not given is this machine's; with no driver here either, it is
+// the newest that the GPU can have. Empty if there is nothing to judge for.
+Result<std::vector<NamedMachine>> machines_for(const std::vector<std::string>& gpus,
+                                               const std::vector<std::string>& drivers,
+                                               const trace::Settings& settings);
+
+}  // namespace gpushim::command::inspection

@@ -1,0 +1,77 @@
+#include "inspect/nvidia.hpp"
+
+#include "plan/libraries.hpp"
+#include "plan/releases.hpp"
+#include "repair/library_file.hpp"
+
+namespace gpushim::command::inspection {
+namespace {
+
+// A member of an archive, and a library that is only needed, are known by their names.
+std::optional<plan::Diagnosis> dropped_by_name(const std::string& path, const NamedMachine& named) {
+  const auto name = plan::parse_library_name(path);
+  if (!name || name->version.empty()) return std::nullopt;
+  const plan::LibraryFile file{
+      .kind = name->kind, .path = path, .major = name->version[0], .release = name->version};
+  return plan::dropped_gpu(file, named.machine.sm, named.gpu_name);
+}
+
+std::optional<plan::Diagnosis> dropped_by_release(const std::string& path,
+                                                  const NamedMachine& named) {
+  auto file = repair::read_library(path);
+  if (!file) return dropped_by_name(std::string(file_name(path)), named);
+  file->path = file_name(path);
+  return plan::dropped_gpu(*file, named.machine.sm, named.gpu_name);
+}
+
+bool is_from_cuda_13(const image::Image& image) {
+  return image.elf_abi >= 8 && image.arch.sm < 100;
+}
+
+std::optional<plan::Diagnosis> lacking_code(const Subject& subject, const NamedMachine& named,
+                                            std::size_t running) {
+  const int sm = named.machine.sm;
+  std::vector<image::Image> images;
+  for (const image::Container& module : subject.binary.modules)
+    std::ranges::copy(module.images, std::back_inserter(images));
+  // cuFFT shows one empty module, and keeps its kernels in a form of its own.
+  const bool lacks = running == 0 && subject.binary.modules.size() > 1;
+  const bool dropped = sm < plan::kFirstGpuOfCuda13 && std::ranges::any_of(images, is_from_cuda_13);
+  if (!lacks && !dropped) return std::nullopt;
+  const bool predates = !dropped && sm >= plan::kFirstGpuOfCuda13;
+  return plan::Diagnosis{
+      predates ? plan::cause::kNoCodeForGpu : plan::cause::kLibraryDroppedGpu,
+      cat(file_name(subject.path), predates ? " predates this " : " has dropped this ",
+          named.gpu_name, " (sm_", sm, "): it has ", plan::contents_words(images), '.'),
+      predates  ? "Install a newer release of it."
+      : dropped ? "Install its release for CUDA 12, and a program built for that."
+                : "Install an older release of it."};
+}
+
+}  // namespace
+
+Judgement judge_nvidia_library(const Subject& subject, const NamedMachine& named) {
+  const plan::Machine& machine = named.machine;
+  const auto& modules = subject.binary.modules;
+  const std::size_t running = std::ranges::count_if(modules, [&](const image::Container& module) {
+    return image::choose(module, machine.sm, machine.allowed) != nullptr;
+  });
+  auto diagnosis = dropped_by_release(subject.path, named);
+  if (!diagnosis) diagnosis = lacking_code(subject, named, running);
+  if (!diagnosis) return {.running = running};
+  diagnosis->advice = plan::install_advice(subject.path, subject.package, machine.sm,
+                                           machine.driver, diagnosis->advice);
+  return {.verdict = Verdict::kFails, .diagnosis = *diagnosis, .failing = modules.size()};
+}
+
+std::vector<std::string> notes_on_needed_libraries(const Binary& binary,
+                                                   const NamedMachine& named) {
+  std::vector<std::string> notes;
+  for (const std::string& name : binary.needed) {
+    if (const auto dropped = dropped_by_name(name, named))
+      notes.push_back(cat("It needs ", name, ". ", dropped->message, ' ', dropped->advice));
+  }
+  return notes;
+}
+
+}  // namespace gpushim::command::inspection

@@ -1,0 +1,152 @@
+#include "pack/pack.hpp"
+
+#include <array>
+#include <filesystem>
+
+#include "common/output.hpp"
+#include "common/status.hpp"
+#include "common/targets.hpp"
+#include "pack/host.hpp"
+#include "pack/names.hpp"
+#include "pack/pack_check.hpp"
+#include "plan/releases.hpp"
+
+namespace gpushim::command {
+namespace {
+
+using State = Fate::State;
+
+constexpr auto kStates = std::to_array<const char*>({"runs", "replaced", "refused", "missing"});
+constexpr auto kGroups = std::to_array<const char*>({"other", "cub"});
+
+using Counts = std::array<std::array<std::size_t, kStates.size()>, kGroups.size()>;
+
+Result<Conditions> conditions_of(const PackOptions& options, const trace::Settings& settings) {
+  const Version newest = plan::newest_driver_for(plan::kFirstGpuOfCuda13);
+  Conditions conditions{std::nullopt, newest, std::max(settings.repair, plan::Mode::kSafe)};
+  if (!options.gpu.empty()) {
+    const auto sm = gpu_named(options.gpu);
+    if (!sm) return sm.error();
+    conditions.sm = *sm;
+  }
+  const auto driver = options.driver.empty() ? newest : driver_named(options.driver);
+  if (!driver) return driver.error();
+  conditions.driver = *driver;
+  return conditions;
+}
+
+bool is_pack(const std::filesystem::path& path) {
+  std::error_code error;
+  return path.filename() == "pack.json" || std::filesystem::exists(path / "pack.json", error);
+}
+
+// The shim would find these faults only once a kernel led it to the entry.
+std::optional<Error> first_fault_in(pack::Shelf& shelf) {
+  if (!shelf.errors().empty()) return shelf.errors().front();
+  for (const pack::Entry& entry : shelf.entries()) {
+    if (entry.is_compiled()) {
+      if (const auto& donor = shelf.donor(entry); !donor) return donor.error();
+    } else if (entry.kind == pack::Entry::Kind::kHost) {
+      if (const auto flags = pack::host_flags(entry); !flags) return flags.error();
+    } else if (const auto text = pack::read_text(entry.path); !text) {
+      return text.error();
+    }
+  }
+  return std::nullopt;
+}
+
+Counts counts_of(const Fates& fates) {
+  Counts counts{};
+  for (const auto& [name, fate] : fates)
+    ++counts[pack::mentions_cub_or_thrust(name)][static_cast<std::size_t>(fate.state)];
+  return counts;
+}
+
+Json json_of(const std::string& name, const Fate& fate) {
+  Json kernel = {{"name", name},
+                 {"demangled", demangle(name)},
+                 {"group", kGroups[pack::mentions_cub_or_thrust(name)]},
+                 {"status", kStates[static_cast<std::size_t>(fate.state)]},
+                 {"params", Json::array()}};
+  for (const image::Parameter& parameter : fate.signature)
+    kernel["params"].push_back({{"offset", parameter.offset}, {"size", parameter.size}});
+  if (fate.entry != nullptr) kernel[std::string(fate.entry->key())] = fate.entry->path;
+  if (!fate.reason.empty()) kernel["reason"] = fate.reason;
+  return kernel;
+}
+
+void print_as_json(const PackOptions& options, const Conditions& conditions, const Fates& fates) {
+  Json report = {{"pack", options.pack},
+                 {"against", options.against},
+                 {"sm", conditions.sm ? Json(*conditions.sm) : Json()},
+                 {"driver", conditions.driver.text()}};
+  const Counts counts = counts_of(fates);
+  for (std::size_t group = 0; group < kGroups.size(); ++group) {
+    for (std::size_t state = 0; state < kStates.size(); ++state)
+      report["counts"][kGroups[group]][kStates[state]] = counts[group][state];
+  }
+  for (const auto& [name, fate] : fates) report["kernels"].push_back(json_of(name, fate));
+  print_json(report);
+}
+
+// A C name does not tell its parameters.
+std::string signature_words(const std::string& name, const Fate& fate) {
+  if (const std::string plain = demangle(name); plain != name || fate.signature.empty())
+    return plain;
+  std::vector<std::string> sizes;
+  for (const image::Parameter& parameter : fate.signature) sizes.push_back(cat(parameter.size));
+  return cat(name, ", with parameters of ", join(sizes, ", "), " bytes");
+}
+
+void print_as_text(const Fates& fates) {
+  std::map<std::string, std::vector<std::string>> lists;
+  for (const auto& [name, fate] : fates) {
+    if (fate.state == State::kMissing) {
+      lists["Missing"].push_back(signature_words(name, fate));
+    } else if (!fate.reason.empty()) {
+      lists[cat(fate.state == State::kRefused ? "Refused: " : "Left to the other repairs: ",
+                fate.reason)]
+          .push_back(signature_words(name, fate));
+    }
+  }
+  for (const auto& [heading, kernels] : lists) {
+    for (const std::string_view line : split(heading, '\n')) print_line(line);
+    for (const std::string& kernel : kernels) print_line("  " + kernel);
+    print_line("");
+  }
+  const Counts counts = counts_of(fates);
+  std::printf("%-16s%10s%10s%10s%10s\n", "Kernels", "run anyway", "replaced", "refused", "missing");
+  for (const bool cub : {true, false}) {
+    const auto& row = counts[cub];
+    std::printf("%-16s%10zu%10zu%10zu%10zu\n", cub ? "CUB and Thrust" : "others", row[0], row[1],
+                row[2], row[3]);
+  }
+}
+
+}  // namespace
+
+int pack_check(const PackOptions& options) {
+  const trace::Settings settings = trace::read_settings();
+  const auto conditions = conditions_of(options, settings);
+  if (!conditions) return give_up(conditions.error());
+  const auto modules = pack::modules_at(options.against);
+  if (!modules) return give_up(modules.error());
+  std::vector<std::string> packs;
+  std::vector<std::string> donors;
+  (is_pack(options.pack) ? packs : donors).push_back(options.pack);
+  pack::Shelf shelf(packs, donors, repair::places_in(settings));
+  if (const auto fault = first_fault_in(shelf)) return give_up(*fault);
+
+  const auto fates = fates_of(*modules, shelf, *conditions);
+  if (!fates) return give_up(fates.error());
+  if (options.json) {
+    print_as_json(options, *conditions, *fates);
+  } else {
+    print_as_text(*fates);
+  }
+  const bool complete = std::ranges::all_of(
+      *fates, [](const auto& kernel) { return kernel.second.state < State::kRefused; });
+  return complete ? kFine : kFailed;
+}
+
+}  // namespace gpushim::command

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "common/device_code.hpp"
+#include "plan/ladder.hpp"
+#include "prepare/needs.hpp"
+
+// Makes the translations that the shim would make, with no driver to try them on.
+namespace gpushim::command {
+
+// One module on one kind of machine.
+struct Job {
+  plan::Plan plan;
+  repair::Target target;
+  const Need* need = nullptr;
+  bool relocatable = false;
+};
+
+struct Prepared {
+  std::size_t kernels = 0;  // that are now in the cache
+  std::size_t already_cached = 0;
+  std::size_t modules_without_need = 0;  // they run as they are, or with a new header
+  std::size_t modules_without_repair = 0;
+  std::vector<ptx::Outcome> refused;
+  std::string withheld;  // why one of those without a repair has none, if it might have
+  std::set<std::string> errors;
+  std::set<std::string> names;  // of the wanted kernels and variables that were found
+  std::vector<repair::Digest> keys;
+
+  void add(Prepared other);
+};
+
+// `need` must outlive them.
+std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, repair::Target target,
+                          const Need& need);
+
+Prepared carry_out(const Job& job, const repair::Places& places);
+
+}  // namespace gpushim::command

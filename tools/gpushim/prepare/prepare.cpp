@@ -1,0 +1,193 @@
+#include "prepare/prepare.hpp"
+
+#include <deque>
+
+#include "cache.hpp"
+#include "common/output.hpp"
+#include "common/parallel.hpp"
+#include "common/progress.hpp"
+#include "common/status.hpp"
+#include "common/targets.hpp"
+#include "plan/origin.hpp"
+#include "prepare/preparation.hpp"
+
+namespace gpushim::command {
+namespace {
+
+// One file on one kind of machine.
+struct Row {
+  std::string file;
+  repair::Target target;
+  const Need* need;
+  std::vector<Job> jobs;
+  Prepared prepared;
+};
+
+struct Work {
+  std::deque<DeviceCode> files;
+  std::vector<Row> rows;
+  std::vector<std::string> problems;
+};
+
+template <typename T>
+Result<std::vector<T>> each_named(const std::vector<std::string>& texts,
+                                  Result<T> (*named)(const std::string&)) {
+  std::vector<T> values;
+  for (const std::string& text : texts) {
+    const auto value = named(text);
+    if (!value) return value.error();
+    values.push_back(*value);
+  }
+  return values;
+}
+
+// A file that the user named must be readable. One that a trace names may be on another machine.
+Result<Work> work_for(const Needs& needs) {
+  Work work;
+  for (const std::string& file : needs.made_in_memory) {
+    work.problems.push_back(cat(file,
+                                " made a module in memory, which cannot be prepared: a trace "
+                                "holds no code. Run it once, or prepare the module's own file."));
+  }
+  for (const auto& [file, by_target] : needs.by_file) {
+    auto code = read_device_code(file);
+    if (code && code->modules.empty() && code->objects.empty())
+      code = Error{cat(file, " has no device code. Name the library that has the kernels")};
+    if (code && plan::is_nvidia_library(file))
+      code = Error{cat(file, " is one of NVIDIA's libraries, which gpushim does not rewrite")};
+    if (!code) {
+      if (by_target.begin()->second.every_kernel) return code.error();
+      work.problems.push_back(
+          cat("a trace names a file that cannot be prepared: ", code.error().message));
+      continue;
+    }
+    const DeviceCode& kept = work.files.emplace_back(*std::move(code));
+    for (const auto& [target, need] : by_target)
+      work.rows.push_back({file, target, &need, jobs_for(file, kept, target, need)});
+  }
+  return work;
+}
+
+void carry_out_all(std::vector<Row>& rows, const repair::Places& places, unsigned threads) {
+  const auto weight = [](const Job& job) {
+    return job.plan.methods.empty() ? 0 : job.plan.image->unpacked_size;
+  };
+  std::vector<std::pair<Row*, const Job*>> queue;
+  std::size_t total = 0;
+  for (Row& row : rows) {
+    for (const Job& job : row.jobs) {
+      queue.emplace_back(&row, &job);
+      total += weight(job);
+    }
+  }
+  Progress progress(total);
+  std::vector<Prepared> results(queue.size());
+  in_parallel(queue.size(), threads, [&](std::size_t index) {
+    results[index] = carry_out(*queue[index].second, places);
+    progress.advance(weight(*queue[index].second));
+  });
+  for (std::size_t i = 0; i < queue.size(); ++i)
+    queue[i].first->prepared.add(std::move(results[i]));
+}
+
+void add_problems(Work& work, const repair::Cache& cache) {
+  std::size_t lost = 0;
+  for (Row& row : work.rows) {
+    Prepared& prepared = row.prepared;
+    lost += std::ranges::count_if(prepared.keys, [&](const auto& key) { return !cache.has(key); });
+    // nvcc adds a module of machine code alone to every program, so one such is no problem.
+    if (prepared.modules_without_repair == row.jobs.size())
+      prepared.errors.insert(cat("it has no code that runs there, and no PTX that can be lowered",
+                                 prepared.withheld.empty() ? "" : ". ", prepared.withheld));
+    const std::size_t missing = row.need->kernels.size() - prepared.names.size();
+    const bool searched_all = prepared.modules_without_need == 0 && prepared.errors.empty();
+    if (missing > 0 && searched_all) {
+      prepared.errors.insert(
+          cat("it lacks ", counted(missing, "kernel"), " that the trace names. Was it rebuilt?"));
+    }
+    for (const std::string& error : prepared.errors)
+      work.problems.push_back(cat(row.file, " on sm_", row.target.sm, ": ", error));
+  }
+  if (lost > 0) {
+    work.problems.push_back(cat("the cache did not keep ", lost,
+                                " of the entries. Raise GPUSHIM_CACHE_SIZE, or free the disk."));
+  }
+}
+
+Json json_of(const Row& row) {
+  Json refused = Json::array();
+  for (const ptx::Outcome& kernel : row.prepared.refused)
+    refused.push_back(command::json_of(kernel));
+  return {{"path", row.file},
+          {"sm", row.target.sm},
+          {"driver", row.target.driver.text()},
+          {"kernels", row.prepared.kernels},
+          {"already_cached", row.prepared.already_cached},
+          {"modules_without_need", row.prepared.modules_without_need},
+          {"modules_without_repair", row.prepared.modules_without_repair},
+          {"refused", refused}};
+}
+
+void print_words(const Row& row) {
+  constexpr std::size_t kMostListed = 10;
+  const Prepared& prepared = row.prepared;
+  std::string line = cat(row.file, " on sm_", row.target.sm, ", CUDA ", row.target.driver.text(),
+                         ": ", counted(prepared.kernels, "kernel"), " prepared");
+  if (prepared.already_cached > 0) line += cat(" (", prepared.already_cached, " cached before)");
+  if (!prepared.refused.empty()) line += cat(", ", prepared.refused.size(), " refused");
+  print_line(line);
+  if (prepared.modules_without_need > 0) {
+    print_line(cat("  nothing to cache for ", counted(prepared.modules_without_need, "module"),
+                   ": the driver needs at most a new header"));
+  }
+  if (prepared.modules_without_repair > 0)
+    print_line(cat("  no PTX to lower in ", counted(prepared.modules_without_repair, "module")));
+  const std::size_t listed = std::min(prepared.refused.size(), kMostListed);
+  for (std::size_t i = 0; i < listed; ++i)
+    print_line("  refused " + refusal_words(prepared.refused[i]));
+  if (listed < prepared.refused.size()) print_line("  --json lists the others");
+}
+
+void print_result(const Work& work, const repair::Places& places, std::uint64_t bytes,
+                  bool as_json) {
+  if (as_json) {
+    Json files = Json::array();
+    for (const Row& row : work.rows) files.push_back(json_of(row));
+    print_json(
+        {{"cache", places.cache}, {"bytes", bytes}, {"files", files}, {"problems", work.problems}});
+    return;
+  }
+  for (const Row& row : work.rows) print_words(row);
+  if (work.rows.empty() && work.problems.empty())
+    print_line("The traces hold no repair of a module.");
+  print_line(cat(places.cache, " holds ", size_words(bytes)));
+  std::fflush(stdout);
+  for (const std::string& problem : work.problems) print_line("gpushim: " + problem, stderr);
+}
+
+}  // namespace
+
+int prepare(const PrepareOptions& options) {
+  const auto gpus = each_named(options.gpus, gpu_named);
+  if (!gpus) return give_up(gpus.error());
+  const auto drivers = each_named(options.drivers, driver_named);
+  if (!drivers) return give_up(drivers.error());
+  const auto needs = needs_of(options.paths, *gpus, *drivers);
+  if (!needs) return give_up(needs.error());
+  auto work = work_for(*needs);
+  if (!work) return give_up(work.error());
+
+  const repair::Places places = places_with(options.cache);
+  const repair::Cache cache(places.cache, places.cache_size);
+  if (!cache.is_on()) return give_up({"the cache is off. Name a folder with --cache"});
+  if (const auto store = repair::Store::own_in(places.cache); !store)
+    return give_up({"cannot write to the cache: " + store.error().message});
+  carry_out_all(work->rows, places, options.jobs);
+  add_problems(*work, cache);
+  print_result(*work, places, cache.usage().bytes, options.json);
+  const bool refusals =
+      std::ranges::any_of(work->rows, [](const Row& row) { return !row.prepared.refused.empty(); });
+  return work->problems.empty() && !refusals ? kFine : kFailed;
+}
+
+}  // namespace gpushim::command

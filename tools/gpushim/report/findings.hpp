@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+
+#include "common/traces.hpp"
+
+namespace gpushim::command {
+
+// All failures with one explanation.
+struct Problem {
+  std::string cause;
+  std::string message;
+  std::string advice;
+  std::string api;  // of the first
+  std::string status;
+  std::string time;
+  std::string kernel;
+  std::string file;
+  std::vector<std::string> last_launches;
+  std::uint64_t count = 0;
+  std::uint64_t repaired = 0;
+  std::set<std::string> methods;
+  std::set<std::string> seen_again_at;
+  std::set<std::size_t> traces;  // indexes into Findings::traces
+  std::set<std::string> hosts;
+};
+
+struct Refusal {
+  std::string kernel;  // empty if the whole repair was refused
+  std::string reason;
+  friend auto operator<=>(const Refusal&, const Refusal&) = default;
+};
+
+// Where the traced processes ran, and with what.
+struct Setting {
+  std::set<std::string> programs;
+  std::set<std::string> machines;  // each a GPU and its driver
+  std::set<std::string> hosts;
+  std::set<std::string> homes;
+  std::set<std::string> shims;  // each a version and its GPUSHIM_REPAIR
+  std::set<std::string> preloads;
+  std::set<std::string> files;                              // that a failure came from or through
+  std::set<std::pair<std::string, std::string>> build_ids;  // each after its path
+};
+
+// What some traces amount to.
+struct Findings {
+  Paths traces;
+  std::vector<std::string> unreadable;  // why each other file was passed over
+  Setting setting;
+  std::vector<Problem> problems;  // earliest first
+  std::set<std::string> changes;  // made without any call having failed
+  std::set<Refusal> refusals;
+  std::map<std::string, std::uint64_t> repairs;   // events, by method
+  std::map<std::string, std::uint64_t> provoked;  // expected failures, by "API: STATUS"
+  std::uint64_t omitted = 0;                      // failures that were only counted
+  std::uint64_t dropped = 0;                      // other events for which a full trace had no room
+  std::uint64_t broken_lines = 0;
+
+  std::uint64_t expected() const;
+  std::uint64_t repaired() const;
+  std::uint64_t unrepaired() const;
+  // The first failure that stands, passing over those that others commonly cause. Null if none.
+  const Problem* root_cause() const;
+};
+
+// An error only if none of the files is a trace.
+Result<Findings> gather(const Paths& traces);
+
+}  // namespace gpushim::command
