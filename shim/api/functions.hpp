@@ -1,13 +1,12 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string_view>
 #include <vector>
 
-namespace gpushim::api {
+#include "api/library.hpp"
 
-enum class Library : std::uint8_t { kDriver, kRuntime, kCublas, kCublasLt, kCudnn, kNvrtc, kNvml };
+namespace gpushim::api {
 
 struct Parameter {
   std::string_view name;

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "api/functions.hpp"
+#include "api/library.hpp"
 
 // What tools/wrapgen/generate.py makes of the table. Rows are sorted by name.
 namespace gpushim::api::index {

@@ -7,6 +7,7 @@
 #include "api/functions.hpp"
 #include "base/per_process.hpp"
 #include "base/text.hpp"
+#include "blas/kernels/bodies.hpp"
 #include "real/driver.hpp"
 
 namespace gpushim::blas {
@@ -98,7 +99,7 @@ constinit PerProcess<State> state;
 Result<CUfunction> load(const Kernel& kernel) {
   CUmodule module = nullptr;
   CUfunction function = nullptr;
-  int status = real::driver("cuModuleLoadData", &module, kernel.ptx().c_str());
+  int status = real::driver("cuModuleLoadData", &module, ptx_of(kernel).c_str());
   if (status == 0) status = real::driver("cuModuleGetFunction", &function, module, kernel.name());
   if (status != 0) return driver_error(cat("loading ", kernel.name()), status);
   return function;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "image/image.hpp"
-#include "image/signature.hpp"
 
 namespace gpushim::image {
 

@@ -59,4 +59,13 @@ Result<std::string> unpack(const Image& image);
 
 std::string_view kind_name(Kind kind);
 
+// A kernel's.
+struct Parameter {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+  std::string type;  // PTX's name for it, such as "f32"; empty if the image does not tell
+};
+
+using Signature = std::vector<Parameter>;
+
 }  // namespace gpushim::image

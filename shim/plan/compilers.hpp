@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "plan/explain.hpp"
+#include "plan/diagnosis.hpp"
 
 // A program's own NVRTC against the GPU that it is asked to compile for.
 namespace gpushim::plan {

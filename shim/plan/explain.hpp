@@ -4,25 +4,9 @@
 #include <span>
 #include <string>
 
-#include "plan/advice.hpp"
-#include "plan/ladder.hpp"
+#include "plan/diagnosis.hpp"
 
 namespace gpushim::plan {
-
-struct Diagnosis {
-  Cause cause;
-  std::string message;       // what failed and why
-  std::string advice;        // what to do about it
-  std::string not_repaired;  // why, if a repair exists
-};
-
-struct Scene {
-  std::string file;
-  std::span<const image::Image> images;
-  std::string gpu_name;
-  Machine machine;
-  std::optional<Package> package;  // the one to reinstall
-};
 
 // `plan` must have a cause.
 Diagnosis explain(const Plan& plan, const Scene& scene);

@@ -1,11 +1,11 @@
 #include "trace/call_line.hpp"
 
 #include "base/text.hpp"
-#include "trace/heading.hpp"
 #include "trace/log.hpp"
 #include "trace/memo.hpp"
 #include "trace/old_numbers.hpp"
 #include "trace/value.hpp"
+#include "trace/writer/heading.hpp"
 
 namespace gpushim::trace {
 namespace {

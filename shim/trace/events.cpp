@@ -10,7 +10,6 @@
 #include "trace/metrics.hpp"
 #include "trace/old_numbers.hpp"
 #include "trace/process.hpp"
-#include "trace/repeats.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::trace {
@@ -182,6 +181,16 @@ void record_call(const api::Call& call, int status, std::chrono::nanoseconds dur
 void finish_trace() {
   finish_log();
   finish_metrics();
+}
+
+void show_old_number(const api::Call& call, Failure& failure) {
+  const int before = in_programs_numbers(call, failure.status);
+  if (before == failure.status) return;
+  failure.old_code = before;
+  const std::string today = cat('(', failure.status, ')');
+  std::string& message = failure.diagnosis.message;
+  if (const std::size_t at = message.find(today); at != std::string::npos)
+    message.replace(at, today.size(), cat('(', before, ')'));
 }
 
 }  // namespace gpushim::trace

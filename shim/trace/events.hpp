@@ -11,6 +11,7 @@
 #include "plan/explain.hpp"
 #include "real/driver.hpp"
 #include "trace/log.hpp"
+#include "trace/repeats.hpp"
 #include "trace/value.hpp"
 
 // The lines of a trace. docs/trace.md gives their format.
@@ -94,13 +95,13 @@ struct Action {
   std::string_view other_api;  // as in Failure
 };
 
+// Gives `failure`, which is in today's numbers, the one that a runtime before CUDA 10.1 returned.
+void show_old_number(const api::Call& call, Failure& failure);
+
 EventId record_failure(const Failure& failure);
 void record_repair(const Action& action);
 void record_refusal(const Action& action);
 void record_call(const api::Call& call, int status, std::chrono::nanoseconds duration);
-
-// False once a call site has failed in the same way many times. From then on it is only counted.
-bool worth_recording(const api::Call& call, int status, bool expected);
 
 // Saves what has only been counted. It runs by itself at exit, but not at abort().
 void finish_trace();

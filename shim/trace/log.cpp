@@ -7,14 +7,14 @@
 #include "base/own_stack.hpp"
 #include "base/per_process.hpp"
 #include "base/text.hpp"
-#include "trace/clock.hpp"
-#include "trace/file.hpp"
-#include "trace/folder.hpp"
 #include "trace/guard.hpp"
-#include "trace/heading.hpp"
 #include "trace/process.hpp"
 #include "trace/settings.hpp"
 #include "trace/standard_error.hpp"
+#include "trace/writer/clock.hpp"
+#include "trace/writer/file.hpp"
+#include "trace/writer/folder.hpp"
+#include "trace/writer/heading.hpp"
 
 namespace gpushim::trace {
 namespace {

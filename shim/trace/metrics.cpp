@@ -11,10 +11,10 @@
 #include "base/per_process.hpp"
 #include "base/text.hpp"
 #include "base/turn.hpp"
-#include "trace/clock.hpp"
 #include "trace/guard.hpp"
 #include "trace/output.hpp"
 #include "trace/settings.hpp"
+#include "trace/writer/clock.hpp"
 
 namespace gpushim::trace {
 namespace {

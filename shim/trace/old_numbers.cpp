@@ -30,14 +30,4 @@ int in_programs_numbers(const api::Call& call, int status) {
   return before != status && has_old_numbers(call) ? before : status;
 }
 
-void show_old_number(const api::Call& call, Failure& failure) {
-  const int before = in_programs_numbers(call, failure.status);
-  if (before == failure.status) return;
-  failure.old_code = before;
-  const std::string today = cat('(', failure.status, ')');
-  std::string& message = failure.diagnosis.message;
-  if (const std::size_t at = message.find(today); at != std::string::npos)
-    message.replace(at, today.size(), cat('(', before, ')'));
-}
-
 }  // namespace gpushim::trace

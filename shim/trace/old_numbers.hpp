@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trace/events.hpp"
+#include "api/call.hpp"
 
 // A runtime before CUDA 10.1 numbers its errors in its own way. The shim reasons in today's
 // numbers, and shows the user the one that the program got.
@@ -9,7 +9,5 @@ namespace gpushim::trace {
 int in_todays_numbers(const api::Call& call, int status);
 // The reverse.
 int in_programs_numbers(const api::Call& call, int status);
-// `failure` is in today's numbers.
-void show_old_number(const api::Call& call, Failure& failure);
 
 }  // namespace gpushim::trace

@@ -6,7 +6,6 @@
 #include "base/per_process.hpp"
 #include "base/text.hpp"
 #include "trace/call_line.hpp"
-#include "trace/events.hpp"
 #include "trace/guard.hpp"
 #include "trace/metrics.hpp"
 #include "trace/old_numbers.hpp"

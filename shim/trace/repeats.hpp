@@ -1,11 +1,14 @@
 #pragma once
 
-#include "api/functions.hpp"
+#include "api/call.hpp"
 #include "plan/names.hpp"
 #include "trace/log.hpp"
 
-// Failures that are counted and not written. worth_recording() chooses them.
+// Failures that are counted and not written.
 namespace gpushim::trace {
+
+// False once a call site has failed in the same way many times. From then on it is only counted.
+bool worth_recording(const api::Call& call, int status, bool expected);
 
 Omission omission_of(std::string_view api, const std::string& status_text, bool expected);
 

@@ -8,6 +8,8 @@
 // The kernels' bodies, and what they share.
 namespace gpushim::blas {
 
+std::string ptx_of(const Kernel& kernel);
+
 // These two return the bytes of shared memory that they use.
 int write_multiply(Writer& out, const Kernel& kernel);
 int write_copy(Writer& out, const Kernel& kernel);

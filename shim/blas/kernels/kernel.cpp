@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "blas/kernels/bodies.hpp"
-
 namespace gpushim::blas {
 namespace {
 
@@ -34,17 +32,6 @@ const char* Kernel::name() const {
 
 int Kernel::threads() const { return kind == Kind::kMultiply && tile == kSmallTile ? 64 : 256; }
 
-std::string Kernel::ptx() const {
-  constexpr int kResidentBlocks = 2;  // so a thread of the large tile has 128 registers
-  Writer out;
-  int shared_size = 0;
-  if (kind == Kind::kMultiply) shared_size = write_multiply(out, *this);
-  if (kind == Kind::kCopy) shared_size = write_copy(out, *this);
-  if (kind == Kind::kFinish) write_finish(out, *this);
-  return out.module({name(), kind == Kind::kCopy ? sizeof(Copy) : sizeof(Gemm), threads(),
-                     kResidentBlocks, shared_size});
-}
-
 Kernel multiply_kernel(const Gemm& gemm) {
   const int large = gemm.sum == Type::kF64 ? kMiddleTile : kLargeTile;
   const double tiles = static_cast<double>(divide_up(gemm.m, large)) *
@@ -63,22 +50,6 @@ Kernel finish_kernel(const Gemm& gemm) {
 
 Kernel copy_kernel(Type from, Type to) {
   return {.kind = Kernel::Kind::kCopy, .tile = kSmallTile, .a = from, .d = to};
-}
-
-Position block_start(Writer& out, int tile) {
-  const auto start = [&](const char* index, int size) {
-    return out.b64("mul.wide.u32", out.b32("mov.u32", index), size);
-  };
-  return {start("%ctaid.x", tile), start("%ctaid.y", tile), start("%ctaid.z", 1)};
-}
-
-Value plus(Writer& out, const Value& wide, const Value& narrow) {
-  return out.b64("add.s64", wide, out.b64("cvt.u64.u32", narrow));
-}
-
-Value remaining(Writer& out, std::size_t extent, const Value& start, int most) {
-  const Value left = out.b64("sub.s64", out.parameter(extent), start);
-  return out.b32("cvt.u32.u64", out.b64("min.s64", left, most));
 }
 
 }  // namespace gpushim::blas

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <compare>
-#include <string>
 
 #include "blas/gemm.hpp"
 
@@ -32,7 +31,6 @@ struct Kernel {
 
   const char* name() const;
   int threads() const;
-  std::string ptx() const;
 };
 
 // Converts a matrix, and fills the rest of a larger column-major one with zeros.

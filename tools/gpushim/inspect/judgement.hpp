@@ -1,62 +1,12 @@
 #pragma once
 
-#include <set>
-#include <string>
-#include <vector>
-
-#include "inspect/binary.hpp"
-#include "plan/explain.hpp"
-#include "ptx/lower.hpp"
+#include "inspect/verdict.hpp"
 
 // What would become of one file on one machine, by the plans that the shim follows.
 namespace gpushim::command::inspection {
 
-// From best to worst.
-enum class Verdict { kRuns, kRepairable, kPartly, kFails };
+Judgement judge(const Subject& subject, NamedMachine machine, const Question& question);
 
 std::string_view verdict_name(Verdict verdict);
-
-// In place of a compute capability: the newest GPU that the file was built for.
-inline constexpr int kGpuOfEachFile = 0;
-
-struct NamedMachine {
-  std::string gpu_name;
-  plan::Machine machine;
-  bool driver_assumed = false;
-};
-
-// The rewriter reads this much in about a quarter of a second.
-inline constexpr std::uint64_t kPtxReadUnasked = 32 << 20;
-
-struct Question {
-  std::vector<NamedMachine> machines;
-  plan::Mode mode = plan::Mode::kSafe;
-  // A file's kernels are tried in the rewriter if the PTX to repair is no larger than this.
-  std::uint64_t most_ptx = 0;
-  bool shows_progress = false;
-};
-
-struct Judgement {
-  Verdict verdict = Verdict::kRuns;
-  plan::Diagnosis diagnosis;  // unless it runs
-  std::set<plan::Method> methods;
-  // Modules. One that cannot run and has nothing in it is not counted.
-  std::size_t running = 0;
-  std::size_t repaired = 0;
-  std::size_t failing = 0;
-  // Of the repaired modules. Unset if they were not read.
-  std::optional<std::size_t> kernels;
-  std::vector<ptx::Outcome> refused;
-  std::set<std::string> emulated;
-  std::vector<std::string> notes;
-};
-
-struct Subject {
-  const std::string& path;
-  const std::optional<plan::Package>& package;  // the one to reinstall
-  const Binary& binary;
-};
-
-Judgement judge(const Subject& subject, NamedMachine machine, const Question& question);
 
 }  // namespace gpushim::command::inspection

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "inspect/judgement.hpp"
+#include "inspect/verdict.hpp"
 
 namespace gpushim::command::inspection {
 

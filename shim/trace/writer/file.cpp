@@ -1,4 +1,4 @@
-#include "trace/file.hpp"
+#include "trace/writer/file.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -13,9 +13,9 @@
 #include "base/files.hpp"
 #include "base/page.hpp"
 #include "base/text.hpp"
-#include "trace/folder.hpp"
-#include "trace/lost_pages.hpp"
 #include "trace/output.hpp"
+#include "trace/writer/folder.hpp"
+#include "trace/writer/lost_pages.hpp"
 
 namespace gpushim::trace {
 namespace {
@@ -26,10 +26,10 @@ constexpr int kFlags = O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
 
 // On one that copies on write, or lies across a network, a store to a mapping can raise SIGBUS.
 bool on_local_file_system(const Descriptor& file) {
-  constexpr auto kKinds = std::to_array<long>(
+  constexpr auto kFileKinds = std::to_array<long>(
       {0xef53 /* ext4 */, 0x58465342 /* XFS */, 0x01021994 /* tmpfs */, 0x794c7630 /* overlay */});
   struct statfs system{};
-  return fstatfs(*file, &system) == 0 && std::ranges::count(kKinds, system.f_type) > 0;
+  return fstatfs(*file, &system) == 0 && std::ranges::count(kFileKinds, system.f_type) > 0;
 }
 
 // False, so that a failing function can end with it.

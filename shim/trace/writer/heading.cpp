@@ -1,10 +1,10 @@
-#include "trace/heading.hpp"
+#include "trace/writer/heading.hpp"
 
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fork.hpp"
-#include "trace/clock.hpp"
+#include "trace/writer/clock.hpp"
 
 namespace gpushim::trace {
 namespace {

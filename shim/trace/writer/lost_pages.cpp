@@ -1,4 +1,4 @@
-#include "trace/lost_pages.hpp"
+#include "trace/writer/lost_pages.hpp"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>

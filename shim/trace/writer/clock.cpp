@@ -1,4 +1,4 @@
-#include "trace/clock.hpp"
+#include "trace/writer/clock.hpp"
 
 #include <chrono>
 

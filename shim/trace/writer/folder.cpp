@@ -1,4 +1,4 @@
-#include "trace/folder.hpp"
+#include "trace/writer/folder.hpp"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -9,7 +9,7 @@
 #include "base/descriptor.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
-#include "trace/clock.hpp"
+#include "trace/writer/clock.hpp"
 
 namespace gpushim::trace {
 namespace {

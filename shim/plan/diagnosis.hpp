@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "plan/advice.hpp"
+#include "plan/ladder.hpp"
+
+namespace gpushim::plan {
+
+struct Diagnosis {
+  Cause cause;
+  std::string message;       // what failed and why
+  std::string advice;        // what to do about it
+  std::string not_repaired;  // why, if a repair exists
+};
+
+struct Scene {
+  std::string file;
+  std::span<const image::Image> images;
+  std::string gpu_name;
+  Machine machine;
+  std::optional<Package> package;  // the one to reinstall
+};
+
+}  // namespace gpushim::plan
