@@ -1,6 +1,7 @@
-"""Runs the commands of docs/errors.md on simgpu, and compares what they print.
+"""Runs the examples of the users' pages on simgpu, and compares what they print.
 
-With UPDATE_GUIDE=1 it writes their output into the page instead.
+In a page, "..." stands for any output. With UPDATE_GUIDE=1, an example that differs is rewritten with
+all that it printed.
 """
 
 import os
@@ -13,7 +14,10 @@ import nvcc
 import shimmed
 from places import BUILD, SOURCE, fetched
 
-GUIDE = SOURCE / "docs/errors.md"
+# The first page builds the programs that the others run.
+PAGES = sorted(
+    (SOURCE / "docs").glob("*.md"), key=lambda page: (page.stem != "troubleshooting", page)
+)
 EXAMPLE = re.compile(r"<!-- simgpu (.*?) -->\n```console\n(.*?)```", re.S)
 
 
@@ -38,9 +42,14 @@ def compile_for_simgpu(words, folder):
     )
 
 
-def transcript(machine, text, folder):
+def transcript(machine, text, folder, programs):
     lines = []
-    env = {"PATH": f"{BUILD}:/usr/bin:/bin", "HOME": folder, "GPUSHIM_TRACE": folder / "traces"}
+    env = {
+        "PATH": f"{BUILD}:{programs}:/bin",
+        "HOME": folder,
+        "GPUSHIM_TRACE": folder / "traces",
+        "PYTHONDONTWRITEBYTECODE": 1,
+    }
     for command in re.findall(r"^\$ (.*)", text, re.M):
         lines.append(f"$ {command}\n")
         if command.startswith("nvcc "):
@@ -53,16 +62,33 @@ def transcript(machine, text, folder):
     return "".join(lines)
 
 
-def test_the_guide_shows_what_its_commands_print(tmp_path):
+def shows(text, output):
+    pattern = ".*".join(map(re.escape, re.split(r"(?m)^\.\.\.\n|\.\.\.", text)))
+    return re.fullmatch(pattern, output, re.S) is not None
+
+
+def check_examples(folder, programs, *, of_python):
+    def refresh(found):
+        machine, text = found.groups()
+        if (" python " in text) != of_python:
+            return found[0]
+        output = transcript(machine, text, folder, programs)
+        return found[0] if shows(text, output) else found[0].replace(text, output)
+
+    for page in PAGES:
+        text = page.read_text()
+        fresh, count = EXAMPLE.subn(refresh, text)
+        assert count == text.count("```console") > 0, page
+        if os.environ.get("UPDATE_GUIDE"):
+            page.write_text(fresh)
+        else:
+            assert fresh == text, page
+
+
+def test_the_pages_show_what_their_commands_print(tmp_path):
     shutil.copy(SOURCE / "examples/square.cu", tmp_path)
-    page = GUIDE.read_text()
-    fresh, count = EXAMPLE.subn(
-        lambda found: (
-            f"<!-- simgpu {found[1]} -->\n```console\n{transcript(*found.groups(), tmp_path)}```"
-        ),
-        page,
-    )
-    if os.environ.get("UPDATE_GUIDE"):
-        GUIDE.write_text(fresh)
-    assert count == page.count("```console") > 0
-    assert fresh == page
+    check_examples(tmp_path, "/usr/bin", of_python=False)
+
+
+def test_the_pages_show_what_a_stock_pytorch_wheel_prints(tmp_path):
+    check_examples(tmp_path, fetched("pytorch-pypi") / "bin", of_python=True)

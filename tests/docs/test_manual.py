@@ -2,13 +2,15 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 import schema
 from fastjsonschema import JsonSchemaException
-from places import SOURCE
+from places import GPUSHIM, SOURCE
 
 PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").rglob("*.md"))]
+USERS_TEXT = "".join(page.read_text() for page in (SOURCE / "docs").glob("*.md"))
 RELEASED = (SOURCE / "tests/gpushim/schema-1.jsonl").read_text().splitlines()
 
 
@@ -29,7 +31,7 @@ def test_every_cause_and_method_is_in_the_schema_and_explained(kind):
     names = re.findall(
         rf'{kind.title()} k\w+ = "(.*)"', (SOURCE / "shim/plan/names.hpp").read_text()
     )
-    text = (SOURCE / "docs/trace.md").read_text()
+    text = (SOURCE / "docs/reference.md").read_text()
     assert names == schema.SCHEMA["definitions"][kind]["enum"]
     assert [name for name in names if f"`{name}`" not in text] == []
 
@@ -37,8 +39,41 @@ def test_every_cause_and_method_is_in_the_schema_and_explained(kind):
 def test_every_setting_is_in_the_table():
     read = set(re.findall(r'"(GPUSHIM_\w+)"', (SOURCE / "shim/trace/settings.cpp").read_text()))
     assert read == set(
-        re.findall(r"^\| `(GPUSHIM_\w+)`", (SOURCE / "docs/usage.md").read_text(), re.M)
+        re.findall(r"^\| `(GPUSHIM_\w+)`", (SOURCE / "docs/reference.md").read_text(), re.M)
     )
+
+
+def test_the_users_pages_stay_short():
+    assert len(USERS_TEXT.split()) <= 9000
+
+
+def options_of(*command):
+    """Those in the help of a command and of its subcommands."""
+    text = subprocess.check_output([GPUSHIM, *command, "--help"], text=True)
+    found = set(re.findall(r"^  (?:-\w,)?(--[\w-]+)", text, re.M))
+    listed = text.partition("Subcommands:\n")[2].partition("\n\n")[0]
+    for name in re.findall(r"^  (\w+)", listed, re.M):
+        found |= {" ".join(["gpushim", *command, name]), *options_of(*command, name)}
+    return found
+
+
+def test_the_users_pages_have_every_command_and_option():
+    names = options_of()
+    assert {"gpushim pack check", "--against"} <= names
+    assert [name for name in names if not re.search(rf"{name}(?![\w-])", USERS_TEXT)] == []
+
+
+def fields_in(node):
+    if isinstance(node, dict):
+        return set(node.get("properties", ())) | fields_in(list(node.values()))
+    return set().union(*map(fields_in, node)) if isinstance(node, list) else set()
+
+
+def test_every_field_of_a_trace_is_described():
+    text = (SOURCE / "docs/internals/trace.md").read_text()
+    fields = fields_in(schema.SCHEMA)
+    assert "jit_log" in fields
+    assert [name for name in fields if f"`{name}`" not in text] == []
 
 
 def anchors_of(page):
