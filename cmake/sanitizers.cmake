@@ -1,6 +1,6 @@
 # The product once more for each sanitizer, beside the ordinary build, whose simulator and test
 # objects it shares. The target `sanitized` makes libgpushim-KIND.so, gpushim-KIND and a copy of
-# each unit test program. docs/testing.md says how the tests use them.
+# each unit test program. docs/internals/testing.md says how the tests use them.
 # The check of vptr needs a pipe, and so cries wolf when no descriptor is free.
 set(address_flags -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
 set(thread_flags -fsanitize=thread)

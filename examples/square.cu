@@ -1,5 +1,5 @@
 // Fills an N by N matrix with twos in a kernel, and squares it with cuBLAS: ./square N [THREADS].
-// docs/errors.md makes it fail in each of the usual ways.
+// docs/troubleshooting.md makes it fail in each of the usual ways.
 #include <cublas_v2.h>
 
 #include <cstdio>

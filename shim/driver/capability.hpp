@@ -7,8 +7,9 @@
 #include "plan/ladder.hpp"
 #include "real/driver.hpp"
 
-// The compute capability that each group of files hears for each kind of GPU. docs/repairs.md gives
-// the rule. `file` is the one that asks, or that has the host half of some code.
+// The compute capability that each group of files hears for each kind of GPU.
+// docs/internals/repairs.md gives the rule. `file` is the one that asks, or that has the host half
+// of some code.
 namespace gpushim::driver {
 
 // The answer for a file that asks now. The first fixes it for the file's whole group.

@@ -3,7 +3,7 @@
 #include <array>
 #include <string_view>
 
-// The words that traces use for causes and methods. docs/trace.md explains each.
+// The words that traces use for causes and methods. docs/reference.md explains each.
 namespace gpushim::plan {
 
 using Cause = std::string_view;

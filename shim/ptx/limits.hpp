@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-// What bounds the time and memory that any text can cost. docs/proof.md sets these against real
-// libraries.
+// What bounds the time and memory that any text can cost. docs/internals/proof.md sets these
+// against real libraries.
 namespace gpushim::ptx {
 
 inline constexpr std::size_t kMebibyte = std::size_t{1} << 20;

@@ -8,7 +8,7 @@
 
 namespace gpushim::repair {
 
-// Bytes by key, on disk. It holds no descriptor between calls. docs/cache.md has its rules.
+// Bytes by key, on disk. It holds no descriptor between calls. See docs/internals/cache.md.
 class Cache {
  public:
   struct Usage {

@@ -6,7 +6,7 @@
 
 #include "repair/library_file.hpp"
 
-// NVIDIA's libraries on disk. Nothing is loaded or run. docs/libraries.md lists the places.
+// NVIDIA's libraries on disk. Nothing is loaded or run. See docs/internals/libraries.md.
 namespace gpushim::repair {
 
 // A pattern for the package folders under a Python environment's prefix.

@@ -14,7 +14,7 @@
 #include "trace/repeats.hpp"
 #include "trace/value.hpp"
 
-// The lines of a trace. docs/trace.md gives their format.
+// The lines of a trace. docs/internals/trace.md gives their format.
 namespace gpushim::trace {
 
 struct Module {

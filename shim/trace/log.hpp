@@ -5,7 +5,7 @@
 #include <string_view>
 
 // Where events go, and how many of them: to the trace file, else to standard error, else into a
-// count. docs/production.md has the caps.
+// count. docs/internals/production.md has the caps.
 namespace gpushim::trace {
 
 // Counts from 1 in each process.

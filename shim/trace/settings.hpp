@@ -19,7 +19,7 @@ struct Skip {
   std::string pattern;
 };
 
-// docs/usage.md describes the variables.
+// docs/reference.md describes the variables.
 struct Settings {
   plan::Mode repair = plan::Mode::kSafe;
   std::string trace;  // an absolute folder, "stderr" or "off"

@@ -101,3 +101,17 @@ def test_every_page_is_listed(index, folder):
     assert [
         link for link in links if link.name != index.name and f"({link})" not in index.read_text()
     ] == []
+
+
+def test_every_page_that_the_source_names_exists():
+    folders = ["cmake", "examples", "include", "shim", "tests", "tools"]
+    named = {
+        page.decode()
+        for folder in folders
+        for path in (SOURCE / folder).rglob("*")
+        if path.is_file()
+        for page in re.findall(rb"\bdocs/[\w/-]+\.md", path.read_bytes())
+    }
+    named.discard("docs/build.md")  # llama.cpp's
+    assert "docs/packs.md" in named
+    assert [page for page in named if not (SOURCE / page).exists()] == []

@@ -96,7 +96,7 @@ def test_it_gives_the_same_tokens_with_flash_attention(infer, gpu):
 
 
 def test_llama_cpp_s_fused_feed_forward_overwrites_its_input_in_a_narrow_model(infer):
-    """docs/simgpu.md, "Real programs", explains this. It happens with no shim."""
+    """docs/internals/simgpu.md, "Real programs", explains this. It happens with no shim."""
     cpu = infer("F16", "none", feed_forward=256)
     unfused = infer("F16", "sm_80", feed_forward=256, GGML_CUDA_DISABLE_FUSION=1)
     fused = infer("F16", "sm_80", feed_forward=256)

@@ -1,5 +1,5 @@
 // What lowering costs, on a library that has machine code for old GPUs beside its PTX.
-// docs/lowering-results.md explains each figure.
+// docs/internals/lowering-results.md explains each figure.
 #include "lowering.hpp"
 
 #include <cstdio>

@@ -1,7 +1,7 @@
 """Lower every kernel of real libraries for each GPU, and have ptxas 12.9 judge the result.
 
 Needs a build with its tests. The libraries are fetched if they are missing.
-Exits with 1 if ptxas rejects anything. docs/lowering-results.md has the figures.
+Exits with 1 if ptxas rejects anything. docs/internals/lowering-results.md has the figures.
 """
 
 import argparse

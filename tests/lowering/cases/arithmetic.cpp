@@ -31,7 +31,7 @@ Operation basic(std::string_view target, const Opcode& opcode) {
   const Type wide = mixed ? Type::named("f32") : type;
   Operation operation = plain_operation(
       target, opcode, wide, fused ? std::vector{type, type, wide} : std::vector{type, wide});
-  // See "Where GPUs differ from the manual" in docs/interpreter.md.
+  // See "Where GPUs differ from the manual" in docs/internals/interpreter.md.
   const bool flushes_early =
       opcode.name() == "mul" && type.bits == 32 && opcode.has("ftz") && !opcode.has("rm");
   operation.model = [=, finish = Finish(opcode), name = opcode.name()](const Row& row, int) {

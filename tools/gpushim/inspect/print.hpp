@@ -4,7 +4,7 @@
 
 namespace gpushim::command::inspection {
 
-// docs/inspect.md describes both.
+// docs/internals/inspect.md describes both.
 void print_as_words(const Survey& survey, const Question& question);
 void print_as_json(const Survey& survey, const Question& question);
 
