@@ -2,7 +2,7 @@ set(SIMGPU_OUTPUT "${PROJECT_BINARY_DIR}/sim")
 
 # simgpu_part(TARGET TYPE LIBRARY...) makes a library of the current folder's sources.
 function(simgpu_part target type)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   add_library(${target} ${type} ${sources})
   target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}/tools")
   target_link_libraries(${target} PUBLIC ${ARGN})

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "simgpu/driver/entry.hpp"
-#include "simgpu/driver/stream.hpp"
 
 namespace simgpu {
 namespace {
@@ -21,11 +20,6 @@ struct ContextStack {
 };
 
 thread_local ContextStack stack;
-
-Context& context_of(CUcontext handle) {
-  require_initialized();
-  return get<Context>(handle, CUDA_ERROR_INVALID_CONTEXT);
-}
 
 // Unlike current_context(), this works after a kernel's fault.
 Context& given_or_current(CUcontext handle) {
@@ -141,12 +135,6 @@ void get_api_version(CUcontext handle, unsigned* out) {
   at(out) = 3020;
 }
 
-void synchronize_v2(CUcontext handle) {
-  refuse_during_capture(healthy(handle != nullptr ? context_of(handle) : current_context()));
-}
-
-void synchronize() { synchronize_v2(nullptr); }
-
 std::size_t& limit_of(CUlimit limit) {
   auto& limits = current_context().limits;
   require(limits.contains(limit), CUDA_ERROR_UNSUPPORTED_LIMIT);
@@ -157,12 +145,6 @@ void get_limit(std::size_t* out, CUlimit limit) { at(out) = limit_of(limit); }
 void set_limit(CUlimit limit, std::size_t value) { limit_of(limit) = value; }
 void get_cache_config(CUfunc_cache* out) { at(out) = current_context().cache_config; }
 void set_cache_config(CUfunc_cache config) { current_context().cache_config = config; }
-
-void get_priority_range(int* least, int* greatest) {
-  current_context();
-  offer(least, 0);
-  offer(greatest, kGreatestPriority);
-}
 
 // As with a real driver when no profiler is attached.
 void switch_profiler() { current_context(); }
@@ -180,6 +162,11 @@ void disable_peer_access(CUcontext peer) {
 }
 
 }  // namespace
+
+Context& context_of(CUcontext handle) {
+  require_initialized();
+  return get<Context>(handle, CUDA_ERROR_INVALID_CONTEXT);
+}
 
 const Gpu& Context::gpu() const { return gpu_of(device); }
 
@@ -222,13 +209,10 @@ SIMGPU_ENTRY(cuCtxGetDevice_v2, 13000, get_device_v2);
 SIMGPU_ENTRY(cuCtxGetFlags, 7000, get_flags);
 SIMGPU_ENTRY(cuCtxGetId, 12000, get_id);
 SIMGPU_ENTRY(cuCtxGetApiVersion, 3020, get_api_version);
-SIMGPU_ENTRY(cuCtxSynchronize, 2000, synchronize);
-SIMGPU_ENTRY(cuCtxSynchronize_v2, 13000, synchronize_v2);
 SIMGPU_ENTRY(cuCtxGetLimit, 3010, get_limit);
 SIMGPU_ENTRY(cuCtxSetLimit, 3010, set_limit);
 SIMGPU_ENTRY(cuCtxGetCacheConfig, 3020, get_cache_config);
 SIMGPU_ENTRY(cuCtxSetCacheConfig, 3020, set_cache_config);
-SIMGPU_ENTRY(cuCtxGetStreamPriorityRange, 5050, get_priority_range);
 SIMGPU_ENTRY(cuProfilerStart, 4000, switch_profiler);
 SIMGPU_ENTRY(cuProfilerStop, 4000, switch_profiler);
 SIMGPU_ENTRY(cuCtxEnablePeerAccess, 4000, enable_peer_access);

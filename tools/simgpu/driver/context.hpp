@@ -32,6 +32,7 @@ void require_initialized();
 const Gpu& gpu_of(CUdevice device);
 int device_count();
 
+Context& context_of(CUcontext handle);
 // Null if this thread has none, or a destroyed one.
 Context* find_current_context();
 // These fail with the context's sticky error, if a kernel has left one.

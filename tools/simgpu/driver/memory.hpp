@@ -35,6 +35,11 @@ Allocation& allocate(const Context& context, Object* owner, Allocation::Kind kin
                      std::size_t alignment = 512);
 // The same for an allocation that the program asks for, whose size goes in the log.
 Allocation& allocate_for_program(Context& context, Allocation::Kind kind, std::size_t size);
+// The same for bytes that are there already.
+Allocation& record_allocation(const Context& context, Object* owner, Allocation::Kind kind,
+                              void* begin, std::size_t size);
+// Fails unless one begins at this address.
+Allocation& starting_at(CUdeviceptr address);
 // Fails unless cuMemFree may be given this address.
 Allocation& freeable(CUdeviceptr address);
 void free_allocation(Allocation& allocation);

@@ -132,6 +132,18 @@ void get_elapsed_time(float* out, CUevent start, CUevent end) {
   at(out) = std::chrono::duration<float, std::milli>(time_of(end) - time_of(start)).count();
 }
 
+void synchronize_context_v2(CUcontext handle) {
+  refuse_during_capture(healthy(handle != nullptr ? context_of(handle) : current_context()));
+}
+
+void synchronize_context() { synchronize_context_v2(nullptr); }
+
+void get_priority_range(int* least, int* greatest) {
+  current_context();
+  offer(least, 0);
+  offer(greatest, kGreatestPriority);
+}
+
 }  // namespace
 
 Stream& stream_of(CUstream handle) {
@@ -192,5 +204,9 @@ SIMGPU_ENTRY(cuEventSynchronize, 2000, synchronize_event);
 SIMGPU_ENTRY(cuEventQuery, 2000, synchronize_event);
 SIMGPU_ENTRY(cuEventElapsedTime, 2000, get_elapsed_time);
 SIMGPU_ENTRY(cuEventElapsedTime_v2, 12080, get_elapsed_time);
+
+SIMGPU_ENTRY(cuCtxSynchronize, 2000, synchronize_context);
+SIMGPU_ENTRY(cuCtxSynchronize_v2, 13000, synchronize_context_v2);
+SIMGPU_ENTRY(cuCtxGetStreamPriorityRange, 5050, get_priority_range);
 
 }  // namespace simgpu

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "simgpu/driver/graph.hpp"
+#include "simgpu/driver/graph/graph.hpp"
 
 // Work is done at once, in the call that submits it, unless its stream is being captured.
 namespace simgpu {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/arch.hpp"
-#include "simgpu/interp/program.hpp"
+#include "simgpu/interp/launch.hpp"
 
 namespace simgpu {
 

@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "base/text.hpp"
-#include "interp/grid.hpp"
+#include "interp/warp.hpp"
 
 namespace simgpu::interp {
 namespace {
@@ -59,20 +59,6 @@ bool place_within(const Region& region, const Address& operand, const Lanes& bas
 bool is_visible(Space space) { return space == Space::kGlobal || space == Space::kShared; }
 
 }  // namespace
-
-void resize_with_poison(std::vector<std::byte>& bytes, std::size_t size) {
-  std::size_t at = bytes.size();
-  bytes.resize(size);
-  while (at < size) {
-    if (at % sizeof kPoison == 0 && size - at >= sizeof kPoison) {
-      std::memcpy(&bytes[at], &kPoison, sizeof kPoison);
-      at += sizeof kPoison;
-    } else {
-      bytes[at] = static_cast<std::byte>(kPoison >> at % sizeof kPoison * 8);
-      ++at;
-    }
-  }
-}
 
 // The only region that can hold an address of a named space.
 Region Warp::region_at(Space space, u64 address, Access kind, unsigned lane) {

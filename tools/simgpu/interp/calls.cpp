@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "base/text.hpp"
-#include "interp/grid.hpp"
+#include "interp/warp.hpp"
 
 namespace simgpu::interp {
 namespace {

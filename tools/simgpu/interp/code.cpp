@@ -1,9 +1,5 @@
 #include "interp/code.hpp"
 
-#include "interp/lockstep.hpp"
-#include "interp/order.hpp"
-#include "interp/rows.hpp"
-
 namespace simgpu::interp {
 
 std::vector<u32> successors(const std::vector<Instruction>& code, u32 at) {
@@ -16,15 +12,6 @@ FlowGraph flow_graph(const std::vector<Instruction>& code) {
   FlowGraph graph(code.size());
   for (u32 at = 0; at < code.size(); ++at) graph[at] = successors(code, at);
   return graph;
-}
-
-void analyse(Code& code, int sm) {
-  if (sm < kFirstIndependentSm) {
-    rank_for_lockstep(code.instructions);
-  } else {
-    rank_instructions(code.instructions, flow_graph(code.instructions));
-  }
-  assign_rows(code);
 }
 
 }  // namespace simgpu::interp

@@ -98,7 +98,5 @@ std::vector<u32> successors(const std::vector<Instruction>& code, u32 at);
 // The successors of each.
 using FlowGraph = std::vector<std::vector<u32>>;
 FlowGraph flow_graph(const std::vector<Instruction>& code);
-// Works out what running the decoded instructions needs, on a GPU of that compute capability.
-void analyse(Code& code, int sm);
 
 }  // namespace simgpu::interp

@@ -4,7 +4,6 @@
 
 #include "base/text.hpp"
 #include "interp/image.hpp"
-#include "interp/ops/rules.hpp"
 #include "interp/specials.hpp"
 
 namespace simgpu::interp {
@@ -19,17 +18,6 @@ std::optional<unsigned> position_in(std::string_view choices, std::string_view w
     if (end == std::string_view::npos) return std::nullopt;
     choices.remove_prefix(end + 1);
   }
-}
-
-void decode_statement(Names& names, const Statement& statement, Code& code) {
-  Instruction& instruction = code.instructions.back();
-  Decoder decoder(names, statement, instruction);
-  if (statement.guard) instruction.guard = decoder.source(*statement.guard, kPred);
-  const Rule& rule = find_rule(decoder);
-  decoder.check(statement.syntax_error.empty(), statement.syntax_error);
-  rule.decode(decoder);
-  decoder.finish();
-  decoder.add_uses(code.instructions.size() - 1, code.uses);
 }
 
 }  // namespace
@@ -315,38 +303,6 @@ Place place_of(const Meaning& meaning) {
   if (declared.elements == 0) return {.in_register = meaning.operand, .bytes = 8, .unsized = true};
   if (meaning.frame_offset) return {{}, *meaning.frame_offset, declared.bytes(), declared.type};
   return {meaning.operand, 0, declared.bytes(), declared.type};
-}
-
-Code decode_function(Image& image, const Function& function) {
-  const Body body = parse_body(function);
-  Code code{.function = &function};
-  Names names(image, code);
-  const auto places = [&](const std::vector<Declaration>& declarations) {
-    std::vector<Place> result;
-    result.reserve(declarations.size());
-    for (const Declaration& declared : declarations) {
-      result.push_back(place_of(names.find(body.scopes.front(), declared.name)));
-    }
-    return result;
-  };
-  if (!function.is_kernel) code.parameters = places(function.parameters);
-  code.results = places(function.results);
-  code.instructions.reserve(body.statements.size());
-  for (const Statement& statement : body.statements) {
-    Instruction& instruction =
-        code.instructions.emplace_back(Instruction{.line = statement.line, .text = statement.text});
-    try {
-      decode_statement(names, statement, code);
-    } catch (const BadPtx& error) {
-      const std::string what = cat("unknown instruction (", error.message, ')');
-      code.undecoded.push_back(cat(what, ": ", statement.text));
-      instruction.run = [what](Warp& warp) {
-        warp.fault(Fault::Kind::kIllegalInstruction, first_lane(warp.active()), what);
-      };
-    }
-  }
-  analyse(code, image.sm());
-  return code;
 }
 
 }  // namespace simgpu::interp

@@ -93,8 +93,6 @@ class Decoder {
   std::vector<std::function<void(Warp&)>> preludes_;  // work out operands for the instruction
 };
 
-// Throws BadPtx if the body's structure cannot be read.
-Code decode_function(Image& image, const Function& function);
 // Where a parameter or an argument of this meaning lies.
 Place place_of(const Meaning& meaning);
 

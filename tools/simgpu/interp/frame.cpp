@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "interp/grid.hpp"
+#include "interp/warp.hpp"
 
 namespace simgpu::interp {
 

@@ -5,6 +5,8 @@
 #include <list>
 
 #include "base/text.hpp"
+#include "interp/function.hpp"
+#include "interp/warp.hpp"
 
 namespace simgpu::interp {
 namespace {
@@ -30,7 +32,24 @@ class DefaultFloatEnvironment {
   std::fenv_t saved_{};
 };
 
-void run_round(Block& block) {
+struct ResidentBlock : Block {
+  explicit ResidentBlock(Grid& owner) : Block{owner} {
+    const u64 threads = volume(grid.launch.block);
+    for (u64 first = 0; first < threads; first += kWarpSize) {
+      warps.emplace_back(*this, first / kWarpSize, static_cast<Mask>(ones(threads - first)));
+    }
+  }
+
+  void start(u64 number) {
+    reset(number);
+    live_warps = warps.size();
+    for (Warp& warp : warps) warp.start(code_of(grid.image, *grid.layout.function));
+  }
+
+  std::deque<Warp> warps;
+};
+
+void run_round(ResidentBlock& block) {
   const Grid& grid = block.grid;
   bool ran = false;
   for (Warp& warp : block.warps) {
@@ -50,7 +69,7 @@ void run_round(Block& block) {
 // Blocks run one after another, in order, unless they wait for each other.
 void run_blocks(Grid& grid) {
   const u64 total = volume(grid.launch.grid);
-  std::list<Block> resident;
+  std::list<ResidentBlock> resident;
   u64 started = 0;
   u64 waits_at_last_start = 0;
   while (started < total || !resident.empty()) {
@@ -70,37 +89,6 @@ void run_blocks(Grid& grid) {
 }
 
 }  // namespace
-
-Block::Block(Grid& owner) : grid(owner) {
-  const u64 threads = volume(grid.launch.block);
-  for (u64 first = 0; first < threads; first += kWarpSize) {
-    warps.emplace_back(*this, first / kWarpSize, static_cast<Mask>(ones(threads - first)));
-  }
-}
-
-void Block::start(u64 number) {
-  const auto& size = grid.launch.grid;
-  index = {static_cast<unsigned>(number % size[0]),
-           static_cast<unsigned>(number / size[0] % size[1]),
-           static_cast<unsigned>(number / size[0] / size[1])};
-  shared.clear();
-  reserved_shared.clear();
-  resize_with_poison(shared, grid.layout.dynamic_shared_offset + grid.launch.dynamic_shared_bytes);
-  barriers = {};
-  mbarriers.clear();
-  live_warps = warps.size();
-  for (Warp& warp : warps) warp.start(grid.image.code(*grid.layout.function));
-}
-
-void Block::release_barriers() {
-  for (Barrier& barrier : barriers) {
-    const unsigned expected = barrier.expected != 0 ? barrier.expected : live_warps * kWarpSize;
-    if (barrier.arrived == 0 || barrier.arrived < expected) continue;
-    for (const auto& waiter : barrier.waiters) waiter(barrier);
-    barrier.waiters.clear();
-    barrier = {.waiters = std::move(barrier.waiters)};
-  }
-}
 
 std::optional<Fault> run_grid(Image& image, const Layout& layout, const Launch& launch) {
   const DefaultFloatEnvironment environment;

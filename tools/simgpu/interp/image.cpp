@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "base/text.hpp"
-#include "interp/decoder.hpp"
 
 namespace simgpu::interp {
 namespace {
@@ -170,12 +169,6 @@ u64 Image::widen_constant(u64 address) const {
     if (const u32 offset = address - begin; offset < end - begin) return begin + offset;
   }
   return address;
-}
-
-const Code& Image::code(const Function& function) {
-  const auto found = codes_.find(&function);
-  if (found != codes_.end()) return found->second;
-  return codes_.emplace(&function, decode_function(*this, function)).first->second;
 }
 
 const Lanes& Image::constant(u64 value) {

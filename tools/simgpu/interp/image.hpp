@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "interp/code.hpp"
-#include "interp/program.hpp"
+#include "interp/launch.hpp"
 #include "interp/text/module.hpp"
 
 namespace simgpu::interp {
@@ -40,8 +40,8 @@ class Image {
   // A GPU's constant addresses fit in 32 bits, so a program may have kept only those.
   u64 widen_constant(u64 address) const;
 
-  // Decodes the function the first time. Throws BadPtx.
-  const Code& code(const Function& function);
+  // Filled by code_of().
+  std::unordered_map<const Function*, Code>& codes() { return codes_; }
   // `value` in every lane.
   const Lanes& constant(u64 value);
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "interp/grid.hpp"
+#include "interp/warp.hpp"
 
 namespace simgpu::interp {
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "interp/grid.hpp"
 #include "interp/specials.hpp"
 
 namespace simgpu::interp {

@@ -1,6 +1,7 @@
 #include "interp/program.hpp"
 
 #include "base/text.hpp"
+#include "interp/function.hpp"
 #include "interp/grid.hpp"
 #include "interp/image.hpp"
 
@@ -36,7 +37,7 @@ class LoadedProgram final : public Program {
       for (const Function& function : unit.functions) {
         if (!function.defined) continue;
         try {
-          const std::vector<std::string>& undecoded = image_.code(function).undecoded;
+          const std::vector<std::string>& undecoded = code_of(image_, function).undecoded;
           result.insert(result.end(), undecoded.begin(), undecoded.end());
         } catch (const BadPtx& error) {
           result.push_back(error.message);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "interp/grid.hpp"
 
 namespace simgpu::interp {
 namespace {

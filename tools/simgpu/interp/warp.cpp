@@ -4,8 +4,7 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "interp/grid.hpp"
-#include "interp/lockstep.hpp"
+#include "interp/analysis/lockstep.hpp"
 
 namespace simgpu::interp {
 namespace {

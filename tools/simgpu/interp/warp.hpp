@@ -7,14 +7,12 @@
 #include <vector>
 
 #include "interp/async_copies.hpp"
+#include "interp/block.hpp"
 #include "interp/code.hpp"
-#include "interp/program.hpp"
+#include "interp/launch.hpp"
 #include "interp/vectorize.hpp"
 
 namespace simgpu::interp {
-
-struct Block;
-struct Grid;
 
 // Shared, local and parameter addresses start above zero, so that a null pointer faults.
 constexpr u64 kSharedBase = 0x400;
@@ -40,8 +38,6 @@ struct Region {
   std::byte* bytes = nullptr;
   u64 address_bits = ~u64{0};  // the others are ignored
 };
-
-void resize_with_poison(std::vector<std::byte>& bytes, std::size_t size);
 
 // The registers of a frame, by slot.
 class Registers {

@@ -1,5 +1,4 @@
 #include "base/text.hpp"
-#include "interp/grid.hpp"
 #include "interp/ops/rules.hpp"
 
 namespace simgpu::interp {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "interp/grid.hpp"
+#include "interp/function.hpp"
 #include "interp/ops/rules.hpp"
 #include "interp/ops/system_calls.hpp"
 
@@ -80,7 +80,7 @@ void call(Decoder& d) {
                    cat("there is no function at ", gpushim::hex(address)));
       }
       if (!function->defined) return system_call(warp, lanes, function->name, arguments, results);
-      warp.call(lanes, warp.grid.image.code(*function), arguments, results);
+      warp.call(lanes, code_of(warp.grid.image, *function), arguments, results);
     });
   });
 }

@@ -1,6 +1,5 @@
 #include <cstring>
 
-#include "interp/grid.hpp"
 #include "interp/ops/fragments.hpp"
 #include "interp/ops/rules.hpp"
 

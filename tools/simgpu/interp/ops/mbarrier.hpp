@@ -1,6 +1,6 @@
 #pragma once
 
-#include "interp/grid.hpp"
+#include "interp/warp.hpp"
 
 namespace simgpu::interp {
 

@@ -1,4 +1,3 @@
-#include "interp/grid.hpp"
 #include "interp/ops/rules.hpp"
 #include "interp/specials.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "simgpu/driver/entry.hpp"
-#include "simgpu/driver/graph.hpp"
+#include "simgpu/driver/graph/graph.hpp"
 #include "simgpu/driver/stream.hpp"
 
 namespace simgpu {

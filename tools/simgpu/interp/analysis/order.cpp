@@ -1,4 +1,4 @@
-#include "interp/order.hpp"
+#include "interp/analysis/order.hpp"
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "simgpu/driver/graph.hpp"
+#include "simgpu/driver/graph/graph.hpp"
 #include "simgpu/driver/memory.hpp"
 
 namespace simgpu {

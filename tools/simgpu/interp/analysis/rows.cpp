@@ -1,4 +1,4 @@
-#include "interp/rows.hpp"
+#include "interp/analysis/rows.hpp"
 
 #include <algorithm>
 #include <queue>

@@ -1,11 +1,11 @@
-#include "interp/lockstep.hpp"
+#include "interp/analysis/lockstep.hpp"
 
 #include <algorithm>
 #include <map>
 #include <set>
 #include <span>
 
-#include "interp/order.hpp"
+#include "interp/analysis/order.hpp"
 
 namespace simgpu::interp {
 namespace {

@@ -1,6 +1,6 @@
 // A graph's shape: its nodes and edges, and copies of it.
 
-#include "simgpu/driver/graph.hpp"
+#include "simgpu/driver/graph/graph.hpp"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "simgpu/driver/entry.hpp"
-#include "simgpu/driver/graph.hpp"
+#include "simgpu/driver/graph/graph.hpp"
 #include "simgpu/driver/module.hpp"
 
 namespace simgpu {
