@@ -13,11 +13,11 @@ set(reads_raw_memory "^gpushim_(base|api|real|image|preload)$")
 # CI has no time for the tests with the label `exhaustive`. Under TSan those are the ones that run
 # the product in one thread, and under ASan those whose time goes to the interpreter or a compiler.
 string(JOIN "|" threaded
-  "(pack|repair)_tests" blas/test_limits "e2e/test_(capability|lower_version)" gemm/test_contexts
+  "(pack|repair)_tests" blas/test_limits "e2e/test_(capability|lower_version)" blas/test_contexts
   "gpushim/test_(cache|prepare)" "hook/test_(dlopen|imports|loader)" libraries/test_products
   "production/test_(all_calls|faults|late_errors|small_stacks)")
 string(JOIN "|" mostly_outside
-  lowering_tests kernels/ gemm/test_kernels older/test_sibling repair/test_corpus e2e/test_demo
+  lowering_tests ^kernels/ blas/kernels/test_kernels older/test_sibling repair/test_corpus e2e/test_demo
   blas/test_simulator test_gpu_checks)
 
 function(gpushim_label_sanitized kind name)

@@ -1,1 +1,2 @@
 gpushim_program_tests()
+gpushim_add_subfolders()

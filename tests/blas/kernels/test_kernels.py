@@ -16,7 +16,7 @@ REGISTER_FILE = 65536
 def module(tmp_path_factory):
     """Every kernel in one file, each named after its variant."""
     folder = tmp_path_factory.mktemp("kernels")
-    subprocess.run([BUILD / "tests" / "gemm" / "write_kernels", folder], check=True)
+    subprocess.run([BUILD / "tests/blas/kernels/write_kernels", folder], check=True)
     header, entries = "", []
     for path in sorted(folder.iterdir()):
         header, body = re.split(r"\.visible \.entry \w+", path.read_text())
