@@ -6,6 +6,7 @@
 #include "image/host_file.hpp"
 #include "image/kept_ptx.hpp"
 #include "image/relabel.hpp"
+#include "image/signature.hpp"
 #include "image/symbols.hpp"
 #include "targets.hpp"
 

@@ -2,6 +2,7 @@
 
 #include "plan/capability.hpp"
 #include "plan/compilers.hpp"
+#include "plan/explain.hpp"
 #include "plan/ladder.hpp"
 #include "plan/releases.hpp"
 
