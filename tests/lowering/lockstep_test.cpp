@@ -64,9 +64,8 @@ INSTANTIATE_TEST_SUITE_P(Nvcc, LockstepKernels, testing::Values("O3", "G"),
 TEST_P(LockstepKernels, LanesMeetFromDifferentPlacesUnlessItIsInACallee) {
   for (const ptx::Outcome& kernel : kernels("meets")) {
     expect_a_fault_as_written(kernel);
-    if (GetParam() == "O3" && kernel.name != "meets_from_two_callers") {
-      expect_turings_words(kernel);
-    } else if (kernel.refusal) {
+    const bool in_callee = GetParam() == "G" || kernel.name == "meets_from_two_callers";
+    if (in_callee && kernel.refusal) {
       EXPECT_THAT(kernel.refusal->reason, HasSubstr("different branches, callers or iterations"));
     } else {
       expect_turings_words(kernel);
@@ -191,7 +190,7 @@ class BranchyKernel {
 
 TEST(BranchyKernels, GiveTuringsWordsOnPascalOrAreRefused) {
   const char* wanted = std::getenv("LOCKSTEP_SEEDS");
-  const int seeds = wanted != nullptr ? std::atoi(wanted) : 1500;
+  const int seeds = parse_number<int>(wanted != nullptr ? wanted : "").value_or(1500);
   int untouched = 0;
   int mended = 0;
   for (int seed = 0; seed < seeds; ++seed) {

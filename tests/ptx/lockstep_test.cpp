@@ -50,6 +50,14 @@ TEST(PtxLockstep, APlainLoadPollsIfItsLoopHasAFence) {
             "ld.u32");
 }
 
+TEST(PtxLockstep, AFlagMayBeSetThroughAnotherPointer) {
+  const std::string text = module_with(
+      "ld.const.u64 %d1, [other]; @%p31 bra set; spin: ld.volatile.u32 %r0, [%d0];"
+      "setp.eq.u32 %p0, %r0, 0; @%p0 bra spin; ret; set: st.volatile.u32 [%d1], 1;",
+      ".const .u64 other;");
+  EXPECT_EQ(blamed_on(60, text), "ld.volatile.u32");
+}
+
 TEST(PtxLockstep, ALockMayShareItsHeadWithTheLoopAroundIt) {
   EXPECT_EQ(blamed_on(60, module_with(cat(kSpinLock,
                                           "add.u64 %d0, %d0, 4; add.u32 %r1, %r1, 1;"

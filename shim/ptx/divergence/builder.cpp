@@ -26,8 +26,10 @@ constexpr std::string_view kUniformRegisters =
     "%clock*|%globaltimer*|%envreg*|%smid|%nsmid|%nwarpid|%gridid|%dynamic_smem_size|"
     "%total_smem_size|%current_graph_exec";
 
-bool is_counter(std::string_view name) {
-  return name.starts_with("%pm") && one_of(name.substr(3, 1), "0|1|2|3|4|5|6|7");
+bool is_uniform_register(std::string_view name) {
+  // Most names are like %r1 and %rd1, and the list would take a tenth of all the time.
+  const bool is_short = name.size() < 4 || (name[3] >= '0' && name[3] <= '9');
+  return is_short ? name.size() > 3 && name.starts_with("%pm") : one_of(name, kUniformRegisters);
 }
 
 }  // namespace
@@ -92,7 +94,7 @@ void Builder::bind(std::string_view name, Id reg) {
 
 Id Builder::named(std::string_view name) {
   if (const auto found = names_.find(name); found != names_.end()) return found->second;
-  if (one_of(name, kUniformRegisters) || is_counter(name)) return emit(Code::kOther, {});
+  if (is_uniform_register(name)) return emit(Code::kOther, {});
   const auto entry = names_.try_emplace(name).first;
   if (name == "WARP_SZ") return entry->second = constant(kWarpSize);
   const bool is_numbered = name.starts_with('%') && name.back() >= '0' && name.back() <= '9';

@@ -145,7 +145,7 @@ class ProgramReader {
       if (qualifiers->space != "reg") {
         const bool is_own = one_of(qualifiers->space, "local|param");
         out_.bind(declarator->name, is_own ? out_.emit_at_start(Code::kFrame)
-                                           : variable_declared_at(declarator->name.data()));
+                                           : variable_declared_at(declarator->name.begin()));
       } else if (!declarator->numbered) {
         out_.bind(declarator->name, out_.new_register());
       } else if (inner) {

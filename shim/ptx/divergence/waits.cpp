@@ -62,9 +62,14 @@ bool may_end_wait(const Analysis& analysis, const Poll& poll, const Accesses& pa
   const Value to = analysis.uniformity.value(write.inputs[0], write.block);
   const Value from = analysis.uniformity.value(read.inputs[0], read.block);
   if (to.base == from.base) return analysis.budget.spend(1024) && may_overlap(pair, to, from);
-  const bool both_named = (to.base & from.base & Value::kNamed) != 0;
-  return !both_named && (write.ordered || read.space == Space::kShared ||
-                         ((to.base | from.base) & Value::kNamed) == 0);
+  if ((to.base & from.base & Value::kNamed) != 0) {
+    // Two parameters may point into one array of flags. Two counters are taken to be two, or no
+    // kernel could draw work from one and add up in another.
+    const bool both_count = write.code == Code::kAtomic && read.code != Code::kLoad;
+    return write.ordered && !both_count && read.space != Space::kShared;
+  }
+  return write.ordered || read.space == Space::kShared ||
+         ((to.base | from.base) & Value::kNamed) == 0;
 }
 
 // Lanes that come to the same lock cannot get past it sooner than those that wait for it.

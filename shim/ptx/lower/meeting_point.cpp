@@ -101,7 +101,7 @@ std::optional<std::string> with_meetings_outside_scopes(std::string_view body) {
     if (s.kind == Statement::Kind::kOpen && depth++ == 0) start = s.text.data();
     meets = depth > 0 && (meets || is_meeting(s));
     if (s.kind != Statement::Kind::kClose || --depth > 0 || !meets) continue;
-    const auto opened = opened_scope({start + 1, s.text.data()}, text.size() + (start - copied));
+    const auto opened = opened_scope({start + 1, s.text.begin()}, text.size() + (start - copied));
     if (!opened) return std::nullopt;
     text.append(copied, start) += *opened;
     copied = scanner.position();
@@ -118,7 +118,7 @@ class MeetingPoint {
     for (Statement s; (s = next_statement(scanner)).kind != Statement::Kind::kEnd;) {
       const bool leaves = s.kind == Statement::Kind::kInstruction && s.is_any("ret", "exit");
       if (!leaves && !is_meeting(s)) continue;
-      text_.append(copied, s.text.data());
+      text_.append(copied, s.text.begin());
       copied = scanner.position();
       const std::string guard = s.guard.empty() ? "" : cat(s.negated ? "@!" : "@", s.guard, ' ');
       if (leaves) {
