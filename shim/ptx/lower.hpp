@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,31 +7,11 @@
 #include "base/arch.hpp"
 #include "base/result.hpp"
 #include "base/version.hpp"
+#include "ptx/lower/outcome.hpp"
 #include "ptx/module.hpp"
 #include "ptx/parts.hpp"
 
 namespace gpushim::ptx {
-
-struct Target {
-  int sm = 0;       // the GPU's compute capability, from 50
-  Version max_ptx;  // the highest PTX version that the driver reads, from 6.3
-};
-
-struct Refusal {
-  std::string instruction;  // an opcode, a directive or a special register
-  std::string reason;       // completes "cannot run KERNEL: INSTRUCTION: "
-};
-
-// What became of a kernel, with all that it calls.
-struct Outcome {
-  std::string name;
-  std::optional<Refusal> refusal;  // if set, it is not in the text
-  bool stub = false;
-  // If set, the launch must not ask for programmatic stream serialization.
-  bool griddepcontrol_removed = false;
-  // What it emulates at far below native speed, such as "mma". Sorted.
-  std::vector<std::string> slow;
-};
 
 struct Lowered {
   std::string text;

@@ -6,7 +6,7 @@
 #include "base/result.hpp"
 #include "base/version.hpp"
 #include "ptx/header.hpp"
-#include "ptx/lower.hpp"
+#include "ptx/lower/outcome.hpp"
 
 namespace gpushim::ptx {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "ptx/lower.hpp"
 #include "ptx/lower/dialect.hpp"
+#include "ptx/lower/outcome.hpp"
 #include "ptx/module.hpp"
 #include "ptx/scanner.hpp"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ptx/divergence/reader.hpp"
-#include "ptx/lower.hpp"
+#include "ptx/lower/outcome.hpp"
 
 namespace gpushim::ptx {
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "ptx/limits.hpp"
-#include "ptx/lower.hpp"
 #include "ptx/lower/emitter.hpp"
+#include "ptx/lower/outcome.hpp"
 #include "ptx/lower/registers.hpp"
 #include "ptx/lower/rulebook.hpp"
 #include "ptx/lower/shape.hpp"

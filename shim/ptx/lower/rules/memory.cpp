@@ -4,7 +4,7 @@
 #include "ptx/declaration.hpp"
 #include "ptx/lower/parameters.hpp"
 #include "ptx/lower/rule.hpp"
-#include "ptx/lower/values.hpp"
+#include "ptx/lower/rules/values.hpp"
 
 namespace gpushim::ptx {
 namespace {

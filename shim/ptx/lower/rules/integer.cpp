@@ -1,6 +1,6 @@
 // Integer dot products, packed forms and bit fields.
 #include "ptx/lower/rule.hpp"
-#include "ptx/lower/values.hpp"
+#include "ptx/lower/rules/values.hpp"
 
 namespace gpushim::ptx {
 namespace {

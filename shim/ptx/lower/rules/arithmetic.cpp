@@ -1,6 +1,6 @@
 // Floating-point arithmetic on f16, bf16 and packed pairs, and the newer forms on f32.
 #include "ptx/lower/rule.hpp"
-#include "ptx/lower/values.hpp"
+#include "ptx/lower/rules/values.hpp"
 
 namespace gpushim::ptx {
 namespace {

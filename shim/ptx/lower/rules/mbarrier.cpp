@@ -2,7 +2,7 @@
 // the emulation has its own layout: the pending count in the low word, and in the high word the
 // expected count with the phase in bit 31. A state is the object before the arrival.
 #include "ptx/lower/rule.hpp"
-#include "ptx/lower/values.hpp"
+#include "ptx/lower/rules/values.hpp"
 
 namespace gpushim::ptx {
 namespace {

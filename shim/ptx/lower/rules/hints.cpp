@@ -1,6 +1,6 @@
 // What only tunes caches or scheduling, and can go without changing a result.
 #include "ptx/lower/rule.hpp"
-#include "ptx/lower/values.hpp"
+#include "ptx/lower/rules/values.hpp"
 
 namespace gpushim::ptx {
 namespace {

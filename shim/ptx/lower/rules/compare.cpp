@@ -1,6 +1,6 @@
 // set and setp on f16 and bf16.
 #include "ptx/lower/rule.hpp"
-#include "ptx/lower/values.hpp"
+#include "ptx/lower/rules/values.hpp"
 #include "ptx/words.hpp"
 
 namespace gpushim::ptx {

@@ -1,6 +1,6 @@
 // Conversions to and from bf16, tf32 and packed pairs.
 #include "ptx/lower/rule.hpp"
-#include "ptx/lower/values.hpp"
+#include "ptx/lower/rules/values.hpp"
 #include "ptx/words.hpp"
 
 namespace gpushim::ptx {

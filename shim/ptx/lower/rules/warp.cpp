@@ -1,6 +1,6 @@
 // Operations across a warp, built from shfl and vote.
 #include "ptx/lower/rule.hpp"
-#include "ptx/lower/values.hpp"
+#include "ptx/lower/rules/values.hpp"
 
 namespace gpushim::ptx {
 namespace {

@@ -1,4 +1,4 @@
-#include "ptx/lower/values.hpp"
+#include "ptx/lower/rules/values.hpp"
 
 namespace gpushim::ptx {
 
