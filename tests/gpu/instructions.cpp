@@ -10,10 +10,10 @@
 #include <set>
 
 #include "instructions_device.hpp"
-#include "lowering/cases/recipe.hpp"
 #include "plan/releases.hpp"
 #include "ptx/header.hpp"
 #include "ptx/lower.hpp"
+#include "ptx/lower/cases/recipe.hpp"
 
 namespace gpushim::gpu {
 namespace {

@@ -15,3 +15,5 @@ target_link_libraries(matrix_cases PUBLIC gpushim_base)
 target_compile_options(matrix_cases PRIVATE -O1)
 set_target_properties(matrix_cases PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(ptx_tests PRIVATE matrix_cases interp_test_device)
+
+gpushim_add_subfolders()

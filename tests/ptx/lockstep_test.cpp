@@ -1,9 +1,9 @@
-// What the check before sm_70 makes of shapes that nvcc seldom writes. tests/lowering runs the
+// What the check before sm_70 makes of shapes that nvcc seldom writes. tests/ptx/lower runs the
 // rest.
 #include <gmock/gmock.h>
 
 #include "base/text.hpp"
-#include "interp/device.hpp"
+#include "simgpu/interp/device.hpp"
 #include "support.hpp"
 
 namespace gpushim::ptx {

@@ -5,8 +5,8 @@
 
 #include <bit>
 
-#include "interp/device.hpp"
 #include "matrix_model.hpp"
+#include "simgpu/interp/device.hpp"
 #include "support.hpp"
 
 namespace gpushim::ptx {

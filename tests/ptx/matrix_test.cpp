@@ -4,9 +4,9 @@
 #include <cstring>
 #include <map>
 
-#include "interp/device.hpp"
 #include "matrix_cases.hpp"
 #include "matrix_model.hpp"
+#include "simgpu/interp/device.hpp"
 #include "support.hpp"
 
 namespace gpushim::ptx {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <functional>
 
-#include "interp/device.hpp"
+#include "simgpu/interp/device.hpp"
 
 namespace simgpu::interp::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <iostream>
 #include <sstream>
 
-#include "interp/device.hpp"
+#include "simgpu/interp/device.hpp"
 
 int main(int argc, char** argv) {
   int status = 0;

@@ -1,7 +1,7 @@
 #include <bit>
 #include <cmath>
 
-#include "interp/device.hpp"
+#include "simgpu/interp/device.hpp"
 
 namespace simgpu::interp::test {
 namespace {

@@ -9,7 +9,7 @@
 #include <numeric>
 #include <random>
 
-#include "interp/device.hpp"
+#include "simgpu/interp/device.hpp"
 
 namespace simgpu::interp::test {
 namespace {

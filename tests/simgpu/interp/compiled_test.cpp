@@ -5,7 +5,7 @@
 #include <numeric>
 #include <sstream>
 
-#include "interp/device.hpp"
+#include "simgpu/interp/device.hpp"
 
 namespace simgpu::interp::test {
 namespace {
@@ -14,7 +14,8 @@ namespace {
 class CompiledKernels : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
-    const std::ifstream file(cat(GPUSHIM_BUILD, "/tests/interp/kernels-", GetParam(), ".ptx"));
+    const std::ifstream file(
+        cat(GPUSHIM_BUILD, "/tests/simgpu/interp/kernels-", GetParam(), ".ptx"));
     if (!file) GTEST_SKIP() << "the build found no nvcc";
     ptx_ << file.rdbuf();
   }

@@ -1,4 +1,4 @@
-#include "interp/device.hpp"
+#include "simgpu/interp/device.hpp"
 
 #include <algorithm>
 #include <stdexcept>

@@ -1,7 +1,7 @@
 // The layouts are read off the address arithmetic that ptxas 12.9 makes of wmma.load for each GPU.
 #include <bit>
 
-#include "interp/device.hpp"
+#include "simgpu/interp/device.hpp"
 
 namespace simgpu::interp::test {
 namespace {

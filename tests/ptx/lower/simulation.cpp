@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "interp/device.hpp"
 #include "ptx/header.hpp"
 #include "ptx/support.hpp"
+#include "simgpu/interp/device.hpp"
 
 namespace gpushim::cases {
 namespace {

@@ -4,8 +4,8 @@
 #include <random>
 #include <sstream>
 
-#include "interp/device.hpp"
 #include "ptx/support.hpp"
+#include "simgpu/interp/device.hpp"
 
 namespace gpushim::cases {
 namespace {
@@ -29,7 +29,7 @@ std::optional<Words> words_after(const std::string& text, const std::string& ker
 class LockstepKernels : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    const std::ifstream file(cat(GPUSHIM_BUILD, "/tests/lowering/lockstep-", GetParam(), ".ptx"));
+    const std::ifstream file(cat(GPUSHIM_BUILD, "/tests/ptx/lower/lockstep-", GetParam(), ".ptx"));
     if (!file) GTEST_SKIP() << "the build found no nvcc";
     text_ = (std::ostringstream() << file.rdbuf()).str();
     pascal_ = ptx::lowered(text_, 61);

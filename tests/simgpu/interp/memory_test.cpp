@@ -1,5 +1,5 @@
 
-#include "interp/device.hpp"
+#include "simgpu/interp/device.hpp"
 
 namespace simgpu::interp::test {
 namespace {
