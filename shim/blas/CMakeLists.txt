@@ -1,1 +1,1 @@
-gpushim_layer(blas gpushim_driver)
+gpushim_layer(blas gpushim_calls)

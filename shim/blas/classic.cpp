@@ -6,7 +6,7 @@
 #include "blas/checks.hpp"
 #include "blas/incident.hpp"
 #include "blas/steps.hpp"
-#include "driver/failure.hpp"
+#include "explain/failure.hpp"
 
 namespace gpushim::blas {
 namespace {
@@ -213,7 +213,7 @@ int bridge_math_mode(const api::Call& call, int status) {
   const int mode = call.get<int>(1);
   if (library.major != kOldMajor || mode < kPedanticMath ||
       std::ranges::count(kMathModes, mode & ~kFullPrecisionReductions) == 0) {
-    return driver::checked(call, status);
+    return explain::checked(call, status);
   }
   auto reason = forbidden(call, plan::method::kLibrary);
   if (!reason && library.call("cublasSetMathMode", call.get<void*>(0), kDefaultMath) != 0)

@@ -6,7 +6,7 @@
 #include "blas/lt.hpp"
 #include "blas/serve.hpp"
 #include "blas/steps.hpp"
-#include "driver/failure.hpp"
+#include "explain/failure.hpp"
 #include "trace/log.hpp"
 
 namespace gpushim::blas {
@@ -51,7 +51,7 @@ int after_refusal(const api::Call& call, int status) {
   if (name == kMatmul) return after_refused_matmul(call, status);
   if (name == "cublasSetMathMode") return bridge_math_mode(call, status);
   const Entry* entry = entry_of(call.function());
-  if (entry == nullptr) return driver::checked(call, status);
+  if (entry == nullptr) return explain::checked(call, status);
   const Arguments arguments = arguments_of(call, *entry);
   return serve_refused(call, status, read_gemm(call, *entry, arguments), shape_of(call, arguments));
 }
@@ -80,7 +80,7 @@ std::optional<Handling> find_handler(api::Function function) {
 }
 
 int checked(const api::Call& call, int status) noexcept {
-  if (!is_refusal(status) || !is_cublas(call.function())) return driver::checked(call, status);
+  if (!is_refusal(status) || !is_cublas(call.function())) return explain::checked(call, status);
   const auto result = guarded([&] { return after_refusal(call, status); });
   if (!result && !in_fallback) trace::note_lost_failure();
   return result.value_or(status);

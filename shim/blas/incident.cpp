@@ -7,10 +7,9 @@
 #include "base/own_stack.hpp"
 #include "base/per_process.hpp"
 #include "base/text.hpp"
-#include "driver/failure.hpp"
+#include "explain/failure.hpp"
 #include "real/objects.hpp"
 #include "trace/settings.hpp"
-#include "trace/skips.hpp"
 
 namespace gpushim::blas {
 namespace {
@@ -46,7 +45,7 @@ Incident::Incident(const api::Call& call, int status, Origin origin, plan::Diagn
                    bool expected)
     : status_(status) {
   if (!trace::worth_recording(call, status, expected)) return;
-  failure_ = driver::failure_of(call, status);
+  failure_ = explain::failure_of(call, status);
   // The wrong files in the process explain the refusal of a valid call better than its shape does.
   const plan::Cause found = failure_->diagnosis.cause;
   const bool wrong_files =
@@ -88,7 +87,7 @@ int Incident::stand() {
   if (id_ == 0) id_ = trace::record_failure(*failure_);
   for (const Refusal& one : refusals_) act(trace::record_refusal, one.method, one.reason);
   if (!refusals_.empty()) failure_->diagnosis.not_repaired = refusals_.back().reason;
-  driver::leave_standing(*failure_, id_);
+  explain::report_unrepaired(*failure_, id_);
   if (failure_->expected && !refusals_.empty()) keep_for_exit(failure_->diagnosis);
   return status_;
 }

@@ -6,8 +6,8 @@
 #include "blas/matmul.hpp"
 #include "blas/serve.hpp"
 #include "blas/steps.hpp"
-#include "driver/failure.hpp"
-#include "driver/source.hpp"
+#include "explain/failure.hpp"
+#include "modules/source.hpp"
 #include "real/objects.hpp"
 
 namespace gpushim::blas {
@@ -67,7 +67,7 @@ struct MatmulCall {
 // NVIDIA's libraries probe cuBLASLt for themselves. After a tail call the caller is a wrapper.
 bool is_inner_call(const api::Call& call) {
   const auto caller = real::object_at(call.caller());
-  return driver::is_closed_library(call.caller()) || (caller && caller->is_shim());
+  return modules::is_nvidia_caller(call.caller()) || (caller && caller->is_shim());
 }
 
 int multiply(const MatmulCall& call, bool pedantic, const Gemm& gemm) {
@@ -237,10 +237,10 @@ bool answer_query(const api::Call& call, int real_status) {
   }
   const Preference preference = read_preference(library_of(call), call.get<void*>(6));
   const bool unsplit = preference.reduction_schemes == 0;
-  const auto withheld = left_to_search(call, real_status, *gemm, preference);
-  const auto method = withheld ? Error{*withheld} : method_behind_stand_in(call, unsplit);
+  const auto not_repaired = left_to_search(call, real_status, *gemm, preference);
+  const auto method = not_repaired ? Error{*not_repaired} : method_behind_stand_in(call, unsplit);
   if (!method) {
-    Incident incident(call, status, origin, explain_refusal(call, *gemm), withheld.has_value());
+    Incident incident(call, status, origin, explain_refusal(call, *gemm), not_repaired.has_value());
     incident.refuse({}, method.error().message);
     incident.stand();
     return false;
@@ -294,7 +294,7 @@ std::uint64_t check_algorithm(api::Call& call) {
   auto* result = call.get<Suggestion*>(7);
   const auto* algorithm = call.get<const Algorithm*>(6);
   if (!is_stand_in(algorithm) || result == nullptr || !outline_of(call))
-    return driver::checked(call, call.invoke());
+    return explain::checked(call, call.invoke());
   *result = {.algorithm = *algorithm, .waves = 1};
   return 0;
 }
@@ -304,7 +304,7 @@ std::uint64_t get_heuristic(api::Call& call) {
   const int* count = call.get<int*>(9);
   if (status == 0 && (count == nullptr || (*count > 0 && call.get<Suggestion*>(8)->state == 0)))
     return 0;
-  if (status != 0 && !is_refusal(status)) return driver::checked(call, status);
+  if (status != 0 && !is_refusal(status)) return explain::checked(call, status);
   return !is_inner_call(call) && answer_query(call, status) ? 0 : status;
 }
 

@@ -44,23 +44,23 @@ bool is_skipped(const api::Call& call, Step step) {
   return !trace::settings().skips.empty() && forbidden(call, method_of(step)).has_value();
 }
 
-int climb(const api::Call& call, int status, Origin origin, const Request& request,
-          const Shape& shape) {
+int apply_plan(const api::Call& call, int status, Origin origin, const Request& request,
+               const Shape& shape) {
   const bool captured = is_capturing(request.stream);
   plan::Method forced = forced_method();
   if (captured && forced == plan::method::kCublasConvert) forced = plan::method::kCublasKernel;
-  const auto withheld = request.chose_algorithm && forced.empty()
-                            ? left_to_program("chose this algorithm")
-                            : std::nullopt;
+  const auto not_repaired = request.chose_algorithm && forced.empty()
+                                ? left_to_program("chose this algorithm")
+                                : std::nullopt;
   const bool expected =
-      withheld.has_value() && !request.wrong_major && has_own_fallback(request.gemm);
+      not_repaired.has_value() && !request.wrong_major && has_own_fallback(request.gemm);
   Incident incident(call, status, origin, explain(call, request), expected);
   const std::string topic = types_of(request.gemm);
   for (const auto& [step, method, detail] : kSteps) {
     if (!forced.empty() && method != forced) continue;
     if (step == Step::kBridge && !request.wrong_major) continue;
-    if (step != Step::kBridge && withheld) {
-      incident.refuse(method, *withheld);
+    if (step != Step::kBridge && not_repaired) {
+      incident.refuse(method, *not_repaired);
       break;
     }
     if (const auto reason = forbidden(call, method)) {
@@ -89,7 +89,7 @@ int climb(const api::Call& call, int status, Origin origin, const Request& reque
 
 int serve_refused(const api::Call& call, int status, const Reading& reading, const Shape& shape) {
   if (!reading) return turn_down(call, status, Origin::kRefused, reading.error());
-  return climb(call, status, Origin::kRefused, *reading, shape);
+  return apply_plan(call, status, Origin::kRefused, *reading, shape);
 }
 
 std::optional<int> serve_unasked(const api::Call& call, const Reading& reading, const Shape& shape,
@@ -110,7 +110,7 @@ std::optional<int> serve_unasked(const api::Call& call, const Reading& reading, 
     }
   }
   if (!must) return std::nullopt;
-  return climb(call, kNotSupported, Origin::kUnasked, *reading, shape);
+  return apply_plan(call, kNotSupported, Origin::kUnasked, *reading, shape);
 }
 
 }  // namespace gpushim::blas

@@ -8,17 +8,17 @@
 #include "base/no_cancellation.hpp"
 #include "base/own_stack.hpp"
 #include "blas/handlers.hpp"
-#include "driver/failure.hpp"
-#include "driver/fatal.hpp"
-#include "driver/handlers.hpp"
-#include "driver/last_launches.hpp"
-#include "driver/missing_function.hpp"
-#include "driver/own_fault.hpp"
-#include "driver/registry.hpp"
-#include "driver/unchecked_launch.hpp"
+#include "calls/fatal.hpp"
+#include "calls/handlers.hpp"
+#include "calls/missing_function.hpp"
+#include "calls/own_fault.hpp"
+#include "calls/unchecked_launch.hpp"
+#include "explain/failure.hpp"
+#include "explain/last_launches.hpp"
 #include "hook/first_handle.hpp"
 #include "hook/layout.h"
 #include "hook/proc_address.hpp"
+#include "modules/registry.hpp"
 #include "trace/events.hpp"
 #include "trace/settings.hpp"
 
@@ -49,10 +49,10 @@ class DriverCallScope {
 // `status` is what the program gets.
 void conclude(const api::Call& call, int status) {
   if (status == 0) return;
-  driver::forget_failed_launch(call.function());
+  explain::forget_failed_launch(call.function());
   if (handling_driver_call) return;
-  driver::stop_if_fatal(call, status);
-  driver::follow_refused_launches(call, status);
+  calls::stop_if_fatal(call, status);
+  calls::follow_refused_launches(call, status);
 }
 
 std::uint64_t forward_and_check(api::Call& call) { return blas::checked(call, call.invoke()); }
@@ -88,7 +88,7 @@ std::uint64_t run_handler(api::Call& call) {
 // A fault in the shim leaves the program with the real function's result, where that is safe.
 std::uint64_t result_after_own_fault(api::Call& call) {
   if (call.invoked() && static_cast<int>(call.result()) != 0) return call.result();
-  if (!driver::is_safe_unhandled(call)) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (!calls::is_safe_unhandled(call)) return CUDA_ERROR_OUT_OF_MEMORY;
   return call.invoked() ? call.result() : call.invoke_for_word();
 }
 
@@ -141,16 +141,16 @@ bool configures_launch(api::Function function) {
   return function.plain_name().ends_with("CallConfiguration");
 }
 
-Treatment treatment_of(api::Function function, const void* real) {
-  if (real == nullptr) return {Way::kHandle, driver::missing_function};
+KernelPlan treatment_of(api::Function function, const void* real) {
+  if (real == nullptr) return {Way::kHandle, calls::missing_function};
   const bool all_calls = traces_all_calls();
   if (all_calls) tracing_all_calls = true;
   if (const api::Handler handler = proc_address_handler(function)) return {Way::kHandle, handler};
   if (const api::Handler handler = first_handle_handler(function, real))
     return {Way::kHandle, handler};
-  const auto* row = driver::find_handler(function);
-  if (const auto slot = driver::launched_slot(function)) {
-    if (all_calls) driver::watch_launches();
+  const auto* row = calls::find_handler(function);
+  if (const auto slot = explain::launched_slot(function)) {
+    if (all_calls) modules::watch_launches();
     // A graph's launch has no handler, and keeps to the healthy path while kernels are watched.
     const api::Handler otherwise = all_calls ? forward_and_check : nullptr;
     return {*slot == 0 ? Way::kLaunchOfFirst : Way::kLaunchOfSecond,

@@ -15,7 +15,7 @@ enum class Way {
   kHandle,              // run the handler
 };
 
-struct Treatment {
+struct KernelPlan {
   Way way;
   api::Handler handler = nullptr;
 };
@@ -24,6 +24,6 @@ struct Treatment {
 // and wrapping them would double the shim's cost for a launch.
 bool configures_launch(api::Function function);
 
-Treatment treatment_of(api::Function function, const void* real);
+KernelPlan treatment_of(api::Function function, const void* real);
 
 }  // namespace gpushim::hook

@@ -5,19 +5,19 @@
 #include <atomic>
 
 #include "blas/library.hpp"
-#include "driver/failure.hpp"
-#include "driver/library_conflicts.hpp"
-#include "driver/missing_function.hpp"
+#include "calls/missing_function.hpp"
+#include "explain/failure.hpp"
+#include "explain/library_conflicts.hpp"
 #include "hook/handover.hpp"
 #include "hook/rebind.hpp"
+#include "libraries/loading.hpp"
 #include "real/loader.hpp"
-#include "repair/library_loading.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::hook {
 namespace {
 
-using driver::Files;
+using explain::Files;
 using plan::LibraryFile;
 
 // cuBLAS 12 has the ABI of 13, and the GPUs that 13 dropped.
@@ -61,9 +61,9 @@ std::optional<Error> stranded_import(const Handover& handover, bool also_missing
 
 // A mixed cuBLAS may well run a function that its replacement lacks; one without the GPU runs none.
 Result<Files> exchange(const Files& faulty, int major, bool mixed) {
-  const auto pair = repair::find_pair(major);
+  const auto pair = libraries::find_pair(major);
   if (!pair) return pair.error();
-  if (const auto opened = repair::open_pair(*pair, RTLD_NOW); !opened) return opened.error();
+  if (const auto opened = libraries::open_pair(*pair, RTLD_NOW); !opened) return opened.error();
   const Files served{pair->cublas, pair->lt.value_or(pair->cublas)};
   std::vector<Handover> handovers;
   for (const LibraryFile& file : faulty) {
@@ -81,13 +81,13 @@ Result<Files> exchange(const Files& faulty, int major, bool mixed) {
 
 void mend_mix(const api::Call& call) {
   const void* real = call.binding().real;
-  const auto cublas = repair::library_at(real);
-  const auto lt = repair::bound_lt(real);
+  const auto cublas = libraries::library_at(real);
+  const auto lt = libraries::bound_lt(real);
   if (cublas && lt && !plan::is_pair(*cublas, *lt)) {
-    driver::Conflict conflict{driver::failure_of(call, blas::kInvalidValue), {*cublas, *lt}};
+    explain::Conflict conflict{explain::failure_of(call, blas::kInvalidValue), {*cublas, *lt}};
     conflict.failure.diagnosis = plan::explain_mix(*cublas, *lt);
     conflict.failure.inferred = true;
-    driver::resolve(std::move(conflict), [&] { return exchange({*cublas}, cublas->major, true); });
+    explain::resolve(std::move(conflict), [&] { return exchange({*cublas}, cublas->major, true); });
   }
   dlerror();
 }
@@ -96,26 +96,26 @@ int assumed_sm(const real::Device& device) {
   return std::min(device.sm, trace::settings().pretend_sm.value_or(device.sm));
 }
 
-driver::Outcome mend_dropped_gpu(const api::Call& call, const void* real, int status) {
+explain::Outcome mend_dropped_gpu(const api::Call& call, const void* real, int status) {
   const auto device = real::current_device();
   if (!device || assumed_sm(*device) >= plan::kLowestSmOfAllReleases) return {};
-  const auto file = repair::library_at(real);
+  const auto file = libraries::library_at(real);
   const auto diagnosis =
       file ? plan::dropped_gpu(*file, assumed_sm(*device), device->name) : std::nullopt;
   if (!diagnosis || file->major != kDroppingMajor) return {};
   // A pretence is no reason to report a library that works, unless it is exchanged.
-  if (device->sm >= plan::kLowestSmOfAllReleases && !repair::find_pair(kServingMajor)) return {};
+  if (device->sm >= plan::kLowestSmOfAllReleases && !libraries::find_pair(kServingMajor)) return {};
 
-  Files faulty = repair::loaded_libraries("libcublas");
-  std::ranges::move(repair::loaded_libraries("libcublasLt"), std::back_inserter(faulty));
+  Files faulty = libraries::loaded_libraries("libcublas");
+  std::ranges::move(libraries::loaded_libraries("libcublasLt"), std::back_inserter(faulty));
   std::erase_if(faulty, [](const LibraryFile& one) { return one.major != kDroppingMajor; });
   if (std::ranges::count(faulty, file->path, &LibraryFile::path) == 0) return {};
-  driver::Conflict conflict{driver::failure_of(call, status != 0 ? status : blas::kArchMismatch),
-                            faulty};
+  explain::Conflict conflict{explain::failure_of(call, status != 0 ? status : blas::kArchMismatch),
+                             faulty};
   conflict.failure.diagnosis = *diagnosis;
   conflict.failure.inferred = status == 0;
   const auto outcome =
-      driver::resolve(std::move(conflict), [&] { return exchange(faulty, kServingMajor, false); });
+      explain::resolve(std::move(conflict), [&] { return exchange(faulty, kServingMajor, false); });
   dlerror();
   return outcome;
 }
@@ -124,19 +124,19 @@ driver::Outcome mend_dropped_gpu(const api::Call& call, const void* real, int st
 std::uint64_t make_handle(api::Call& call) {
   auto& known = settled[call.function().id % settled.size()];
   if (known != call.binding().real) {
-    if (is_cublas_itself(call.caller())) return driver::checked(call, call.invoke());
+    if (is_cublas_itself(call.caller())) return explain::checked(call, call.invoke());
     if (call.function().library() == api::Library::kCublas) mend_mix(call);
   }
   for (const void* real = call.binding().real; real != nullptr; real = call.binding().real) {
     const int status = call.invoke();
     if (status == 0 && known == real) return 0;
-    const driver::Outcome outcome = mend_dropped_gpu(call, real, status);
+    const explain::Outcome outcome = mend_dropped_gpu(call, real, status);
     const bool stays = status == 0 && !outcome.repaired ? claim(real) : true;
     if (real != call.binding().real) continue;
     if (status == 0 && stays && !outcome.repaired) known = real;
-    return outcome.recorded ? status : driver::checked(call, status);
+    return outcome.recorded ? status : explain::checked(call, status);
   }
-  return driver::missing_function(call);
+  return calls::missing_function(call);
 }
 
 // Descriptors are made for every product, so they go unwatched where no exchange can come.

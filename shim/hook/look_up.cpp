@@ -4,14 +4,14 @@
 
 #include "base/no_cancellation.hpp"
 #include "base/own_stack.hpp"
-#include "driver/old_driver.hpp"
-#include "driver/queries.hpp"
+#include "calls/queries.hpp"
 #include "hook/answer.hpp"
 #include "hook/bindings.hpp"
 #include "hook/handover.hpp"
 #include "hook/providers.hpp"
 #include "hook/rebind.hpp"
 #include "hook/routes.hpp"
+#include "old_runtime/old_driver.hpp"
 #include "real/loader.hpp"
 
 // The name `dlsym` would lead to the first shim that is loaded.
@@ -52,7 +52,7 @@ std::optional<void*> look_up(api::Function function, void* handle, const char* v
   const real::Loader& next = real::next_loader();
   void* found = version != nullptr ? next.dlvsym(handle, name, version) : next.dlsym(handle, name);
   if (found == exported_address(function)) found = global_definition(name, version);
-  if (found == nullptr) driver::note_missing_export(caller, function);
+  if (found == nullptr) old_runtime::note_missing_export(caller, function);
   return wrap_serving(function, found, caller);
 }
 
@@ -106,7 +106,7 @@ extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   forget_routes();
   const int result = real::next_loader().dlclose(handle);
   forget_routes();
-  driver::forget_askers();
+  calls::forget_askers();
   return result;
 }
 

@@ -4,8 +4,8 @@
 
 #include "base/no_cancellation.hpp"
 #include "base/own_stack.hpp"
-#include "driver/groups.hpp"
-#include "driver/library_opening.hpp"
+#include "calls/library_opening.hpp"
+#include "capability/groups.hpp"
 #include "hook/answer.hpp"
 #include "real/loader.hpp"
 
@@ -31,12 +31,12 @@ bool may_be_nvidias(const char* path) {
 
 extern "C" Answer gpushim_open(const char* path, int flags, const void* caller) {
   Answer answer{.jump_to = reinterpret_cast<const void*>(real::next_loader().dlopen)};
-  if ((flags & RTLD_DEEPBIND) != 0) driver::note_deep_binding();
+  if ((flags & RTLD_DEEPBIND) != 0) capability::note_deep_binding();
   if (path == nullptr || (flags & RTLD_NOLOAD) != 0 || !may_be_nvidias(path)) return answer;
   const NoCancellation scope;
   const int saved_errno = errno;
   try {
-    void* handle = with_stack_room([&] { return driver::open_instead(path, flags, caller); });
+    void* handle = with_stack_room([&] { return calls::open_instead(path, flags, caller); });
     if (handle != nullptr) answer = {.result = handle};
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the loader answers instead.
   }

@@ -2,9 +2,9 @@
 
 #include <cuda.h>
 
-#include "driver/failure.hpp"
-#include "driver/old_driver.hpp"
+#include "explain/failure.hpp"
 #include "hook/bindings.hpp"
+#include "old_runtime/old_driver.hpp"
 #include "real/objects.hpp"
 
 namespace gpushim::hook {
@@ -40,7 +40,7 @@ std::uint64_t get_proc_address(api::Call& call) {
   const int status = call.invoke();
   const auto* name = call.get<const char*>(0);
   auto** result = call.get<void**>(1);
-  driver::note_version_asked(call.caller(), call.get<int>(2));
+  old_runtime::note_version_asked(call.caller(), call.get<int>(2));
   // Asking for a name is how programs learn whether the driver has it.
   if (status == CUDA_ERROR_NOT_FOUND) return status;
   if (status == 0 && name != nullptr && result != nullptr && *result != nullptr) {
@@ -48,7 +48,7 @@ std::uint64_t get_proc_address(api::Call& call) {
     if (const auto function = identify(name, *result, per_thread))
       *result = wrap(*function, *result);
   }
-  return driver::checked(call, status);
+  return explain::checked(call, status);
 }
 
 }  // namespace

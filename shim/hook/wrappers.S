@@ -1,7 +1,7 @@
 // The code between a program and a real function. A call comes to a thunk, which puts its Binding
 // in %r11 and jumps to the binding's entry. No CUDA function takes anything in %rax, %r10 or %r11.
 #include "blas/layout.h"
-#include "driver/launch_ring.h"
+#include "launch/ring.h"
 #include "hook/layout.h"
 
 .macro FUNCTION name

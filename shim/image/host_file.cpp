@@ -54,9 +54,22 @@ Result<Dynamic> read_dynamic(Bytes file, const Elf& elf) {
   return dynamic;
 }
 
+const Section* fatbin_section(const Elf& elf) { return elf.section(".nv_fatbin"); }
+
+std::optional<Error> each_module(const Elf& elf,
+                                 const std::function<bool(const Container&, bool)>& visit) {
+  const auto walk = [&](const Section* section, bool relocatable) {
+    return each_fatbin(section != nullptr ? section->content : Bytes(),
+                       [&](const Container& module) { return visit(module, relocatable); });
+  };
+  const auto damage = walk(fatbin_section(elf), false);
+  const auto later = walk(elf.section("__nv_relfatbin"), true);
+  return damage ? damage : later;
+}
+
 std::set<const char*> linked_modules(const Elf& elf) {
   const Section* wrappers = elf.section(".nvFatBinSegment");
-  const Section* modules = elf.section(".nv_fatbin");
+  const Section* modules = fatbin_section(elf);
   std::set<const char*> linked;
   if (wrappers == nullptr || modules == nullptr) return linked;
   // An object file has no addresses yet, and the one module of its device link.

@@ -78,9 +78,9 @@ std::uint64_t claimed_size(Bytes start) {
 }
 
 Result<std::string> unpack(const Image& image) {
+  if (image.read != nullptr) return image.read(image.payload);
   auto out = image.compression == Compression::kNone ? std::string(image.payload.text())
                                                      : decompress(image);
-  if (out && image.lines_end_in_nul) std::ranges::replace(*out, '\0', '\n');
   if (out && image.kind == Kind::kPtx) out->resize(std::min(out->find('\0'), out->size()));
   return out;
 }

@@ -29,7 +29,8 @@ struct Image {
   Bytes payload;
   std::uint64_t unpacked_size = 0;
   Bytes entry_header;             // empty outside a fat binary
-  bool lines_end_in_nul = false;  // as in the PTX that a cubin keeps
+  // For PTX that is not a payload as it stands, such as what a cubin keeps.
+  std::string (*read)(Bytes payload) = nullptr;
   std::string options;            // of PTX behind a cubin: those that ptxas made the cubin with
 };
 

@@ -5,8 +5,30 @@
 #include <cctype>
 
 #include "base/text.hpp"
+#include "image/fatbin.hpp"
 
 namespace gpushim::image {
+namespace {
+
+// `gpushim prepare` reads binaries that nobody has chosen to run.
+bool names_a_file(std::string_view option) {
+  constexpr auto kOptions =
+      std::to_array<std::string_view>({"-o", "--output-file", "-optf", "--options-file"});
+  return std::ranges::count(kOptions, option.substr(0, option.find('='))) > 0 ||
+         option.find('/') != std::string_view::npos;
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> options_in(const Image& image) {
+  std::vector<std::string> options;
+  for (const std::string_view option : split(ptxas_options(image), ' ')) {
+    if (names_a_file(option))
+      return Error{cat("its ptxas option ", printable(option), " names a file")};
+    options.emplace_back(option);
+  }
+  return options;
+}
 
 std::string options_that_matter(std::string_view command_line) {
   // Each long name, and its short one.

@@ -7,16 +7,16 @@
 #include <tuple>
 
 #include "base/text.hpp"
+#include "libraries/file.hpp"
+#include "libraries/packages.hpp"
 #include "pack/names.hpp"
-#include "repair/library_file.hpp"
-#include "repair/packages.hpp"
 
 namespace gpushim::pack {
 namespace {
 
 constexpr std::chrono::minutes kLongestIndexing(2);
 
-std::uint64_t digest(std::string_view name) { return repair::digest_of(name).low; }
+std::uint64_t digest(std::string_view name) { return cache::digest_of(name).low; }
 
 struct Release {
   std::string library;
@@ -25,7 +25,7 @@ struct Release {
 
 // The builds of one release for different CUDA versions are 2.10.0+cu128 or 2.6.2.post112.
 std::optional<Release> release_by_package(const std::string& path) {
-  const auto package = repair::package_of(path);
+  const auto package = libraries::package_of(path);
   if (!package) return std::nullopt;
   const std::string& version = package->version;
   return Release{package->name,
@@ -33,7 +33,7 @@ std::optional<Release> release_by_package(const std::string& path) {
 }
 
 Release release_by_name(const std::string& path) {
-  const std::string name(file_name(repair::real_path(path)));
+  const std::string name(file_name(libraries::real_path(path)));
   const std::size_t end = name.find(".so.");
   if (end == std::string::npos) return {name};
   return {name.substr(0, end) + ".so", name.substr(end + sizeof ".so")};
@@ -41,7 +41,7 @@ Release release_by_name(const std::string& path) {
 
 }  // namespace
 
-Result<Donor> Donor::open(const std::string& path, const repair::Cache& cache) {
+Result<Donor> Donor::open(const std::string& path, const cache::Cache& cache) {
   auto modules = modules_at(path);
   if (!modules) return modules.error();
   Donor donor;
@@ -77,8 +77,8 @@ void Donor::add_rows(std::string& record, const Module& module, std::size_t numb
   }
 }
 
-void Donor::index_file(std::size_t first, std::size_t end, const repair::Cache& cache) {
-  const repair::Digest key = repair::key_for("index of " + stamp_of(modules_[first].file));
+void Donor::index_file(std::size_t first, std::size_t end, const cache::Cache& cache) {
+  const cache::Digest key = cache::key_for("index of " + stamp_of(modules_[first].file));
   const auto find = [&] { return cache.is_on() ? cache.find(key) : std::nullopt; };
   auto record = find();
   const Turn turn = !record && cache.is_on() ? cache.take_turn(key, kLongestIndexing) : Turn();

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "cache/cache.hpp"
 #include "pack/inventory.hpp"
 #include "pack/modules.hpp"
-#include "repair/cache.hpp"
 
 namespace gpushim::pack {
 
@@ -14,7 +14,7 @@ namespace gpushim::pack {
 class Donor {
  public:
   // Each file's index is made once, and kept in the cache.
-  static Result<Donor> open(const std::string& path, const repair::Cache& cache);
+  static Result<Donor> open(const std::string& path, const cache::Cache& cache);
 
   // The module that has the kernel, by its normalised name, or null. Several modules may have a
   // kernel of one name, so this takes the one that is most like the original, which is in `file`
@@ -35,7 +35,7 @@ class Donor {
   };
 
   static void add_rows(std::string& record, const Module& module, std::size_t number);
-  void index_file(std::size_t first, std::size_t end, const repair::Cache& cache);
+  void index_file(std::size_t first, std::size_t end, const cache::Cache& cache);
   std::span<const Row> rows_for(const std::string& kernel) const;
 
   std::vector<Module> modules_;

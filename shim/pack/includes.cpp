@@ -6,8 +6,8 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
-#include "repair/digest.hpp"
-#include "repair/library_file.hpp"
+#include "cache/digest.hpp"
+#include "libraries/file.hpp"
 
 namespace gpushim::pack {
 namespace {
@@ -37,11 +37,11 @@ class Inputs {
 
  private:
   bool add(const std::string& path) {
-    const std::string real = repair::real_path(path);
+    const std::string real = libraries::real_path(path);
     if (!is_regular_file(real) || !seen_.insert(real).second) return true;
     const auto text = read_text(real);
     if (!text) return false;
-    digests += cat(path, ' ', repair::digest_of(*text).text(), '\n');
+    digests += cat(path, ' ', cache::digest_of(*text).text(), '\n');
     return std::ranges::all_of(split(*text, '\n'), [&](std::string_view line) {
       return follow(trim(line), folder_of(path));
     });
@@ -90,7 +90,7 @@ std::optional<std::string> digest_of_inputs(const std::string& source, const Opt
     return inputs.include(name, folder_of(source));
   };
   if (!include(source) || !std::ranges::all_of(options.pre_included, include)) return std::nullopt;
-  return repair::digest_of(inputs.digests).text();
+  return cache::digest_of(inputs.digests).text();
 }
 
 }  // namespace gpushim::pack

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <tuple>
 
+#include "cache/digest.hpp"
 #include "image/cubin.hpp"
 #include "image/relabel.hpp"
 #include "image/symbols.hpp"
 #include "pack/names.hpp"
 #include "plan/releases.hpp"
 #include "ptx/parts.hpp"
-#include "repair/digest.hpp"
 
 namespace gpushim::pack {
 namespace {
@@ -41,7 +41,7 @@ std::optional<Error> read_cubin(Bytes bytes, Inventory& inventory) {
     const std::string name(symbol.name);
     const image::Section& home = *symbol.section;
     if (symbol.is_kernel()) {
-      inventory.kernels[name].code = repair::digest_of(home.content.text()).low;
+      inventory.kernels[name].code = cache::digest_of(home.content.text()).low;
     } else if (home.name == ".nv.constant3" || home.name.starts_with(".nv.global")) {
       add_variable(inventory, {name, symbol.entry.st_size, symbol.is_managed()});
     }
@@ -68,7 +68,7 @@ std::optional<Error> read_ptx(std::string_view text, Inventory& inventory) {
   std::vector<std::uint64_t> bodies;
   bodies.reserve(module->symbols.size());
   for (const ptx::Symbol& symbol : module->symbols)
-    bodies.push_back(repair::digest_of(symbol.body()).low);
+    bodies.push_back(cache::digest_of(symbol.body()).low);
   for (const ptx::SymbolId id : module->kernels) {
     Inventory::Kernel& kernel = inventory.kernels[std::string(module->symbols[id].name)];
     for (const ptx::Parameter& parameter : module->symbols[id].parameters)

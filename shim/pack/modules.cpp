@@ -9,10 +9,10 @@
 #include "base/files.hpp"
 #include "base/paths.hpp"
 #include "image/elf.hpp"
-#include "image/fatbin.hpp"
+#include "image/host_file.hpp"
+#include "libraries/file.hpp"
 #include "pack/manifest.hpp"
 #include "plan/origin.hpp"
-#include "repair/library_file.hpp"
 
 namespace gpushim::pack {
 namespace {
@@ -31,11 +31,10 @@ Result<std::vector<Module>> modules_in(const std::string& path) {
     const auto elf = image::read_elf(file->bytes);
     if (!elf) return fault(elf.error().message);
     if (elf->header.e_machine != image::kCudaMachine) {
-      const image::Section* section = elf->section(".nv_fatbin");
       std::vector<Module> modules;
-      image::each_fatbin(section != nullptr ? section->content : Bytes(), [&](const auto& one) {
-        modules.push_back({path, file->mapping, one, true});
-        return true;
+      image::each_module(*elf, [&](const image::Container& one, bool relocatable) {
+        if (!relocatable) modules.push_back({path, file->mapping, one, true});
+        return !relocatable;
       });
       return modules;
     }
@@ -62,7 +61,7 @@ bool add_code_files(const std::string& folder, int depth, std::set<std::string>&
     if (struct stat status{}; lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) {
       if (!add_code_files(path, depth + 1, found)) return false;
     } else if (is_named_like_code(name) && is_regular_file(path)) {
-      found.insert(repair::real_path(path));
+      found.insert(libraries::real_path(path));
     }
   }
   return true;

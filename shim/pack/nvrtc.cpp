@@ -5,9 +5,9 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "libraries/search.hpp"
 #include "pack/nvrtc_worker.hpp"
 #include "plan/releases.hpp"
-#include "repair/library_search.hpp"
 
 namespace gpushim::pack {
 namespace {
@@ -36,7 +36,7 @@ std::vector<std::string> Nvrtc::header_folders() const {
 std::vector<Nvrtc> nvrtcs_for(int sm, Version driver, const std::vector<std::string>& folders) {
   std::vector<Nvrtc> found;
   for (const plan::LibraryFile& file :
-       repair::find_libraries(api::Library::kNvrtc, repair::library_folders(folders))) {
+       libraries::find_libraries(api::Library::kNvrtc, libraries::library_folders(folders))) {
     found.push_back({file.path, {file.major, file.release.size() > 1 ? file.release[1] : 0}});
   }
   std::erase_if(found, [](const Nvrtc& one) { return one.cuda < kFirstThatListsTargets; });

@@ -8,24 +8,24 @@
 #include "base/descriptor.hpp"
 #include "base/files.hpp"
 #include "base/paths.hpp"
+#include "base/record_format.hpp"
 #include "base/text.hpp"
 #include "image/image.hpp"
 #include "pack/host.hpp"
 #include "real/loader.hpp"
 #include "real/objects.hpp"
-#include "repair/record_format.hpp"
-#include "repair/subprocess.hpp"
+#include "toolchain/subprocess.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::pack {
 
 // After an upgrade the worker is another build than the shim that asks, so these fields are fixed.
-static void fields(auto& visit, repair::Is<NvrtcRequest> auto& request) {
+static void fields(auto& visit, Is<NvrtcRequest> auto& request) {
   auto& [library, builtins, path, text, expressions, options] = request;
   visit(library, builtins, path, text, expressions, options);
 }
 
-static void fields(auto& visit, repair::Is<NvrtcReply> auto& reply) {
+static void fields(auto& visit, Is<NvrtcReply> auto& reply) {
   auto& [targets, ptx, names] = reply;
   visit(targets, ptx, names);
 }
@@ -84,7 +84,7 @@ Result<NvrtcReply> compile_here(const NvrtcRequest& request) {
 Result<NvrtcReply> answer_request() {
   const auto record = Descriptor(STDIN_FILENO).content(image::kLargestImage);
   NvrtcRequest request;
-  if (!record || !repair::read_record(*record, request))
+  if (!record || !read_record(*record, request))
     return Error{"gpushim's library is not meant to be run"};
   // NVRTC opens this by its bare name, which finds a loaded library wherever it lies.
   if (is_regular_file(request.builtins))
@@ -97,11 +97,11 @@ Result<NvrtcReply> answer_request() {
 Result<NvrtcReply> ask_nvrtc(const NvrtcRequest& request) {
   std::vector<std::string> command = real::own_command();
   command.emplace_back(kNvrtcWorkerFlag);
-  const auto finished = repair::run_subprocess(command, repair::write_record(request),
-                                               trace::settings().compile_patience, request.library);
+  const auto finished = toolchain::run_subprocess(
+      command, write_record(request), trace::settings().compile_patience, request.library);
   if (!finished) return finished.error();
   // The exit status may be lost, so the reply must show by itself that it is whole.
-  if (NvrtcReply reply; repair::read_record(finished->product, reply)) return reply;
+  if (NvrtcReply reply; read_record(finished->product, reply)) return reply;
   const std::string_view log = trim(finished->log);
   if (!finished->crashed && !log.empty()) return Error{std::string(log)};
   return Error{
@@ -115,7 +115,7 @@ void serve_nvrtc() {
   // The hooks are live here too. With no home, their events would land in the compiler's log.
   setenv("GPUSHIM_TRACE", "off", 1);
   const auto reply = answer_request();
-  const bool written = reply ? write_all(repair::kProduct, repair::write_record(*reply))
+  const bool written = reply ? write_all(toolchain::kProduct, write_record(*reply))
                              : write_all(STDERR_FILENO, reply.error().message + '\n');
   _exit(reply && written ? 0 : 1);
 }

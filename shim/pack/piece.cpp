@@ -14,11 +14,11 @@ Result<std::shared_ptr<const Piece>> make_piece(Module module, const Situation& 
   if (!std::ranges::all_of(images, other)) std::erase_if(images, other);
 
   plan::Policy policy = situation.policy;
-  if (from_source) policy.told.reset();
+  if (from_source) policy.reported.reset();
   plan::Plan plan = plan::plan_for(module.container, situation.machine, policy);
   if (!plan.image || (!plan.cause.empty() && plan.methods.empty())) {
-    if (plan.image && !plan.withheld.empty())
-      return fault(std::string_view(plan.withheld).substr(0, plan.withheld.size() - 1));
+    if (plan.image && !plan.not_repaired.empty())
+      return fault(std::string_view(plan.not_repaired).substr(0, plan.not_repaired.size() - 1));
     return fault("it has nothing that runs on sm_", situation.machine.sm, ": it has ",
                  plan::contents_words(images));
   }

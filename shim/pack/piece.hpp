@@ -2,7 +2,7 @@
 
 #include "pack/donor.hpp"
 #include "pack/manifest.hpp"
-#include "plan/ladder.hpp"
+#include "plan/module_plan.hpp"
 
 namespace gpushim::pack {
 

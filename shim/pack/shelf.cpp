@@ -3,7 +3,7 @@
 namespace gpushim::pack {
 
 Shelf::Shelf(const std::vector<std::string>& packs, const std::vector<std::string>& donors,
-             repair::Places places)
+             toolchain::Places places)
     : places_(std::move(places)) {
   for (const std::string& path : packs) {
     if (const auto entries = read_pack(path)) {

@@ -7,7 +7,7 @@
 #include "pack/donor.hpp"
 #include "pack/manifest.hpp"
 #include "plan/capability.hpp"
-#include "repair/translator.hpp"
+#include "toolchain/system_tools.hpp"
 
 namespace gpushim::pack {
 
@@ -16,13 +16,13 @@ namespace gpushim::pack {
 class Shelf {
  public:
   Shelf(const std::vector<std::string>& packs, const std::vector<std::string>& donors,
-        repair::Places places);
+        toolchain::Places places);
 
   // In the order in which they are tried.
   const std::vector<Entry>& entries() const { return entries_; }
   // One for each pack that could not be read, and so has no entries.
   const std::vector<Error>& errors() const { return errors_; }
-  const repair::Places& places() const { return places_; }
+  const toolchain::Places& places() const { return places_; }
 
   // Of a compiled entry. It is opened once.
   const Result<Donor>& donor(const Entry& entry);
@@ -37,7 +37,7 @@ class Shelf {
  private:
   std::vector<Entry> entries_;
   std::vector<Error> errors_;
-  repair::Places places_;
+  toolchain::Places places_;
 
   std::mutex mutex_;
   std::map<std::string, Result<Donor>> donors_;

@@ -81,12 +81,12 @@ Result<Compiled> run(const Job& job, const Nvrtc& nvrtc, const std::vector<int>&
                    naming ? " cannot make this kernel of it: " : " cannot compile it: ", log)};
 }
 
-repair::Digest key_of(const Job& job, const std::string& inputs, const Nvrtc& nvrtc) {
+cache::Digest key_of(const Job& job, const std::string& inputs, const Nvrtc& nvrtc) {
   std::string words =
       cat("source ", inputs, ' ', stamp_of(nvrtc.path), ' ', job.dialect.sm, ' ',
           preamble(job.dialect, 0), join(job.entry.options, "\n"), '\n', join(job.kernels, " "));
   for (const std::string& folder : nvrtc.header_folders()) words += cat(' ', stamp_of(folder));
-  return repair::key_for(words);
+  return cache::key_for(words);
 }
 
 Compiled decode(std::string_view record) {
@@ -100,17 +100,17 @@ Compiled decode(std::string_view record) {
 
 Result<Compiled> compile_source(const Entry& entry, const std::vector<std::string>& kernels,
                                 const Dialect& dialect, Version driver,
-                                const repair::Places& places) {
+                                const toolchain::Places& places) {
   auto text = read_text(entry.path);
   if (!text) return text.error();
   const Job job{entry, kernels, dialect, *std::move(text), options_of(entry)};
-  const repair::Cache cache(places.cache, places.cache_size);
+  const cache::Cache cache(places.cache, places.cache_size);
   const auto inputs = cache.is_on() ? digest_of_inputs(entry.path, job.options) : std::nullopt;
   std::string trouble =
       "found no NVRTC of CUDA 11.2 or later. Install one (pip has nvidia-cuda-nvrtc-cu12), or name "
       "its folder in GPUSHIM_LIBRARIES";
   for (const Nvrtc& nvrtc : nvrtcs_for(dialect.sm, driver, places.libraries)) {
-    const repair::Digest key = inputs ? key_of(job, *inputs, nvrtc) : repair::Digest();
+    const cache::Digest key = inputs ? key_of(job, *inputs, nvrtc) : cache::Digest();
     const auto find = [&] { return inputs ? cache.find(key) : std::nullopt; };
     if (const auto record = find()) return decode(*record);
     const Turn turn = inputs ? cache.take_turn(key, trace::settings().compile_patience) : Turn();

@@ -5,7 +5,7 @@
 
 #include "pack/manifest.hpp"
 #include "pack/nvrtc.hpp"
-#include "repair/translator.hpp"
+#include "toolchain/system_tools.hpp"
 
 namespace gpushim::pack {
 
@@ -21,6 +21,6 @@ struct Dialect {
 // instantiated. Its `names` are theirs, in order.
 Result<Compiled> compile_source(const Entry& entry, const std::vector<std::string>& kernels,
                                 const Dialect& dialect, Version driver,
-                                const repair::Places& places);
+                                const toolchain::Places& places);
 
 }  // namespace gpushim::pack

@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "image/empty.hpp"
-#include "image/kept_ptx.hpp"
 
 namespace gpushim::plan {
 namespace {
@@ -29,8 +28,9 @@ bool CapabilitySurvey::add(const image::Container& module) {
   Stranded& stranded = stranded_.emplace_back(Stranded{.cause = plan.cause});
   if (plan.methods.empty()) return true;
   stranded.method = plan.methods.back();
-  if (plan.uses(method::kSibling)) stranded.sibling_sm = plan.assumed_sm;
-  stranded.module.images = (has_ptx(module) ? module : image::kept_ptx(module)).images;
+  if (plan.image->kind == image::Kind::kCubin) stranded.sibling_sm = plan.assumed_sm;
+  stranded.module.images =
+      has_ptx(module) ? with_true_headers(module).images : std::vector{*plan.image};
   for (const image::Image& image : stranded.module.images) {
     if (image.kind == image::Kind::kPtx) ptx_targets_.insert(image.arch.sm);
   }
@@ -49,15 +49,17 @@ std::optional<Alteration> CapabilitySurvey::served_from(int sm) const {
   for (const Stranded& one : stranded_) {
     if (has_substitutes_ && !has_ptx(one.module)) continue;
     ++counted;
-    if (one.sibling_sm != sm && image_as_told(one.module, machine_, sm) == nullptr) continue;
+    if (one.sibling_sm != sm && image_picked_by(one.module, machine_, sm) == nullptr) continue;
     if (served++ == 0) first = &one;
   }
-  if (first == nullptr || served * 4 < counted * 3) return std::nullopt;
+  if (first == nullptr || served * 4 < counted * 3 || skips_.forbid(first->method))
+    return std::nullopt;
   return Alteration{sm, first->cause, first->method};
 }
 
 std::optional<Alteration> CapabilitySurvey::altered() const {
-  if (running_ >= kEnoughRunning || running_ * kStrandedForEachRunning > stranded_.size())
+  if (mode_ == Mode::kOff || running_ >= kEnoughRunning ||
+      running_ * kStrandedForEachRunning > stranded_.size())
     return std::nullopt;
   std::vector<int> targets(ptx_targets_.begin(), ptx_targets_.end());
   std::ranges::stable_sort(targets, {}, [&](int sm) { return std::abs(sm - machine_.sm); });
@@ -67,6 +69,16 @@ std::optional<Alteration> CapabilitySurvey::altered() const {
     if (const auto alteration = served_from(sm)) return alteration;
   }
   return std::nullopt;
+}
+
+ReportedSm capability_for(std::span<const image::Container> modules,
+                          std::span<const image::Container> objects, const Machine& machine,
+                          const Policy& policy) {
+  CapabilitySurvey survey(machine, policy.mode, policy.skips);
+  const bool open = std::ranges::all_of(modules, [&](auto& one) { return survey.add(one); });
+  for (const image::Container& object : objects) survey.add_substitute(object);
+  const auto altered = open ? survey.altered() : std::nullopt;
+  return {altered ? altered->sm : machine.sm, altered.has_value()};
 }
 
 }  // namespace gpushim::plan

@@ -2,9 +2,10 @@
 
 #include <optional>
 #include <set>
+#include <span>
 #include <vector>
 
-#include "plan/ladder.hpp"
+#include "plan/module_plan.hpp"
 
 namespace gpushim::plan {
 
@@ -18,8 +19,8 @@ struct Alteration {
 // Decides what compute capability a group of files hears, from its largest body of device code.
 class CapabilitySurvey {
  public:
-  explicit CapabilitySurvey(const Machine& machine, Mode mode = Mode::kSafe)
-      : machine_(machine), mode_(mode) {}
+  explicit CapabilitySurvey(const Machine& machine, Mode mode = Mode::kSafe, Skips skips = {})
+      : machine_(machine), mode_(mode), skips_(std::move(skips)) {}
 
   // False once the answer is the truth, whatever else is added.
   bool add(const image::Container& module);
@@ -46,10 +47,16 @@ class CapabilitySurvey {
 
   Machine machine_;
   Mode mode_;
+  Skips skips_;
   std::size_t running_ = 0;
   std::vector<Stranded> stranded_;
   std::set<int> ptx_targets_;
   bool has_substitutes_ = false;
 };
+
+// What a program hears that asks, and whose largest body of device code is this.
+ReportedSm capability_for(std::span<const image::Container> modules,
+                          std::span<const image::Container> objects, const Machine& machine,
+                          const Policy& policy);
 
 }  // namespace gpushim::plan

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "plan/advice.hpp"
-#include "plan/ladder.hpp"
+#include "plan/module_plan.hpp"
 
 namespace gpushim::plan {
 

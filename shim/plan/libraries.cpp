@@ -137,8 +137,8 @@ std::optional<CublasPair> choose_pair(int major, std::span<const LibraryFile> cu
     if (partner_soname(cublas).empty()) return CublasPair{cublas, std::nullopt};
     // A replacement needs evidence: is_pair() gives the benefit of the doubt.
     const auto lt = std::ranges::find_if(lts, [&](const LibraryFile& file) {
-      const bool told = !cublas.release.empty() && !file.release.empty();
-      return is_pair(cublas, file) && (told || !cublas.partner_build.empty());
+      const bool reported = !cublas.release.empty() && !file.release.empty();
+      return is_pair(cublas, file) && (reported || !cublas.partner_build.empty());
     });
     if (lt != lts.end()) return CublasPair{cublas, *lt};
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <string_view>
 
 // The words that traces use for causes and methods. docs/reference.md explains each.
@@ -54,9 +53,6 @@ inline constexpr Method kLibrary = "library";
 inline constexpr Method kCublasRetry = "cublas-retry";
 inline constexpr Method kCublasConvert = "cublas-convert";
 inline constexpr Method kCublasKernel = "cublas-kernel";
-inline constexpr std::array kAll = {kDecompress,  kLowerVersion,  kLowerTarget, kCompile,
-                                    kRecoverPtx,  kSibling,       kPack,        kLibrary,
-                                    kCublasRetry, kCublasConvert, kCublasKernel};
 }  // namespace method
 
 }  // namespace gpushim::plan

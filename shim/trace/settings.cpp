@@ -10,6 +10,7 @@
 
 #include "base/gpus.hpp"
 #include "base/paths.hpp"
+#include "plan/methods/table.hpp"
 #include "plan/releases.hpp"
 
 namespace gpushim::trace {
@@ -51,8 +52,8 @@ std::vector<std::string> paths(const char* name) {
 }
 
 bool names_a_method(const std::string& pattern) {
-  return std::ranges::any_of(plan::method::kAll, [&](plan::Method method) {
-    return fnmatch(pattern.c_str(), std::string(method).c_str(), 0) == 0;
+  return std::ranges::any_of(plan::method_names(), [&](const std::string& method) {
+    return fnmatch(pattern.c_str(), method.c_str(), 0) == 0;
   });
 }
 
@@ -73,7 +74,7 @@ void read_skips(Settings& settings) {
     const std::string pattern = kind == "method" ? lower_case(given) : std::string(given);
     if (kind == "method" && !names_a_method(pattern)) {
       warn(cat("names none of ",
-               join({plan::method::kAll.begin(), plan::method::kAll.end()}, ", ")));
+               join(plan::method_names(), ", ")));
     } else {
       settings.skips.push_back({kind, pattern});
     }

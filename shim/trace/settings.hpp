@@ -5,19 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "plan/ladder.hpp"
+#include "plan/plan.hpp"
 #include "trace/console.hpp"
 
 namespace gpushim::trace {
 
 inline constexpr std::uint64_t kDefaultCacheSize = std::uint64_t{2} << 30;
 inline constexpr std::chrono::seconds kLongestCompilation(600);
-
-// One item of GPUSHIM_SKIP.
-struct Skip {
-  std::string kind;  // "method", "kernel" or "library"
-  std::string pattern;
-};
 
 // docs/reference.md describes the variables.
 struct Settings {
@@ -32,7 +26,7 @@ struct Settings {
   std::chrono::seconds compile_patience = kLongestCompilation;
   std::vector<std::string> packs;
   std::vector<std::string> donors;
-  std::vector<Skip> skips;
+  std::vector<plan::Skip> skips;
   plan::Method force_gemm;  // empty unless every GEMM is to take this fallback
   bool fatal_launches = false;
   std::string metrics;  // an absolute folder, or empty
@@ -50,5 +44,11 @@ const Settings& settings();
 
 // print_once(), unless the user asked for quiet.
 void say(const std::string& key, const std::vector<std::string>& lines);
+
+// The reason to give if GPUSHIM_SKIP turns this repair off. Whatever is not known is left empty.
+inline std::optional<std::string> turned_off(plan::Method method, const std::string& kernel = {},
+                                             std::string_view file = {}) {
+  return plan::Skips{&settings().skips, std::string(file)}.forbid(method, kernel);
+}
 
 }  // namespace gpushim::trace

@@ -4,7 +4,7 @@
 #include "image/embedded.hpp"
 #include "image/fatbin.hpp"
 #include "image/host_file.hpp"
-#include "image/kept_ptx.hpp"
+#include "plan/methods/table.hpp"
 #include "image/relabel.hpp"
 #include "image/signature.hpp"
 #include "image/symbols.hpp"
@@ -71,7 +71,7 @@ void use(const Container& container, Bytes input) {
     write_and_read_back(image, *content);
     if (image.kind == Kind::kCubin) read_and_relabel(*content);
   }
-  for (const Image& kept : kept_ptx(container).images) {
+  for (const Image& kept : plan::kRecoverPtxRow.find_code(container, {}).images) {
     require_within(kept.payload, container.bytes);
     signature_in(kept, "scale");
   }

@@ -1,11 +1,11 @@
-#include "driver/shortcuts.hpp"
+#include "launch/shortcuts.hpp"
 
 #include <gtest/gtest.h>
 
 #include <memory>
 #include <thread>
 
-namespace gpushim::driver {
+namespace gpushim::launch {
 namespace {
 
 using Way = Shortcut::Way;
@@ -46,4 +46,4 @@ TEST(Shortcuts, ThreadsThatOverwriteEachOtherNeverFindAnotherKernels) {
 }
 
 }  // namespace
-}  // namespace gpushim::driver
+}  // namespace gpushim::launch

@@ -3,7 +3,7 @@
 #include "plan/capability.hpp"
 #include "plan/compilers.hpp"
 #include "plan/explain.hpp"
-#include "plan/ladder.hpp"
+#include "plan/module_plan.hpp"
 #include "plan/releases.hpp"
 
 namespace gpushim::plan {
@@ -34,7 +34,7 @@ std::string planned(std::string_view images, int gpu, Version driver = {12, 9},
   const Plan plan = plan_for(fat(images), {gpu, driver}, policy);
   std::string words = cat(plan.cause, ' ', plan.image ? plan.image->payload.text() : "none");
   for (const Method method : plan.methods) words += cat(' ', method);
-  return plan.withheld.empty() ? words : words + " withheld";
+  return plan.not_repaired.empty() ? words : words + " withheld";
 }
 
 std::optional<int> surveyed(std::initializer_list<std::string_view> modules, int gpu) {
@@ -72,39 +72,41 @@ TEST(Ladder, ASiblingComesLastAndOnlyUnderAll) {
   EXPECT_EQ(planned("61 70", 60), "no-code-for-gpu none withheld");
   EXPECT_EQ(planned("61 70", 60, {12, 9}, all), "no-code-for-gpu 61 sibling");
   EXPECT_EQ(planned("61 ptx90", 60, {12, 9}, all), "ptx-target-too-high ptx90 lower-target");
-  EXPECT_EQ(planned("61 ptx90", 60, {12, 9}, {Mode::kAll, Told{61, true}}),
+  EXPECT_EQ(planned("61 ptx90", 60, {12, 9}, {Mode::kAll, ReportedSm{61, true}}),
             "ptx-target-too-high 61 sibling");
   EXPECT_EQ(planned("61", 60, {12, 9}, {Mode::kAll, {}, true}), "no-code-for-gpu none");
 }
 
 TEST(Ladder, LeavesNvidiasLibrariesAlone) {
-  EXPECT_EQ(planned("ptx80", 61, {12, 9}, {.closed = true}), "ptx-target-too-high ptx80 withheld");
+  EXPECT_EQ(planned("ptx80", 61, {12, 9}, {.is_nvidia_library = true}),
+            "ptx-target-too-high ptx80 withheld");
 }
 
 TEST(CapabilityRule, TheTruthWithholdsAnotherTargetsCode) {
-  EXPECT_EQ(planned("ptx80", 61, {12, 9}, {Mode::kSafe, Told{61}}),
+  EXPECT_EQ(planned("ptx80", 61, {12, 9}, {Mode::kSafe, ReportedSm{61}}),
             "ptx-target-too-high ptx80 withheld");
-  EXPECT_EQ(planned("ptx80", 61, {12, 9}, {Mode::kAll, Told{61}}),
+  EXPECT_EQ(planned("ptx80", 61, {12, 9}, {Mode::kAll, ReportedSm{61}}),
             "ptx-target-too-high ptx80 lower-target");
-  EXPECT_EQ(planned("ptx90a", 120, {12, 9}, {Mode::kSafe, Told{120}}),
+  EXPECT_EQ(planned("ptx90a", 120, {12, 9}, {Mode::kSafe, ReportedSm{120}}),
             "ptx-arch-locked ptx90a withheld");
-  EXPECT_EQ(planned("ptx75", 86, {12, 0}, {Mode::kSafe, Told{86}}),
+  EXPECT_EQ(planned("ptx75", 86, {12, 0}, {Mode::kSafe, ReportedSm{86}}),
             "ptx-too-new ptx75 lower-version");
 }
 
 TEST(CapabilityRule, AFileThatCanHearBothAnswersRunsOnlyWhatSuitsBoth) {
-  const Policy both{Mode::kSafe, Told{86, true, true}};
+  const Policy both{Mode::kSafe, ReportedSm{86, true, true}};
   EXPECT_EQ(planned("ptx70", 75, {12, 9}, both), " ptx70");
   EXPECT_EQ(planned("75 ptx80", 75, {12, 9}, both), "capability-altered ptx80 withheld");
 }
 
 TEST(CapabilityRule, AnAlteredAnswerPicksThatGpusCodeOrNothing) {
-  const Policy told{Mode::kSafe, Told{86, true}};
-  EXPECT_EQ(planned("75 ptx80", 75, {12, 9}, told), "capability-altered ptx80 lower-target");
-  EXPECT_EQ(planned("86 ptx86 ptx80", 75, {12, 9}, told), "ptx-target-too-high ptx86 lower-target");
-  EXPECT_EQ(planned("86 ptx75", 75, {12, 9}, told), "capability-altered ptx75 withheld");
-  EXPECT_EQ(planned("ptx90", 75, {12, 9}, told), "ptx-target-too-high ptx90 withheld");
-  EXPECT_EQ(planned("ptx70", 75, {12, 9}, told), " ptx70");
+  const Policy reported{Mode::kSafe, ReportedSm{86, true}};
+  EXPECT_EQ(planned("75 ptx80", 75, {12, 9}, reported), "capability-altered ptx80 lower-target");
+  EXPECT_EQ(planned("86 ptx86 ptx80", 75, {12, 9}, reported),
+            "ptx-target-too-high ptx86 lower-target");
+  EXPECT_EQ(planned("86 ptx75", 75, {12, 9}, reported), "capability-altered ptx75 withheld");
+  EXPECT_EQ(planned("ptx90", 75, {12, 9}, reported), "ptx-target-too-high ptx90 withheld");
+  EXPECT_EQ(planned("ptx70", 75, {12, 9}, reported), " ptx70");
 }
 
 TEST(CapabilityRule, TheAnswerIsTheNearestTargetThatServesThreeQuarters) {

@@ -1,2 +1,2 @@
-gpushim_unit_tests(repair_tests gpushim_repair)
+gpushim_unit_tests(repair_tests gpushim_toolchain)
 gpushim_program_tests()

@@ -1,4 +1,4 @@
-#include "repair/cache.hpp"
+#include "cache/cache.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/resource.h>
@@ -10,7 +10,7 @@
 
 #include "repair/scratch.hpp"
 
-namespace gpushim::repair {
+namespace gpushim::cache {
 namespace {
 
 using namespace std::chrono_literals;
@@ -227,4 +227,4 @@ TEST_F(SeveralUsers, AllCanReadWhatRootHasSharedAndNoneCanClearIt) {
 }
 
 }  // namespace
-}  // namespace gpushim::repair
+}  // namespace gpushim::cache

@@ -1,12 +1,13 @@
-#include "repair/compiler.hpp"
+#include "toolchain/compiler.hpp"
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <spawn.h>
 
+#include "image/ptxas_options.hpp"
 #include "repair/scratch.hpp"
-#include "repair/subprocess.hpp"
+#include "toolchain/subprocess.hpp"
 
 static bool refusing_file_actions = false;
 
@@ -18,7 +19,7 @@ int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t* actions, int fr
   return refusing_file_actions ? ENOMEM : real(actions, from, to);
 }
 
-namespace gpushim::repair {
+namespace gpushim::toolchain {
 namespace {
 
 using namespace std::chrono_literals;
@@ -26,10 +27,10 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 std::string chosen(const std::vector<Version>& releases, int sm, Version driver, Version ptx) {
-  std::vector<Compiler> compilers;
+  std::vector<plan::Compiler> compilers;
   compilers.reserve(releases.size());
   for (const Version cuda : releases) compilers.push_back({cuda.text(), cuda});
-  return choose_compiler(compilers, sm, driver, ptx).value_or(Compiler{"none"}).path;
+  return choose_compiler(compilers, sm, driver, ptx).value_or(plan::Compiler{"none"}).path;
 }
 
 TEST(ChooseCompiler, WantsTheDriversMajorVersionNewerPtxAndTheGpu) {
@@ -61,7 +62,7 @@ class Compilers : public InScratch {
   }
 
   std::string failure_of(std::string_view body) const {
-    return assemble({script("ptxas", body)}, "", {80}, {}).error().message;
+    return run_ptxas({script("ptxas", body)}, "", {80}, {}).error().message;
   }
 };
 
@@ -76,7 +77,7 @@ TEST_F(Compilers, AreFoundInTheDocumentedOrder) {
     setenv("PATH", (scratch / "path").c_str(), 1);
     setenv("CUDA_HOME", (scratch / "toolkit").c_str(), 1);
     setenv("VIRTUAL_ENV", (scratch / "venv").c_str(), 1);
-    for (const Compiler& one : find_compilers({scratch / "named"}, Cache("off", 0))) {
+    for (const plan::Compiler& one : find_compilers({scratch / "named"}, cache::Cache("off", 0))) {
       if (one.path.starts_with(scratch.string())) std::fprintf(stderr, "%s ", one.build.c_str());
     }
     _exit(0);
@@ -85,10 +86,10 @@ TEST_F(Compilers, AreFoundInTheDocumentedOrder) {
 }
 
 TEST_F(Compilers, AreAskedForTheirVersionOnceUntilTheyChange) {
-  const Cache cache(scratch / "cache", 1 << 20);
+  const cache::Cache cache(scratch / "cache", 1 << 20);
   fake_ptxas("ptxas", "12.1.1");
   EXPECT_EQ(find_compilers({scratch}, cache).at(0).build, "12.1.1");
-  EXPECT_EQ(find_compilers({scratch}, Cache("off", 0)).at(0).build, "12.1.1");
+  EXPECT_EQ(find_compilers({scratch}, cache::Cache("off", 0)).at(0).build, "12.1.1");
   EXPECT_EQ(find_compilers({scratch, "/another/search"}, cache).at(0).build, "12.1.1");
   EXPECT_EQ(read(scratch / "asked"), "\n");
   fake_ptxas("ptxas", "12.9.86");
@@ -146,7 +147,7 @@ Result<std::vector<std::string>> options_of(const std::string& text) {
   header[64] = 72;
   header[68] = static_cast<char>(text.size());
   header += text;
-  return options_in({.entry_header = Bytes(header)});
+  return image::options_in({.entry_header = Bytes(header)});
 }
 
 TEST(OptionsIn, SplitsThemAndRefusesThoseThatNameAFile) {
@@ -156,4 +157,4 @@ TEST(OptionsIn, SplitsThemAndRefusesThoseThatNameAFile) {
 }
 
 }  // namespace
-}  // namespace gpushim::repair
+}  // namespace gpushim::toolchain

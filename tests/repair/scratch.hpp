@@ -6,7 +6,7 @@
 #include <fstream>
 #include <sstream>
 
-namespace gpushim::repair {
+namespace gpushim {
 
 namespace fs = std::filesystem;
 
@@ -34,4 +34,4 @@ class InScratch : public testing::Test {
   fs::path scratch;
 };
 
-}  // namespace gpushim::repair
+}  // namespace gpushim

@@ -1,4 +1,4 @@
-#include "repair/translator.hpp"
+#include "plan/methods/translator.hpp"
 
 #include <gmock/gmock.h>
 
@@ -6,10 +6,10 @@
 #include <latch>
 #include <thread>
 
-#include "repair/records.hpp"
 #include "repair/scratch.hpp"
+#include "toolchain/system_tools.hpp"
 
-namespace gpushim::repair {
+namespace gpushim::toolchain {
 namespace {
 
 constexpr std::string_view kModule = R"(.version 8.8
@@ -23,14 +23,15 @@ constexpr std::string_view kModule = R"(.version 8.8
 
 class TranslatorTest : public InScratch {
  protected:
-  Translator translator(std::string_view text = kModule, Target target = {60, {12, 4}}) const {
-    return {image::read_container(Bytes(text))->images.at(0), target, {scratch}};
+  plan::Translator translator(std::string_view text = kModule,
+                              plan::Target target = {60, {12, 4}}) const {
+    return {image::read_container(Bytes(text))->images.at(0), target, tools_in({scratch})};
   }
 };
 
 TEST_F(TranslatorTest, AHitHasAllThatTheMissHad) {
-  const Translation made = *translator().lower({});
-  const Translation found = *translator().lower({});
+  const plan::Translation made = *translator().lower({});
+  const plan::Translation found = *translator().lower({});
   EXPECT_FALSE(made.cached);
   EXPECT_TRUE(found.cached);
   EXPECT_EQ(found.entry.content, made.entry.content);
@@ -46,8 +47,8 @@ TEST_F(TranslatorTest, AHitHasAllThatTheMissHad) {
 
 TEST_F(TranslatorTest, ContentsComeBackFromTheCache) {
   ASSERT_TRUE(translator().contents());
-  Translator second = translator();
-  const Contents& contents = **second.contents();
+  plan::Translator second = translator();
+  const plan::Contents& contents = **second.contents();
   EXPECT_EQ(contents.part_count, 3);
   EXPECT_THAT(contents.kernels, testing::ElementsAre("counts", "waits", "clusters"));
   EXPECT_EQ(contents.part_of.at("count"), contents.part_of.at("counts"));
@@ -85,12 +86,12 @@ TEST_F(TranslatorTest, SixtyFourThatStartTogetherTranslateOnce) {
 }
 
 TEST_F(TranslatorTest, ARecordThatIsCutShortIsRefused) {
-  const std::string record = encode(*translator().lower({}));
+  const std::string record = plan::encode(*translator().lower({}));
   for (std::size_t size = 0; size <= record.size(); ++size) {
-    Translation translation{};
-    ASSERT_EQ(decode(record.substr(0, size), translation), size == record.size()) << size;
+    plan::Translation translation{};
+    ASSERT_EQ(plan::decode(record.substr(0, size), translation), size == record.size()) << size;
   }
 }
 
 }  // namespace
-}  // namespace gpushim::repair
+}  // namespace gpushim::toolchain

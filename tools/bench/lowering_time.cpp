@@ -7,14 +7,15 @@
 #include <filesystem>
 
 #include "lowering.hpp"
-#include "repair/rungs.hpp"
+#include "plan/apply_plan.hpp"
+#include "toolchain/system_tools.hpp"
 
 namespace gpushim::bench {
 namespace {
 
 using corpus::must;
 
-constexpr repair::Target kTarget{70, corpus::kCuda};
+constexpr plan::Target kTarget{70, corpus::kCuda};
 constexpr double kMega = 1e6;
 
 // Processor time, ptxas's included, so that a busy machine changes little.
@@ -102,20 +103,19 @@ double peak_megabytes(const Module& module, int sm) {
 }
 
 // All that the shim does for a kernel, up to the driver's call.
-repair::Candidate translate(const Module& module, repair::Translator& translator,
-                            const Kernel* kernel) {
-  repair::Selection selection;
+plan::Candidate translate(const Module& module, plan::Translator& translator,
+                          const Kernel* kernel) {
+  plan::Selection selection;
   if (kernel != nullptr) selection.part = must(translator.contents())->part_of.at(kernel->name);
   const plan::Plan plan{
       plan::cause::kPtxTargetTooHigh, 0, module.source->ptx, {plan::method::kLowerTarget}};
-  return must(repair::climb(plan, translator, kTarget, selection,
-                            [](const repair::Candidate&) { return std::optional<Error>(); }));
+  return must(plan::apply_plan(plan, translator, selection));
 }
 
 // From the packed image to machine code, for one kernel or else the whole module.
 double seconds_to_compile(const Bench& bench, const Module& module, const Kernel* kernel) {
   return seconds_of([&] {
-    repair::Translator translator(module.source->ptx, kTarget, {});
+    plan::Translator translator(module.source->ptx, kTarget, toolchain::tools_in({}));
     const std::string fatbin = translate(module, translator, kernel).bytes;
     const std::string text =
         must(image::unpack(must(image::read_container(Bytes(fatbin))).images.at(0)));
@@ -124,19 +124,19 @@ double seconds_to_compile(const Bench& bench, const Module& module, const Kernel
   });
 }
 
-void measure_hits(const Module& module, const repair::Places& places) {
-  repair::Translator warm(module.source->ptx, kTarget, places);
+void measure_hits(const Module& module, const toolchain::Places& places) {
+  plan::Translator warm(module.source->ptx, kTarget, toolchain::tools_in(places));
   std::vector<double> first;
   std::vector<double> later;
   for (const std::size_t pick : corpus::sample(module.working.size(), 20, kSeed)) {
-    const auto hit = [&](repair::Translator& translator) {
+    const auto hit = [&](plan::Translator& translator) {
       if (!translate(module, translator, &module.working[pick]).translation.cached)
         throw std::runtime_error("the cache missed");
     };
     translate(module, warm, &module.working[pick]);
     later.push_back(median_seconds_of(9, [&] { hit(warm); }));
     first.push_back(median_seconds_of(9, [&] {
-      repair::Translator fresh(module.source->ptx, kTarget, places);
+      plan::Translator fresh(module.source->ptx, kTarget, toolchain::tools_in(places));
       hit(fresh);
     }));
   }

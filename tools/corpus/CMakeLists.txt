@@ -5,7 +5,7 @@ endif()
 add_library(corpus STATIC corpus.cpp ../gpushim/common/device_code.cpp)
 gpushim_source(corpus)
 target_include_directories(corpus PUBLIC .. ../gpushim)
-target_link_libraries(corpus PUBLIC gpushim_repair Threads::Threads)
+target_link_libraries(corpus PUBLIC gpushim_toolchain Threads::Threads)
 
 add_executable(lowering_table lowering_table.cpp)
 gpushim_source(lowering_table)

@@ -35,10 +35,10 @@ std::vector<std::size_t> sample(std::size_t total, std::size_t count, unsigned s
   return numbers;
 }
 
-repair::Finished run_ptxas(const std::string& ptxas, const std::string& arch,
-                           std::string_view ptx) {
-  return must(repair::run_subprocess(
-      {ptxas, "-v", "-arch", arch, "-o", repair::kProductPath, repair::kInputPath}, ptx,
+toolchain::Finished run_ptxas(const std::string& ptxas, const std::string& arch,
+                              std::string_view ptx) {
+  return must(toolchain::run_subprocess(
+      {ptxas, "-v", "-arch", arch, "-o", toolchain::kProductPath, toolchain::kInputPath}, ptx,
       std::chrono::hours(1)));
 }
 

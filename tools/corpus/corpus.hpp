@@ -5,7 +5,7 @@
 
 #include "common/device_code.hpp"
 #include "ptx/lower.hpp"
-#include "repair/subprocess.hpp"
+#include "toolchain/subprocess.hpp"
 
 // Real libraries as material for the rewriter. Here an error ends the run, as an exception.
 namespace gpushim::corpus {
@@ -71,6 +71,7 @@ void each_opcode(const ptx::Module& module, ptx::SymbolId kernel, Visit visit) {
 std::vector<std::size_t> sample(std::size_t total, std::size_t count, unsigned seed);
 
 // With an `arch` of "compute_60" it only parses and checks the PTX.
-repair::Finished run_ptxas(const std::string& ptxas, const std::string& arch, std::string_view ptx);
+toolchain::Finished run_ptxas(const std::string& ptxas, const std::string& arch,
+                              std::string_view ptx);
 
 }  // namespace gpushim::corpus

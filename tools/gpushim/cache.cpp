@@ -8,7 +8,7 @@
 namespace gpushim::command {
 namespace {
 
-int show(const repair::Cache& cache, const repair::Places& places, bool json) {
+int show(const cache::Cache& cache, const toolchain::Places& places, bool json) {
   const auto usage = cache.usage();
   if (json) {
     print_json({{"folder", cache.is_on() ? Json(places.cache) : Json()},
@@ -28,7 +28,7 @@ int show(const repair::Cache& cache, const repair::Places& places, bool json) {
   return usage.ignored.empty() ? kFine : kFailed;
 }
 
-int clear(const repair::Cache& cache, const repair::Places& places, bool json) {
+int clear(const cache::Cache& cache, const toolchain::Places& places, bool json) {
   const auto removed = cache.clear();
   if (!removed) return give_up(removed.error());
   const auto left = cache.usage();
@@ -45,8 +45,8 @@ int clear(const repair::Cache& cache, const repair::Places& places, bool json) {
 
 }  // namespace
 
-repair::Places places_with(const std::string& folder) {
-  repair::Places places = repair::places_in(trace::settings());
+toolchain::Places places_with(const std::string& folder) {
+  toolchain::Places places = toolchain::places_in(trace::settings());
   if (!folder.empty())
     places.cache = lower_case(folder) == "off" ? "off" : std::filesystem::absolute(folder).string();
   return places;
@@ -65,8 +65,8 @@ std::string size_words(std::uint64_t bytes) {
 }
 
 int cache(const CacheOptions& options) {
-  const repair::Places places = places_with(options.folder);
-  const repair::Cache cache(places.cache, places.cache_size);
+  const toolchain::Places places = places_with(options.folder);
+  const cache::Cache cache(places.cache, places.cache_size);
   const auto status = std::filesystem::status(places.cache);
   if (cache.is_on() && exists(status) && !is_directory(status))
     return give_up({cat(places.cache, " is not a folder")});

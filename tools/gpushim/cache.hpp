@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "repair/translator.hpp"
+#include "toolchain/system_tools.hpp"
 
 namespace gpushim::command {
 
@@ -15,7 +15,7 @@ struct CacheOptions {
 int cache(const CacheOptions& options);
 
 // The shim's, but with the cache in `folder` if that is not empty.
-repair::Places places_with(const std::string& folder);
+toolchain::Places places_with(const std::string& folder);
 
 // "1.5 MiB".
 std::string size_words(std::uint64_t bytes);

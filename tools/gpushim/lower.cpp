@@ -10,6 +10,7 @@
 #include "common/status.hpp"
 #include "common/targets.hpp"
 #include "image/image.hpp"
+#include "plan/kernel_plan.hpp"
 
 namespace gpushim::command {
 namespace {
@@ -77,11 +78,14 @@ std::size_t count_refused(const ptx::Lowered& lowered) {
 
 void print_words(const ptx::Lowered& lowered, const std::string& output) {
   std::FILE* to = output == "-" ? stderr : stdout;
+  const plan::Plan plan{.image = image::Image{.arch = lowered.target},
+                        .methods = {plan::method::kLowerTarget}};
   std::size_t stubs = 0;
   for (const ptx::Outcome& kernel : lowered.kernels) {
-    if (kernel.refusal) {
+    const plan::KernelPlan treatment = plan_kernel(plan, kernel.name, &kernel);
+    if (treatment.left_out) {
       print_line("refused " + refusal_words(kernel), to);
-    } else if (kernel.stub) {
+    } else if (!treatment.refusal.empty()) {
       print_line(cat("stub    ", demangle(kernel.name), ": it does no work in this PTX"), to);
       ++stubs;
     }

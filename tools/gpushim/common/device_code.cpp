@@ -4,23 +4,9 @@
 
 #include "base/page.hpp"
 #include "image/elf.hpp"
-#include "image/fatbin.hpp"
+#include "image/host_file.hpp"
 
 namespace gpushim::command {
-namespace {
-
-std::optional<Error> collect(const image::Elf& elf, std::string_view name,
-                             std::vector<image::Container>& found) {
-  const image::Section* section = elf.section(name);
-  if (section == nullptr) return std::nullopt;
-  return image::each_fatbin(section->content, [&](const image::Container& container) {
-    found.push_back(container);
-    release_pages(container.bytes);
-    return true;
-  });
-}
-
-}  // namespace
 
 void release_pages(Bytes mapped) {
   const auto start = reinterpret_cast<std::uintptr_t>(mapped.text().data());
@@ -34,8 +20,12 @@ Result<DeviceCode> device_code_in(const MappedFile& file) {
     if (!elf) return elf.error();
     if (elf->header.e_machine != image::kCudaMachine) {
       DeviceCode code{file};
-      if (const auto damage = collect(*elf, ".nv_fatbin", code.modules)) return *damage;
-      if (const auto damage = collect(*elf, "__nv_relfatbin", code.objects)) return *damage;
+      const auto damage = image::each_module(*elf, [&](const auto& module, bool relocatable) {
+        (relocatable ? code.objects : code.modules).push_back(module);
+        release_pages(module.bytes);
+        return true;
+      });
+      if (damage) return *damage;
       return code;
     }
   }

@@ -11,7 +11,7 @@
 #include "base/files.hpp"
 #include "common/child.hpp"
 #include "common/environment.hpp"
-#include "repair/library_search.hpp"
+#include "libraries/search.hpp"
 
 namespace gpushim::command {
 namespace {
@@ -41,7 +41,7 @@ bool same_file(const std::string& one, const std::string& other) {
 std::vector<fs::path> toolkits() {
   std::vector<fs::path> found = {variable("CUDA_HOME"), variable("CUDA_PATH"),
                                  variable("CONDA_PREFIX")};
-  for (const std::string& path : repair::paths_under("/usr/local", "cuda*"))
+  for (const std::string& path : libraries::paths_under("/usr/local", "cuda*"))
     found.emplace_back(path);
   return found;
 }
@@ -84,8 +84,8 @@ Driver try_driver(const std::string& path) {
 
 std::vector<std::string> installed_drivers(const std::vector<std::string>& folders) {
   std::vector<fs::path> places(folders.begin(), folders.end());
-  for (const std::string& folder : repair::library_path()) places.emplace_back(folder);
-  for (const std::string& path : repair::cached_libraries(kName))
+  for (const std::string& folder : libraries::library_path()) places.emplace_back(folder);
+  for (const std::string& path : libraries::cached_libraries(kName))
     places.push_back(fs::path(path).parent_path());
   std::vector<fs::path> roots = toolkits();
   roots.insert(roots.begin(), folders.begin(), folders.end());

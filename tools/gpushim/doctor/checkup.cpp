@@ -9,8 +9,8 @@
 #include "base/files.hpp"
 #include "common/child.hpp"
 #include "common/environment.hpp"
+#include "libraries/search.hpp"
 #include "real/objects.hpp"
-#include "repair/library_search.hpp"
 #include "trace/settings.hpp"
 
 // Only the preloaded shim defines it.
@@ -38,19 +38,20 @@ std::string interpreter_behind(const std::string& command) {
 // What dlopen gives a caller that has no RPATH.
 std::string found_by_loader(const std::string& name) {
   std::vector<std::string> paths;
-  for (const std::string& folder : repair::library_path()) paths.push_back(cat(folder, '/', name));
-  for (const std::string& path : repair::cached_libraries(name)) paths.push_back(path);
+  for (const std::string& folder : libraries::library_path())
+    paths.push_back(cat(folder, '/', name));
+  for (const std::string& path : libraries::cached_libraries(name)) paths.push_back(path);
   for (const std::string& path : paths) {
-    std::string file = repair::real_path(path);
+    std::string file = libraries::real_path(path);
     if (!file.empty() && file_name(path) == name) return file;
   }
   return {};
 }
 
-std::vector<Library> libraries_in(const std::vector<repair::LibraryFolder>& folders) {
+std::vector<Library> libraries_in(const std::vector<libraries::LibraryFolder>& folders) {
   std::vector<Library> libraries;
   for (const api::Library kind : kKinds) {
-    for (const plan::LibraryFile& file : repair::find_libraries(kind, folders)) {
+    for (const plan::LibraryFile& file : libraries::find_libraries(kind, folders)) {
       Library& library = libraries.emplace_back(Library{file});
       for (const std::string& name : {file.soname, file.stem + ".so"}) {
         if (found_by_loader(name) == file.path) library.names.push_back(name);
@@ -63,15 +64,15 @@ std::vector<Library> libraries_in(const std::vector<repair::LibraryFolder>& fold
 // Triton takes the one that its variable names, or else its own copy.
 void find_compilers(Checkup& checkup, std::vector<std::string> folders) {
   const std::string prefix = fs::path(checkup.python).parent_path().parent_path();
-  for (std::string& site : repair::paths_under(prefix, "lib/python3*/site-packages"))
+  for (std::string& site : libraries::paths_under(prefix, "lib/python3*/site-packages"))
     folders.push_back(std::move(site));
   const std::string chosen = variable("TRITON_PTXAS_PATH");
   if (!chosen.empty()) folders.insert(folders.begin(), fs::absolute(chosen).parent_path());
-  checkup.compilers = repair::find_compilers(folders, repair::Cache("off", 0));
+  checkup.compilers = toolchain::find_compilers(folders, cache::Cache("off", 0));
   std::ranges::copy_if(
       checkup.compilers, std::back_inserter(checkup.triton), [&](const auto& compiler) {
         return chosen.empty() ? compiler.path.find("/triton/") != std::string::npos
-                              : repair::real_path(compiler.path) == repair::real_path(chosen);
+                              : libraries::real_path(compiler.path) == libraries::real_path(chosen);
       });
 }
 
@@ -114,7 +115,7 @@ Checkup examine(const std::string& python, const std::string& root) {
   Checkup checkup{read_kernel_side(root), try_drivers(installed_drivers(given)),
                   interpreter_behind(python.empty() ? "python3" : python)};
   checkup.preload = prove_preload(checkup.python);
-  checkup.libraries = libraries_in(repair::library_folders(given, checkup.python));
+  checkup.libraries = libraries_in(libraries::library_folders(given, checkup.python));
   find_compilers(checkup, given);
   return checkup;
 }

@@ -2,7 +2,7 @@
 
 #include "common/startup.hpp"
 #include "plan/libraries.hpp"
-#include "repair/compiler.hpp"
+#include "toolchain/compiler.hpp"
 
 // What `gpushim doctor` finds on a machine, and what is wrong with it.
 namespace gpushim::command {
@@ -16,8 +16,8 @@ struct Checkup {
   KernelSide kernel;
   std::vector<Driver> drivers;  // the first is the one that programs get
   std::string python;           // empty if there is none
-  std::vector<repair::Compiler> compilers;
-  std::vector<repair::Compiler> triton;  // those that Triton would start
+  std::vector<plan::Compiler> compilers;
+  std::vector<plan::Compiler> triton;  // those that Triton would start
   std::vector<Library> libraries;
   Result<std::string> preload = Error{};  // what proved that it takes effect
 

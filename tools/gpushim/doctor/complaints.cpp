@@ -43,15 +43,15 @@ void check_driver(const Checkup& checkup, Complaints& complaints) {
   }
 }
 
-bool knows(const repair::Compiler& compiler, int sm) {
+bool knows(const plan::Compiler& compiler, int sm) {
   return compiler.cuda >= plan::first_release_with_gpu(sm).value_or(Version{}) &&
          (sm >= plan::kFirstGpuOfCuda13 || compiler.cuda.major < 13);
 }
 
 void check_triton(const Checkup& checkup, const real::Device& gpu, Complaints& complaints) {
-  const auto fits = [&](const repair::Compiler& compiler) { return knows(compiler, gpu.sm); };
+  const auto fits = [&](const plan::Compiler& compiler) { return knows(compiler, gpu.sm); };
   if (checkup.triton.empty() || std::ranges::any_of(checkup.triton, fits)) return;
-  const auto other = std::ranges::find_if(checkup.compilers, [&](const repair::Compiler& compiler) {
+  const auto other = std::ranges::find_if(checkup.compilers, [&](const plan::Compiler& compiler) {
     return fits(compiler) &&
            compiler.cuda.major <= checkup.best_driver().cuda.value_or(Version{}).major;
   });

@@ -19,8 +19,8 @@ const char* origin_name(plan::Origin origin) {
                                                 : "system";
 }
 
-bool is_tritons(const Checkup& checkup, const repair::Compiler& compiler) {
-  return std::ranges::count(checkup.triton, compiler.path, &repair::Compiler::path) > 0;
+bool is_tritons(const Checkup& checkup, const plan::Compiler& compiler) {
+  return std::ranges::count(checkup.triton, compiler.path, &plan::Compiler::path) > 0;
 }
 
 template <typename Things, typename Words>
@@ -43,7 +43,7 @@ void print_facts(const Checkup& checkup) {
                driver.cuda ? ", reads PTX up to " + plan::max_ptx(*driver.cuda).text() : "");
   });
   print("Python", checkup.python);
-  print_list("Compilers", checkup.compilers, [&](const repair::Compiler& compiler) {
+  print_list("Compilers", checkup.compilers, [&](const plan::Compiler& compiler) {
     return cat(compiler.path, " (", compiler.build,
                is_tritons(checkup, compiler) ? ", Triton's)" : ")");
   });
@@ -96,7 +96,7 @@ Json json_of(const Checkup& checkup, const std::vector<Complaint>& complaints) {
       {"drivers", list_of(checkup.drivers, [](const Driver& driver) { return json_of(driver); })},
       {"python", checkup.python},
       {"compilers", list_of(checkup.compilers,
-                            [&](const repair::Compiler& one) -> Json {
+                            [&](const plan::Compiler& one) -> Json {
                               return {{"path", one.path},
                                       {"version", one.build},
                                       {"triton", is_tritons(checkup, one)}};

@@ -36,7 +36,7 @@ int inspect(const InspectOptions& options) {
   const auto machines = machines_for(options.gpus, options.drivers, settings);
   if (!machines) return give_up(machines.error());
   const Question question{*machines, mode_of(options, settings),
-                          options.deep ? UINT64_MAX : kPtxReadUnasked, true};
+                          options.deep ? UINT64_MAX : kPtxReadUnasked, true, settings.skips};
   const Survey found = survey(options.paths, question);
   if (options.json) {
     print_as_json(found, question);

@@ -5,9 +5,10 @@
 #include "image/empty.hpp"
 #include "inspect/nvidia.hpp"
 #include "plan/capability.hpp"
+#include "plan/kernel_plan.hpp"
+#include "plan/methods/table.hpp"
 #include "plan/origin.hpp"
-#include "plan/releases.hpp"
-#include "plan/sibling.hpp"
+#include "toolchain/system_tools.hpp"
 
 namespace gpushim::command::inspection {
 namespace {
@@ -25,20 +26,15 @@ struct Module {
 };
 
 // As in a program that asks for the compute capability and has loaded no other device code.
-plan::Told told_by(const Binary& binary, const plan::Machine& machine, plan::Mode mode) {
-  plan::CapabilitySurvey survey(machine, mode);
-  for (const Container& module : binary.modules) {
-    survey.add(module);
-    release_pages(module.bytes);
-  }
-  for (const Container& object : binary.objects) survey.add_substitute(object);
-  if (!survey.saw_code()) {
-    for (const Container& module : binary.loose) {
-      if (!module.fat) survey.add(module);
-    }
-  }
-  const auto altered = survey.altered();
-  return {altered ? altered->sm : machine.sm, altered.has_value()};
+plan::ReportedSm reported_by(const Binary& binary, const plan::Machine& machine,
+                             const plan::Policy& policy) {
+  std::vector<Container> strings;
+  if (std::ranges::all_of(binary.modules, image::has_no_code))
+    std::ranges::remove_copy_if(binary.loose, std::back_inserter(strings), &Container::fat);
+  const plan::ReportedSm reported = plan::capability_for(strings.empty() ? binary.modules : strings,
+                                                         binary.objects, machine, policy);
+  for (const Container& module : binary.modules) release_pages(module.bytes);
+  return reported;
 }
 
 std::vector<Module> plan_modules(const Binary& binary, const plan::Machine& machine,
@@ -60,51 +56,70 @@ std::vector<Module> plan_modules(const Binary& binary, const plan::Machine& mach
     for (const Container& object : binary.objects) add({object});
   }
   // The program loads these itself, and hears of the failure even if they are empty.
-  const plan::Policy unasked = asked.told->altered ? asked : plan::Policy{.mode = asked.mode};
+  const plan::Policy unasked =
+      asked.reported->altered ? asked : plan::Policy{.mode = asked.mode, .skips = asked.skips};
   for (const Container& module : binary.loose)
     modules.push_back({{module}, plan::plan_for(plan::Code{module}, machine, unasked)});
   return modules;
 }
 
-std::vector<Image> ptx_to_repair(const std::vector<Module>& modules) {
-  std::vector<Image> images;
-  for (const Module& module : modules) {
-    if (!module.is_repaired()) continue;
-    const auto& objects = module.plan.objects;
-    for (const plan::Plan& plan : objects.empty() ? std::vector{module.plan.whole} : objects) {
-      if (plan.uses(plan::method::kLowerTarget) || plan.uses(plan::method::kLowerVersion))
-        images.push_back(*plan.image);
-    }
+// Those that repair PTX, or else those whose image runs as it is. Returns their images' size.
+std::uint64_t collect_plans(std::vector<Module>& modules, bool repaired,
+                            std::vector<plan::Plan*>& plans) {
+  std::uint64_t size = 0;
+  const auto add = [&](plan::Plan& plan) {
+    if (!plan.image ||
+        (repaired && (plan.methods.empty() || plan.image->kind != image::Kind::kPtx)))
+      return;
+    plans.push_back(&plan);
+    size += std::min(plan.image->unpacked_size, image::kLargestImage);
+  };
+  for (Module& module : modules) {
+    if (!(repaired ? module.is_repaired() : module.runs())) continue;
+    if (module.plan.objects.empty()) add(module.plan.whole);
+    if (repaired) std::ranges::for_each(module.plan.objects, add);
   }
-  return images;
+  return size;
 }
 
-// Stubs are no loss: they would do no work on the GPU that they were built for either.
-std::optional<Error> try_kernels(const Image& image, const plan::Machine& machine,
+// What the driver would find inside the images whose headers are fit.
+void read_running(std::vector<Module>& modules, const plan::Machine& machine,
+                  const plan::Policy& policy, std::uint64_t most) {
+  std::vector<plan::Plan*> plans;
+  if (collect_plans(modules, false, plans) > most) return;
+  for (plan::Plan* plan : plans) {
+    const auto content = image::unpack(*plan->image);
+    const auto inside = content ? image::read_container(Bytes(*content)) : content.error();
+    if (!inside || plan::plan_for(*inside, machine, {}).status != 0) {
+      *plan = {plan::cause::kDamagedImage};
+    } else if (plan::has_old_instructions(*content)) {
+      plan::plan_for_old_ptx(*plan, policy);
+    }
+  }
+}
+
+std::optional<Error> try_kernels(const plan::Plan& plan, plan::Target target,
                                  Judgement& judgement) {
-  const auto text = image::unpack(image);
-  if (!text) return text.error();
-  const auto module = ptx::read_module(*text);
-  const auto lowered = module
-                           ? ptx::lower_module(*module, {machine.sm, plan::max_ptx(machine.driver)})
-                           : module.error();
+  const auto lowered = plan::Translator(*plan.image, target, toolchain::tools_in({})).lower({});
   // A new header alone needs no rewriter.
   if (!lowered)
-    return image.arch.ptx_runs_on(machine.sm) ? std::nullopt : std::optional(lowered.error());
-  for (const ptx::Outcome& kernel : lowered->kernels) {
+    return needs_rewriting(plan, target.sm) ? std::optional(lowered.error()) : std::nullopt;
+  for (ptx::Outcome kernel : lowered->kernels) {
+    const plan::KernelPlan treatment = plan_kernel(plan, kernel.name, &kernel);
     ++*judgement.kernels;
-    if (kernel.refusal) judgement.refused.push_back(kernel);
+    if (treatment.left_out && !kernel.refusal) kernel.refusal = {"its repair", treatment.refusal};
+    if (treatment.left_out) judgement.refused.push_back(kernel);
+    judgement.launchable = judgement.launchable || treatment.refusal.empty();
     judgement.emulated.insert(kernel.slow.begin(), kernel.slow.end());
   }
   return std::nullopt;
 }
 
-void try_repairs(const std::vector<Module>& modules, const plan::Machine& machine,
-                 std::uint64_t most_ptx, Judgement& judgement) {
-  const std::vector<Image> images = ptx_to_repair(modules);
-  std::uint64_t size = 0;
-  for (const Image& image : images) size += std::min(image.unpacked_size, image::kLargestImage);
-  if (images.empty()) return;
+void try_repairs(std::vector<Module>& modules, const plan::Machine& machine, std::uint64_t most_ptx,
+                 Judgement& judgement) {
+  std::vector<plan::Plan*> plans;
+  const std::uint64_t size = collect_plans(modules, true, plans);
+  if (plans.empty()) return;
   if (size > most_ptx) {
     judgement.notes.push_back(cat("Single kernels may still be refused. --deep reads its ",
                                   size >> 20, " MB of PTX and lists them."));
@@ -112,9 +127,9 @@ void try_repairs(const std::vector<Module>& modules, const plan::Machine& machin
   }
   judgement.kernels = 0;
   std::size_t unread = 0;
-  for (const Image& image : images) {
-    const auto error = try_kernels(image, machine, judgement);
-    release_pages(image.payload);
+  for (const plan::Plan* plan : plans) {
+    const auto error = try_kernels(*plan, {machine.sm, machine.driver}, judgement);
+    release_pages(plan->image->payload);
     if (error && unread++ == 0)
       judgement.notes.push_back(cat("Some of its PTX cannot be read: ", error->message, '.'));
   }
@@ -130,6 +145,8 @@ plan::Diagnosis diagnose(const std::vector<Module>& modules, const Subject& subj
   if (first == modules.end()) first = std::ranges::find_if(modules, &Module::is_repaired);
   if (first == modules.end()) return {};
   const plan::Plan& plan = first->plan.whole;
+  if (plan.cause == plan::cause::kDamagedImage)
+    return plan::explain_damage(subject.path, {"an image is not what its header says"});
   std::vector<Image> images;
   for (const Module& module : modules) {
     if (module.plan.whole.cause != plan.cause) continue;
@@ -139,15 +156,16 @@ plan::Diagnosis diagnose(const std::vector<Module>& modules, const Subject& subj
   }
   plan::Diagnosis diagnosis =
       plan::explain(plan, {subject.path, images, named.gpu_name, named.machine, subject.package});
-  diagnosis.not_repaired = plan.withheld;
+  diagnosis.not_repaired = plan.not_repaired;
   return diagnosis;
 }
 
 Verdict verdict_of(const Judgement& judgement) {
-  if (judgement.failing == 0 && judgement.refused.empty())
+  // Stubs beside kernels that work are no loss: they do none on the GPU that they were built for.
+  const bool all_refused = judgement.kernels > 0U && !judgement.launchable;
+  if (judgement.failing == 0 && judgement.refused.empty() &&
+      (!all_refused || judgement.running > 0))
     return judgement.repaired == 0 ? Verdict::kRuns : Verdict::kRepairable;
-  const bool all_refused =
-      !judgement.refused.empty() && judgement.refused.size() == judgement.kernels;
   // Of the 666 modules of Paddle's libphi.so, one from another project has code for older GPUs.
   constexpr std::size_t kNegligible = 50;
   const std::size_t working = judgement.running + (all_refused ? 0 : judgement.repaired);
@@ -156,8 +174,11 @@ Verdict verdict_of(const Judgement& judgement) {
 
 Judgement judge_code(const Subject& subject, const NamedMachine& named, const Question& question) {
   const Binary& binary = subject.binary;
-  const plan::Told told = told_by(binary, named.machine, question.mode);
-  const auto modules = plan_modules(binary, named.machine, {.mode = question.mode, .told = told});
+  plan::Policy policy{.mode = question.mode, .skips = {&question.skips, subject.path}};
+  const plan::ReportedSm reported =
+      policy.reported.emplace(reported_by(binary, named.machine, policy));
+  auto modules = plan_modules(binary, named.machine, policy);
+  read_running(modules, named.machine, policy, question.most_ptx);
   Judgement judgement{.diagnosis = diagnose(modules, subject, named)};
   for (const Module& module : modules) {
     ++(module.runs() ? judgement.running : module.fails() ? judgement.failing : judgement.repaired);
@@ -171,15 +192,19 @@ Judgement judge_code(const Subject& subject, const NamedMachine& named, const Qu
   const bool lowers_unannounced = std::ranges::any_of(modules, [&](const Module& module) {
     return module.is_repaired() && module.plan.whole.assumed_sm != 0;
   });
-  if (lowers_unannounced && question.mode == plan::Mode::kSafe && !told.altered) {
+  if (lowers_unannounced && question.mode == plan::Mode::kSafe && !reported.altered) {
     judgement.notes.emplace_back(
         "If the program asks for the compute capability before it loads this code, the repair "
         "needs GPUSHIM_REPAIR=all.");
   }
-  if (judgement.methods.contains(plan::method::kSibling)) {
+  if (const auto caveat = plan::caveat_of({judgement.methods.begin(), judgement.methods.end()});
+      !caveat.empty())
     judgement.notes.push_back(
-        cat(plan::kSiblingCaveat, " It needs nvdisasm, and single kernels may be refused."));
-  }
+        cat(caveat, " It needs nvdisasm, and single kernels may be refused."));
+  if (judgement.kernels > 0U && !judgement.launchable && judgement.refused.empty())
+    judgement.notes.emplace_back(
+        "Its kernels are empty stubs in the PTX that would be lowered, so their launches are "
+        "refused.");
   return judgement;
 }
 

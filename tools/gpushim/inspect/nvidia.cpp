@@ -1,8 +1,8 @@
 #include "inspect/nvidia.hpp"
 
+#include "libraries/file.hpp"
 #include "plan/libraries.hpp"
 #include "plan/releases.hpp"
-#include "repair/library_file.hpp"
 
 namespace gpushim::command::inspection {
 namespace {
@@ -18,7 +18,7 @@ std::optional<plan::Diagnosis> dropped_by_name(const std::string& path, const Na
 
 std::optional<plan::Diagnosis> dropped_by_release(const std::string& path,
                                                   const NamedMachine& named) {
-  auto file = repair::read_library(path);
+  auto file = libraries::read_library(path);
   if (!file) return dropped_by_name(std::string(file_name(path)), named);
   file->path = file_name(path);
   return plan::dropped_gpu(*file, named.machine.sm, named.gpu_name);

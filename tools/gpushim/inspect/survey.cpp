@@ -9,7 +9,7 @@
 #include "image/elf.hpp"
 #include "image/fatbin.hpp"
 #include "inspect/archive.hpp"
-#include "repair/packages.hpp"
+#include "libraries/packages.hpp"
 
 namespace gpushim::command::inspection {
 namespace {
@@ -38,7 +38,8 @@ void add_images(Inventory& inventory, const std::vector<image::Container>& conta
 
 std::optional<plan::Package> package_of_wheel(const std::string& path) {
   for (const std::string& name : member_names(path)) {
-    if (auto package = repair::package_of_dist_info(name.substr(0, name.find('/')))) return package;
+    if (auto package = libraries::package_of_dist_info(name.substr(0, name.find('/'))))
+      return package;
   }
   return std::nullopt;
 }
@@ -138,8 +139,8 @@ class Reading {
     const bool on_disk = place.depth == 0;
     const std::string real =
         on_disk ? std::filesystem::canonical(place.readable, error).string() : "";
-    if (on_disk) file.package = repair::package_of(place.readable);
-    const auto package = on_disk ? repair::package_to_reinstall(place.readable) : place.package;
+    if (on_disk) file.package = libraries::package_of(place.readable);
+    const auto package = on_disk ? libraries::package_to_reinstall(place.readable) : place.package;
     const Subject subject{real.empty() ? place.shown : real, package, binary};
     for (const NamedMachine& machine : question_.machines)
       file.judgements.push_back(judge(subject, machine, question_));

@@ -32,6 +32,7 @@ struct Question {
   // A file's kernels are tried in the rewriter if the PTX to repair is no larger than this.
   std::uint64_t most_ptx = 0;
   bool shows_progress = false;
+  std::vector<plan::Skip> skips;
 };
 
 struct Judgement {
@@ -44,6 +45,7 @@ struct Judgement {
   std::size_t failing = 0;
   // Of the repaired modules. Unset if they were not read.
   std::optional<std::size_t> kernels;
+  bool launchable = false;  // one of them is neither refused nor a stub
   std::vector<ptx::Outcome> refused;
   std::set<std::string> emulated;
   std::vector<std::string> notes;

@@ -134,7 +134,7 @@ int pack_check(const PackOptions& options) {
   std::vector<std::string> packs;
   std::vector<std::string> donors;
   (is_pack(options.pack) ? packs : donors).push_back(options.pack);
-  pack::Shelf shelf(packs, donors, repair::places_in(settings));
+  pack::Shelf shelf(packs, donors, toolchain::places_in(settings));
   if (const auto fault = first_fault_in(shelf)) return give_up(*fault);
 
   const auto fates = fates_of(*modules, shelf, *conditions);

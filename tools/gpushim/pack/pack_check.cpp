@@ -2,7 +2,9 @@
 
 #include "common/parallel.hpp"
 #include "pack/names.hpp"
-#include "repair/rungs.hpp"
+#include "plan/apply_plan.hpp"
+#include "plan/kernel_plan.hpp"
+#include "toolchain/system_tools.hpp"
 
 namespace gpushim::command {
 namespace {
@@ -15,24 +17,18 @@ using Refusals = Result<std::map<std::string, std::string>>;
 Refusals refusals_of(const plan::Plan& plan, const plan::Machine& machine) {
   std::map<std::string, std::string> found;
   if (plan.methods.empty()) return found;
-  const repair::Target target{machine.sm, machine.driver};
-  repair::Translator translator(*plan.image, target, {});
-  const auto taken = repair::climb(plan, translator, target, {},
-                                   [](const repair::Candidate&) { return std::optional<Error>(); });
+  plan::Translator translator(*plan.image, {machine.sm, machine.driver}, toolchain::tools_in({}));
+  const auto taken = plan::apply_plan(plan, translator, {});
   if (!taken) return taken.error();
-  for (const ptx::Outcome& kernel : taken->translation.kernels) {
-    if (kernel.refusal) {
-      found[kernel.name] = cat(kernel.refusal->instruction, ": ", kernel.refusal->reason);
-    } else if (kernel.stub && plan.uses(plan::method::kLowerTarget)) {
-      found[kernel.name] = "it is a stub, and would not do its work";
-    }
+  for (const auto& [name, kernel] : plan_kernels(plan, taken->translation)) {
+    if (!kernel.refusal.empty()) found[name] = kernel.refusal;
   }
   return found;
 }
 
 pack::Situation situation_on(int sm, const Conditions& conditions, std::optional<int> altered) {
-  const plan::Told told{altered.value_or(sm), altered.has_value()};
-  return {{sm, conditions.driver}, {conditions.mode, told}, told.sm};
+  const plan::ReportedSm reported{altered.value_or(sm), altered.has_value()};
+  return {{sm, conditions.driver}, {conditions.mode, reported}, reported.sm};
 }
 
 // A program asks for the capability before its first kernel, and its runtime sooner still.

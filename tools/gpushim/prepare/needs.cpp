@@ -11,9 +11,9 @@ namespace {
 
 using nlohmann::json;
 
-std::vector<repair::Target> every_pair(const std::vector<int>& gpus,
-                                       const std::vector<Version>& drivers) {
-  std::vector<repair::Target> targets;
+std::vector<plan::Target> every_pair(const std::vector<int>& gpus,
+                                     const std::vector<Version>& drivers) {
+  std::vector<plan::Target> targets;
   for (const int sm : gpus) {
     for (const Version driver : drivers) targets.push_back({sm, driver});
   }
@@ -40,7 +40,7 @@ void add_event(Needs& needs, const json& event, std::vector<int> gpus,
   if (drivers.empty() && driver) drivers = {*driver};
   if (gpus.empty()) gpus = {event.at("device").at("sm").get<int>()};
   const std::string kernel = event.contains("kernel") ? event.at("kernel").at("name") : "";
-  for (const repair::Target target : every_pair(gpus, drivers)) {
+  for (const plan::Target target : every_pair(gpus, drivers)) {
     Need& need = needs.by_file[file][target];
     if (!kernel.empty()) need.kernels.insert(kernel);
     if (method == plan::method::kCompile) need.compiled.insert(kernel);
@@ -60,7 +60,7 @@ Result<Needs> needs_of(const std::vector<std::string>& paths, const std::vector<
       if (const auto file = map_file(path); !file) return file.error();
       if (gpus.empty() || drivers.empty())
         return Error{cat(path, " is not a trace, so --gpu and --driver must name the machine")};
-      for (const repair::Target target : every_pair(gpus, drivers)) {
+      for (const plan::Target target : every_pair(gpus, drivers)) {
         Need& need = needs.by_file[path][target];
         need.every_kernel = true;
         need.siblings |= trace::read_settings().repair == plan::Mode::kAll;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/result.hpp"
-#include "repair/translator.hpp"
+#include "plan/methods/translator.hpp"
 
 // What `gpushim prepare` is asked for.
 namespace gpushim::command {
@@ -24,7 +24,7 @@ struct Need {
 };
 
 struct Needs {
-  std::map<std::string, std::map<repair::Target, Need>> by_file;
+  std::map<std::string, std::map<plan::Target, Need>> by_file;
   std::set<std::string> made_in_memory;  // the files that loaded such modules
 };
 

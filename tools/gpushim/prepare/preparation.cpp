@@ -1,8 +1,10 @@
 #include "prepare/preparation.hpp"
 
+#include "plan/apply_plan.hpp"
 #include "plan/capability.hpp"
+#include "plan/kernel_plan.hpp"
+#include "plan/methods/table.hpp"
 #include "plan/origin.hpp"
-#include "repair/rungs.hpp"
 
 namespace gpushim::command {
 namespace {
@@ -13,7 +15,7 @@ bool same_image(const plan::Plan& left, const plan::Plan& right) {
 }
 
 // The parts that the shim would load, each with whether it would need a compiler for it.
-std::map<std::size_t, bool> wanted_parts(const repair::Contents& contents, const Need& need) {
+std::map<std::size_t, bool> wanted_parts(const plan::Contents& contents, const Need& need) {
   std::map<std::size_t, bool> parts;
   for (const auto& [name, part] : contents.part_of) {
     if (need.every_kernel || need.kernels.contains(name))
@@ -22,21 +24,21 @@ std::map<std::size_t, bool> wanted_parts(const repair::Contents& contents, const
   return parts;
 }
 
-void translate(const Job& job, repair::Translator& translator, repair::Selection selection,
+void translate(const Job& job, plan::Translator& translator, plan::Selection selection,
                bool needs_compiler, Prepared& prepared) {
   // In the driver's place: it took what the trace says it took.
-  const auto attempt = [&](const repair::Candidate& candidate) -> std::optional<Error> {
+  const auto attempt = [&](const plan::Candidate& candidate) -> std::optional<Error> {
     if (!needs_compiler || !candidate.translation.compiler.empty()) return std::nullopt;
-    const auto compiled = translator.compile(selection);
+    const auto compiled = plan::kCompileRow.make(job.plan, translator, selection).value_or(Error{});
     return compiled ? Error{"the driver cannot compile it"} : compiled.error();
   };
-  const auto taken = repair::climb(job.plan, translator, job.target, selection, attempt);
+  const auto taken = plan::apply_plan(job.plan, translator, selection, attempt);
   if (!taken) {
     prepared.errors.insert(taken.error().message);
     return;
   }
   for (const ptx::Outcome& kernel : taken->translation.kernels) {
-    if (kernel.refusal) {
+    if (plan_kernel(job.plan, kernel.name, &kernel).left_out) {
       prepared.refused.push_back(kernel);
     } else {
       ++prepared.kernels;
@@ -53,29 +55,27 @@ void Prepared::add(Prepared other) {
   modules_without_need += other.modules_without_need;
   modules_without_repair += other.modules_without_repair;
   refused.insert(refused.end(), other.refused.begin(), other.refused.end());
-  if (withheld.empty()) withheld = std::move(other.withheld);
+  if (not_repaired.empty()) not_repaired = std::move(other.not_repaired);
   errors.merge(other.errors);
   names.merge(other.names);
   keys.insert(keys.end(), other.keys.begin(), other.keys.end());
 }
 
-std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, repair::Target target,
+std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, plan::Target target,
                           const Need& need) {
   const plan::Machine machine{target.sm, target.driver};
   const plan::Mode mode = need.siblings ? plan::Mode::kAll : plan::Mode::kSafe;
-  plan::CapabilitySurvey survey(machine, mode);
-  for (const image::Container& module : code.modules) survey.add(module);
-  for (const image::Container& object : code.objects) survey.add_substitute(object);
-  const plan::Policy unasked{.mode = mode, .closed = plan::is_nvidia_library(path)};
+  const plan::Policy unasked{.mode = mode, .is_nvidia_library = plan::is_nvidia_library(path)};
   plan::Policy asked = unasked;
-  if (const auto told = survey.altered()) asked.told = plan::Told{told->sm, true};
+  if (const auto reported = plan::capability_for(code.modules, code.objects, machine, unasked);
+      reported.altered)
+    asked.reported = reported;
 
   std::vector<Job> jobs;
   const auto add = [&](const image::Container& container, bool relocatable) {
     if (container.images.empty()) return;
     plan::Plan plan = plan::plan_for(container, machine, unasked);
-    if (need.too_old && plan.cause.empty() && plan.image->kind == image::Kind::kPtx)
-      plan = {plan::cause::kPtxTooOld, 0, plan.image, {plan::method::kLowerTarget}};
+    if (need.too_old) plan_for_old_ptx(plan, unasked);
     // Which image is lowered can depend on whether the program has asked for the capability yet.
     const plan::Plan other = plan::plan_for(container, machine, asked);
     if (!other.methods.empty() && !same_image(other, plan))
@@ -87,20 +87,21 @@ std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, repai
   return jobs;
 }
 
-// This follows StandIn::start(), in shim/driver/stand_in.cpp.
-Prepared carry_out(const Job& job, const repair::Places& places) {
+Prepared carry_out(const Job& job, const toolchain::Places& places) {
   const Need& need = *job.need;
   if (job.plan.cause.empty()) return {.modules_without_need = 1};
-  if (job.plan.methods.empty()) return {.modules_without_repair = 1, .withheld = job.plan.withheld};
+  if (job.plan.methods.empty())
+    return {.modules_without_repair = 1, .not_repaired = job.plan.not_repaired};
   const bool rewrites =
-      repair::needs_rewriting(job.plan, job.target) || job.plan.uses(plan::method::kSibling);
+      plan::needs_rewriting(job.plan, job.target.sm) || !plan::caveat_of(job.plan.methods).empty();
   const bool compiles = need.compiled.contains("") && job.plan.uses(plan::method::kLowerVersion);
   const bool has_ptx = job.plan.image->kind == image::Kind::kPtx;
   if (!rewrites && !compiles && (need.kernels.empty() || !has_ptx))
     return {.modules_without_need = 1};
 
   Prepared prepared;
-  repair::Translator translator(*job.plan.image, job.target, places);
+  const auto tools = toolchain::tools_in(places);
+  plan::Translator translator(*job.plan.image, job.target, tools);
   const auto contents = translator.contents();
   if (!contents) return {.errors = {contents.error().message}};
   for (const std::string& name : need.kernels) {
@@ -113,7 +114,7 @@ Prepared carry_out(const Job& job, const repair::Places& places) {
     for (const auto& [part, needs_compiler] : wanted_parts(**contents, need))
       translate(job, translator, {.part = part}, needs_compiler, prepared);
   }
-  prepared.keys = translator.keys();
+  prepared.keys = tools->keys;
   return prepared;
 }
 

@@ -1,8 +1,9 @@
 #pragma once
 
 #include "common/device_code.hpp"
-#include "plan/ladder.hpp"
+#include "plan/module_plan.hpp"
 #include "prepare/needs.hpp"
+#include "toolchain/system_tools.hpp"
 
 // Makes the translations that the shim would make, with no driver to try them on.
 namespace gpushim::command {
@@ -10,7 +11,7 @@ namespace gpushim::command {
 // One module on one kind of machine.
 struct Job {
   plan::Plan plan;
-  repair::Target target;
+  plan::Target target;
   const Need* need = nullptr;
   bool relocatable = false;
 };
@@ -21,18 +22,18 @@ struct Prepared {
   std::size_t modules_without_need = 0;  // they run as they are, or with a new header
   std::size_t modules_without_repair = 0;
   std::vector<ptx::Outcome> refused;
-  std::string withheld;  // why one of those without a repair has none, if it might have
+  std::string not_repaired;  // why one of those without a repair has none, if it might have
   std::set<std::string> errors;
   std::set<std::string> names;  // of the wanted kernels and variables that were found
-  std::vector<repair::Digest> keys;
+  std::vector<cache::Digest> keys;
 
   void add(Prepared other);
 };
 
 // `need` must outlive them.
-std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, repair::Target target,
+std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, plan::Target target,
                           const Need& need);
 
-Prepared carry_out(const Job& job, const repair::Places& places);
+Prepared carry_out(const Job& job, const toolchain::Places& places);
 
 }  // namespace gpushim::command

@@ -17,7 +17,7 @@ namespace {
 // One file on one kind of machine.
 struct Row {
   std::string file;
-  repair::Target target;
+  plan::Target target;
   const Need* need;
   std::vector<Job> jobs;
   Prepared prepared;
@@ -68,7 +68,7 @@ Result<Work> work_for(const Needs& needs) {
   return work;
 }
 
-void carry_out_all(std::vector<Row>& rows, const repair::Places& places, unsigned threads) {
+void carry_out_all(std::vector<Row>& rows, const toolchain::Places& places, unsigned threads) {
   const auto weight = [](const Job& job) {
     return job.plan.methods.empty() ? 0 : job.plan.image->unpacked_size;
   };
@@ -90,7 +90,7 @@ void carry_out_all(std::vector<Row>& rows, const repair::Places& places, unsigne
     queue[i].first->prepared.add(std::move(results[i]));
 }
 
-void add_problems(Work& work, const repair::Cache& cache) {
+void add_problems(Work& work, const cache::Cache& cache) {
   std::size_t lost = 0;
   for (Row& row : work.rows) {
     Prepared& prepared = row.prepared;
@@ -98,7 +98,7 @@ void add_problems(Work& work, const repair::Cache& cache) {
     // nvcc adds a module of machine code alone to every program, so one such is no problem.
     if (prepared.modules_without_repair == row.jobs.size())
       prepared.errors.insert(cat("it has no code that runs there, and no PTX that can be lowered",
-                                 prepared.withheld.empty() ? "" : ". ", prepared.withheld));
+                                 prepared.not_repaired.empty() ? "" : ". ", prepared.not_repaired));
     const std::size_t missing = row.need->kernels.size() - prepared.names.size();
     const bool searched_all = prepared.modules_without_need == 0 && prepared.errors.empty();
     if (missing > 0 && searched_all) {
@@ -148,7 +148,7 @@ void print_words(const Row& row) {
   if (listed < prepared.refused.size()) print_line("  --json lists the others");
 }
 
-void print_result(const Work& work, const repair::Places& places, std::uint64_t bytes,
+void print_result(const Work& work, const toolchain::Places& places, std::uint64_t bytes,
                   bool as_json) {
   if (as_json) {
     Json files = Json::array();
@@ -177,10 +177,10 @@ int prepare(const PrepareOptions& options) {
   auto work = work_for(*needs);
   if (!work) return give_up(work.error());
 
-  const repair::Places places = places_with(options.cache);
-  const repair::Cache cache(places.cache, places.cache_size);
+  const toolchain::Places places = places_with(options.cache);
+  const cache::Cache cache(places.cache, places.cache_size);
   if (!cache.is_on()) return give_up({"the cache is off. Name a folder with --cache"});
-  if (const auto store = repair::Store::own_in(places.cache); !store)
+  if (const auto store = cache::Store::own_in(places.cache); !store)
     return give_up({"cannot write to the cache: " + store.error().message});
   carry_out_all(work->rows, places, options.jobs);
   add_problems(*work, cache);

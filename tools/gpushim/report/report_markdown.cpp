@@ -2,7 +2,7 @@
 #include <cctype>
 
 #include "common/environment.hpp"
-#include "repair/packages.hpp"
+#include "libraries/packages.hpp"
 #include "report/report_text.hpp"
 
 namespace gpushim::command {
@@ -55,7 +55,7 @@ std::set<std::string> packages_in(const Setting& setting) {
   for (const auto& [path, id] : setting.build_ids) files.insert(path);
   std::set<std::string> packages;
   for (const std::string& file : files) {
-    if (const auto package = repair::package_of(file)) packages.insert(package->text());
+    if (const auto package = libraries::package_of(file)) packages.insert(package->text());
   }
   return packages;
 }

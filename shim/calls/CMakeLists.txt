@@ -1,0 +1,1 @@
+gpushim_layer(calls gpushim_old_runtime)

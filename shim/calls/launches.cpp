@@ -1,0 +1,270 @@
+#include "calls/launches.hpp"
+
+#include <algorithm>
+
+#include "base/no_cancellation.hpp"
+#include "calls/graph_edges.hpp"
+#include "calls/lookups.hpp"
+#include "explain/failure.hpp"
+#include "explain/subject.hpp"
+#include "launch/host_fallback.hpp"
+#include "launch/shortcuts.hpp"
+#include "real/memory.hpp"
+#include "repair/repair_module.hpp"
+
+namespace gpushim::calls {
+namespace {
+
+struct Resolved {
+  void* handle;
+  std::shared_ptr<const modules::HandleInfo> known;
+};
+
+// `device` is asked only for a kernel that varies by GPU.
+template <typename FindDevice>
+Result<Resolved, int> resolve(const api::Call& call, void* handle,
+                                       FindDevice find_device) {
+  auto known = modules::registry().find(handle);
+  if (!known || !known->varies_by_gpu) return Resolved{handle, std::move(known)};
+  const auto device = find_device();
+  if (!device) return Resolved{handle, std::move(known)};
+  const auto kernel = kernel_on(call, *known, *device);
+  if (!kernel) return kernel.error();
+  return Resolved{*kernel, modules::registry().find(*kernel)};
+}
+
+Result<Resolved, int> resolve_at(const api::Call& call, int kernel_slot, int device_slot) {
+  return resolve(call, call.get<void*>(kernel_slot), [&] {
+    return device_slot < 0 ? real::current_device() : real::device(call.get<int>(device_slot));
+  });
+}
+
+std::optional<real::Device> device_of(const launch::LaunchSite& site) {
+  CUcontext context = site.context;
+  if (site.stream != nullptr) real::driver("cuStreamGetCtx", site.stream, &context);
+  const real::LoadingScope scope(context);
+  return real::current_device();
+}
+
+bool is_stopped(const modules::LoadedModule& module, const launch::LaunchSite& site) {
+  if (module.stopped_on == modules::LoadedModule::kEveryKind) return true;
+  const auto device = module.stopped_on != 0 ? device_of(site) : std::nullopt;
+  return device && device->sm == module.stopped_on;
+}
+
+// Unset if the kernel may be launched. Only a direct launch can run a host fallback.
+std::optional<plan::KernelPlan> objection_to(const modules::HandleInfo& known,
+                                             const launch::LaunchSite& site, bool direct) {
+  if (!known.kernel_plan.refusal.empty()) return known.kernel_plan;
+  if (is_stopped(*known.module, site)) {
+    return plan::KernelPlan{
+        .refusal = "the program has since been told of a GPU that may run other code",
+        .status = CUDA_ERROR_NO_BINARY_FOR_GPU,
+        .cause = plan::cause::kCapabilityAltered};
+  }
+  if (!known.kernel_plan.host || direct) return std::nullopt;
+  return plan::KernelPlan{
+      .refusal = "a host fallback cannot be a node of a graph, or run by a deprecated call"};
+}
+
+// A `reason` is for a kernel whose plan has no refusal of its own.
+int refuse(const api::Call& call, const void* kernel, plan::KernelPlan reason = {}) try {
+  const auto known = modules::registry().find(kernel);
+  if (!known) return CUDA_ERROR_INVALID_HANDLE;
+  plan::KernelPlan kernel_plan = known->kernel_plan;
+  if (kernel_plan.refusal.empty()) {
+    kernel_plan.refusal = std::move(reason.refusal);
+    if (reason.status != 0) kernel_plan.status = reason.status;
+    if (!reason.cause.empty()) kernel_plan.cause = reason.cause;
+  }
+  trace::Subject subject{real::current_device(), real::driver_version()};
+  explain::identify_subject(call, kernel_plan.status, subject);
+  subject.kernel = known->kernel;
+  return repair::refuse_kernel(call, std::move(subject), kernel_plan,
+                               known->repaired != nullptr ? known->repaired->failure : 0);
+} catch (const std::exception&) {
+  // Further up, a fault in the shim would let the launch go ahead.
+  return CUDA_ERROR_NO_BINARY_FOR_GPU;
+}
+
+// For while some kernel has lost its wait. This launch must not let the next start early, so its
+// programmatic event becomes a plain one. If it `lost_wait` itself, it must not start early either.
+[[gnu::noinline]] int launch_serialised(api::Call& call, void* kernel, bool lost_wait) {
+  constexpr std::size_t kMostAttributes = 32;  // there are fewer kinds
+  CUlaunchConfig config = *call.get<const CUlaunchConfig*>(0);
+  if (config.numAttrs > kMostAttributes || (config.numAttrs > 0 && config.attrs == nullptr))
+    return CUDA_ERROR_INVALID_VALUE;
+  std::array<CUlaunchAttribute, kMostAttributes> kept;
+  const std::span given(config.attrs, config.numAttrs);
+  config.attrs = kept.data();
+  config.numAttrs = 0;
+  const CUlaunchAttribute* event = nullptr;
+  for (const CUlaunchAttribute& attribute : given) {
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT) {
+      event = &attribute;
+    } else if (!lost_wait ||
+               attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+      kept[config.numAttrs++] = attribute;
+    }
+  }
+  void* original = call.get<void*>(1);
+  call.set(1, kernel);
+  const int status = call.invoke_with(0, &config);
+  call.set(1, original);
+  if (status != 0 || event == nullptr) return status;
+  const bool per_thread = call.function().plain_name() != call.function().name();
+  return real::driver(per_thread ? "cuEventRecord_ptsz" : "cuEventRecord",
+                      event->value.programmaticEvent.event, config.hStream);
+}
+
+[[gnu::noinline]] int failed(const api::Call& call, const void* kernel,
+                             launch::HostOutcome outcome) {
+  const NoCancellation scope;
+  if (outcome.refusal == nullptr) return explain::checked(call, outcome.status);
+  return refuse(call, kernel, {.refusal = outcome.refusal, .status = outcome.status});
+}
+
+[[gnu::always_inline]] inline int follow(api::Call& call, const launch::LaunchCall& kind,
+                                         launch::Shortcut shortcut) {
+  int status = 0;
+  if (shortcut.way == launch::Shortcut::Way::kHost) {
+    const launch::HostOutcome outcome = launch::run_fallback(
+        *static_cast<const launch::HostFallback*>(shortcut.helper), call, kind);
+    if (outcome.refusal != nullptr) return failed(call, shortcut.kernel, outcome);
+    status = outcome.status;
+  } else if (kind.shape == launch::Shape::kConfig && modules::any_wait_removed) {
+    status = launch_serialised(call, shortcut.kernel,
+                               shortcut.way == launch::Shortcut::Way::kSerialised);
+  } else if (shortcut.kernel == call.get<void*>(kind.slot)) {
+    status = call.invoke();
+  } else {
+    status = call.invoke_with(kind.slot, shortcut.kernel);
+  }
+  return status == 0 ? 0 : failed(call, shortcut.kernel, {status});
+}
+
+// Null if the driver does not tell.
+CUcontext context_of(const void* stream_get_context, CUstream stream) {
+  CUcontext context = nullptr;
+  const auto ask =
+      reinterpret_cast<int (*)(CUstream, CUcontext*)>(const_cast<void*>(stream_get_context));
+  return ask != nullptr && ask(stream, &context) == 0 ? context : nullptr;
+}
+
+void add_shortcut(std::uint64_t era, const launch::LaunchSite& site,
+                  const launch::Shortcut& shortcut) {
+  const auto asked = modules::registry().find(site.kernel);
+  if (!asked || !asked->varies_by_gpu)
+    return launch::shortcuts.add(era, site.kernel, nullptr, shortcut);
+  const void* helper = real::driver_symbol("cuStreamGetCtx");
+  if (CUcontext context = context_of(helper, site.stream)) {
+    launch::shortcuts.add(era, site.kernel, context, shortcut);
+    if (launch::shortcuts.find(site.kernel).way == launch::Shortcut::Way::kUnknown)
+      launch::shortcuts.add(era, site.kernel, nullptr,
+                            {launch::Shortcut::Way::kByContext, nullptr, helper});
+  }
+}
+
+int launch_node(api::Call& call, const launch::LaunchCall& kind, void* kernel) {
+  alignas(16) std::array<char, launch::kAnyNodeSize> copy{};
+  const std::size_t size = kind.shape == launch::Shape::kAnyNode ? launch::kAnyNodeSize
+                           : kind.shape == launch::Shape::kNodeV2
+                               ? sizeof(CUDA_KERNEL_NODE_PARAMS_v2)
+                               : sizeof(CUDA_KERNEL_NODE_PARAMS_v1);
+  std::memcpy(copy.data(), call.get<const void*>(kind.slot), size);
+  auto* node = reinterpret_cast<CUDA_KERNEL_NODE_PARAMS_v2*>(
+      copy.data() + (kind.shape == launch::Shape::kAnyNode ? launch::kKernelInAnyNode : 0));
+  if (node->func != nullptr) {
+    node->func = static_cast<CUfunction>(kernel);
+  } else {
+    node->kern = static_cast<CUkernel>(kernel);
+  }
+  return call.invoke_with(kind.slot, copy.data());
+}
+
+[[gnu::noinline]] int launch_by_registry(api::Call& call, const launch::LaunchCall& kind) {
+  const NoCancellation scope;
+  const std::uint64_t era = launch::shortcuts.era();
+  const auto site = launch::read_launch_site(call, kind);
+  if (!site) return explain::checked(call, call.invoke());
+  const auto kernel = resolve(call, site->kernel, [&] { return device_of(*site); });
+  if (!kernel) return kernel.error();
+  launch::Shortcut shortcut{launch::Shortcut::Way::kLaunch, kernel->handle};
+  if (const modules::HandleInfo* known = kernel->known.get()) {
+    if (auto reason = objection_to(*known, *site, launch::is_direct(kind)))
+      return refuse(call, kernel->handle, *std::move(reason));
+    if (known->kernel_plan.serialised && sets_early_node(call)) {
+      return refuse(call, kernel->handle,
+                    {.refusal = "it has lost its griddepcontrol wait, and this graph node's "
+                                "programmatic edge would let it start early",
+                     .status = CUDA_ERROR_NOT_SUPPORTED});
+    }
+    if (known->kernel_plan.serialised) shortcut.way = launch::Shortcut::Way::kSerialised;
+    if (known->kernel_plan.host)
+      shortcut = {launch::Shortcut::Way::kHost, kernel->handle, known->kernel_plan.host.get()};
+  }
+  if (launch::is_direct(kind)) {
+    // A kernel that is stopped on another GPU must be asked about each time.
+    if (!kernel->known || kernel->known->module->stopped_on == 0)
+      add_shortcut(era, *site, shortcut);
+    return follow(call, kind, shortcut);
+  }
+  const FullEdges edges(call);
+  if (kernel->handle == site->kernel) return explain::checked(call, call.invoke());
+  return explain::checked(call, kind.shape == launch::Shape::kHandleOnly
+                                    ? call.invoke_with(kind.slot, kernel->handle)
+                                    : launch_node(call, kind, kernel->handle));
+}
+
+}  // namespace
+
+std::uint64_t guard_launch(api::Call& call, const launch::LaunchCall& kind) {
+  if (!launch::is_direct(kind) || call.get<const void*>(0) == nullptr)
+    return launch_by_registry(call, kind);
+  const void* handle = call.get<const void*>(kind.slot);
+  launch::Shortcut shortcut = launch::shortcuts.find(handle);
+  if (shortcut.way == launch::Shortcut::Way::kByContext) {
+    CUcontext context = context_of(shortcut.helper, launch::stream_of_direct_launch(call, kind));
+    if (context == nullptr) return launch_by_registry(call, kind);
+    shortcut = launch::shortcuts.find(handle, context);
+  }
+  return shortcut.way != launch::Shortcut::Way::kUnknown ? follow(call, kind, shortcut)
+                                                         : launch_by_registry(call, kind);
+}
+
+// This call takes no CUkernel, so nothing in it varies by GPU.
+std::uint64_t guard_launch_on_several_gpus(api::Call& call) {
+  const NoCancellation scope;
+  for (unsigned i = 0; i < call.get<unsigned>(1); ++i) {
+    const auto one = real::peek<CUDA_LAUNCH_PARAMS>(call.get<const CUDA_LAUNCH_PARAMS*>(0) + i);
+    if (!one) break;
+    const auto known = modules::registry().find(one->function);
+    if (auto reason = known ? objection_to(*known, {.stream = one->hStream}, false) : std::nullopt)
+      return refuse(call, one->function, *std::move(reason));
+  }
+  return explain::checked(call, call.invoke());
+}
+
+int on_kernel(api::Call& call, int kernel_slot, int device_slot) {
+  const NoCancellation scope;
+  const auto kernel = resolve_at(call, kernel_slot, device_slot);
+  return kernel ? explain::checked(call, call.invoke_with(kernel_slot, kernel->handle))
+                : kernel.error();
+}
+
+// CUB picks its tuning by the PTX target, which must be the one that the device half was built for.
+std::uint64_t get_kernel_attribute(api::Call& call) {
+  if (!modules::any_kernel_repaired) return explain::checked(call, call.invoke());
+  const auto kernel =
+      resolve_at(call, 2, call.function().plain_name() == "cuKernelGetAttribute" ? 3 : -1);
+  if (!kernel) return kernel.error();
+  const int status = call.invoke_with(2, kernel->handle);
+  const int original = kernel->known ? kernel->known->kernel_plan.original_sm : 0;
+  if (status != 0 || original == 0) return explain::checked(call, status);
+  int& value = *call.get<int*>(0);
+  if (call.get<int>(1) == CU_FUNC_ATTRIBUTE_PTX_VERSION) value = original;
+  if (call.get<int>(1) == CU_FUNC_ATTRIBUTE_BINARY_VERSION) value = std::max(value, original);
+  return 0;
+}
+
+}  // namespace gpushim::calls

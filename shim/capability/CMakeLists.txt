@@ -1,0 +1,1 @@
+gpushim_layer(capability gpushim_pack)

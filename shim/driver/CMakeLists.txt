@@ -1,1 +1,0 @@
-gpushim_layer(driver gpushim_pack)

@@ -1,0 +1,1 @@
+gpushim_layer(explain gpushim_modules)

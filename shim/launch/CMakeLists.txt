@@ -1,0 +1,1 @@
+gpushim_layer(launch gpushim_capability)

@@ -1,0 +1,1 @@
+gpushim_layer(libraries gpushim_cache)

@@ -1,0 +1,1 @@
+gpushim_layer(modules gpushim_launch)

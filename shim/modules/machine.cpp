@@ -1,0 +1,30 @@
+#include "modules/machine.hpp"
+
+#include <atomic>
+
+namespace gpushim::modules {
+
+plan::Machine machine_for(const real::Device& device) {
+  return machine_for(device, real::driver_version().value_or(Version{}));
+}
+
+plan::Machine machine_for(const real::Device& device, Version driver) {
+  const trace::Settings& settings = trace::settings();
+  return {std::min(device.sm, settings.pretend_sm.value_or(device.sm)),
+          std::min(driver, settings.pretend_driver.value_or(driver)), settings.allowed};
+}
+
+pack::Shelf& shelf() {
+  static constinit std::atomic<pack::Shelf*> instance{nullptr};
+  pack::Shelf* current = instance;
+  if (current != nullptr) return *current;
+  auto fresh =
+      std::make_unique<pack::Shelf>(trace::settings().packs, trace::settings().donors, places());
+  if (!instance.compare_exchange_strong(current, fresh.get())) return *current;
+  current = fresh.release();
+  for (const Error& error : current->errors())
+    trace::say(error.message, {"cannot use a pack.", error.message + '.'});
+  return *current;
+}
+
+}  // namespace gpushim::modules

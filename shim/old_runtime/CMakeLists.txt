@@ -1,0 +1,1 @@
+gpushim_layer(old_runtime gpushim_repair)

@@ -1,0 +1,69 @@
+#include "plan/apply_plan.hpp"
+
+#include "base/text.hpp"
+#include "plan/methods/table.hpp"
+
+namespace gpushim::plan {
+namespace {
+
+Candidate candidate_of(const Plan& plan, const MethodRow& row, Translation translation) {
+  std::vector<Method> methods = plan.methods;
+  // Headers cannot show that it is needed, so it is not in the plan, and it needs no older header.
+  if (row.is_needed == nullptr) {
+    std::erase(methods, method::kLowerVersion);
+    methods.push_back(row.name);
+  }
+  const image::Entry& entry = translation.entry;
+  const bool fat = entry.original.entry_header.size() > 0 ||
+                   (entry.kind == image::Kind::kPtx && !entry.original.options.empty());
+  std::string bytes =
+      fat ? image::write_fatbin({&translation.entry, 1}) : std::move(translation.entry.content);
+  translation.entry.content = {};
+  return {std::move(bytes), std::move(translation), std::move(methods)};
+}
+
+}  // namespace
+
+Result<Candidate> apply_plan(const Plan& plan, Translator& translator, Selection selection,
+                             const Attempt& attempt) {
+  std::optional<Error> first_error;
+  const auto is_taken = [&](const Candidate& candidate) {
+    const auto error = attempt ? attempt(candidate) : std::nullopt;
+    if (!first_error) first_error = error;
+    return !error;
+  };
+  std::vector<Candidate> incomplete;
+  for (const MethodRow* row : kMethodTable) {
+    if (row->make == nullptr || (row->is_needed == nullptr && plan.skips.forbid(row->name))) continue;
+    auto made = row->make(plan, translator, selection);
+    if (made && !*made && !first_error && incomplete.empty()) first_error = made->error();
+    if (!made || !*made) continue;
+    Candidate candidate = candidate_of(plan, *row, **std::move(made));
+    if (refusals_in(candidate.translation) > 0) {
+      incomplete.push_back(std::move(candidate));
+    } else if (is_taken(candidate)) {
+      return candidate;
+    }
+  }
+  std::ranges::stable_sort(incomplete, {}, [](auto& one) { return refusals_in(one.translation); });
+  const auto best = std::ranges::find_if(incomplete, is_taken);
+  if (best == incomplete.end()) return first_error.value_or(Error{"no method applies to it"});
+  return std::move(*best);
+}
+
+bool is_repaired_in_parts(const Plan& plan, Translator& translator) {
+  const auto contents = needs_rewriting(plan, translator.target.sm) ? translator.contents() : Error{};
+  return contents && (*contents)->part_count > 1;
+}
+
+std::string empty_module(Target target) {
+  constexpr int kKnownToEveryCompiler = 75;
+  return cat(".version 6.3\n.target sm_", std::min(target.sm, kKnownToEveryCompiler),
+             "\n.address_size 64\n");
+}
+
+std::string trap_module(Target target, const std::string& kernel) {
+  return cat(empty_module(target), ".visible .entry ", kernel, "() { trap; }\n");
+}
+
+}  // namespace gpushim::plan

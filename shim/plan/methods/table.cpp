@@ -1,0 +1,33 @@
+#include "plan/methods/table.hpp"
+
+#include "base/text.hpp"
+
+namespace gpushim::plan {
+
+const MethodRow* row_of(Method method) {
+  const auto* row = std::ranges::find(kMethodTable, method, &MethodRow::name);
+  return row != kMethodTable.end() ? *row : nullptr;
+}
+
+std::vector<std::string> method_names() {
+  std::vector<std::string> names;
+  for (const MethodRow* row : kMethodTable) names.emplace_back(row->name);
+  for (const Method other : {method::kPack, method::kLibrary, method::kCublasRetry,
+                             method::kCublasConvert, method::kCublasKernel})
+    names.emplace_back(other);
+  return names;
+}
+
+std::string describe(Method method, const image::Image& image, const Machine& machine) {
+  const auto own = row_of(method)->describe;
+  return own != nullptr ? own(image, machine) : cat(image.arch.text(), " to sm_", machine.sm);
+}
+
+std::string_view caveat_of(const std::vector<Method>& methods) {
+  for (const Method method : methods) {
+    if (!row_of(method)->caveat.empty()) return row_of(method)->caveat;
+  }
+  return {};
+}
+
+}  // namespace gpushim::plan

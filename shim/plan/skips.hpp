@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/names.hpp"
+
+namespace gpushim::plan {
+
+// One item of GPUSHIM_SKIP.
+struct Skip {
+  std::string kind;  // "method", "kernel" or "library"
+  std::string pattern;
+};
+
+// The repairs that the user has turned off, as they bear on one file.
+struct Skips {
+  const std::vector<Skip>* items = nullptr;
+  std::string file;
+
+  // The reason to give if this repair is off. `kernel` is the mangled name, or empty.
+  std::optional<std::string> forbid(Method method, const std::string& kernel = {}) const;
+};
+
+}  // namespace gpushim::plan

@@ -1,0 +1,1 @@
+gpushim_layer(toolchain gpushim_libraries)

@@ -1,0 +1,127 @@
+#include "toolchain/subprocess.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+
+#include "base/descriptor.hpp"
+#include "base/files.hpp"
+#include "base/patience.hpp"
+#include "base/text.hpp"
+#include "image/image.hpp"
+#include "trace/output.hpp"
+
+namespace gpushim::toolchain {
+namespace {
+
+constexpr std::size_t kLongestLog = 16 << 20;
+
+// Numbered above the child's four, which the program may have left free.
+Descriptor memory_file() {
+  constexpr long kMemfdCreate = 319;  // glibc has it, and MFD_CLOEXEC, from 2.27
+  constexpr unsigned kCloseOnExec = 1;
+  const Descriptor file(static_cast<int>(syscall(kMemfdCreate, "gpushim", kCloseOnExec)));
+  return Descriptor(file ? fcntl(*file, F_DUPFD_CLOEXEC, kProduct + 1) : -1);
+}
+
+bool exceeds(const Descriptor& file, std::size_t bytes) {
+  const auto status = file.status();
+  return status && std::cmp_greater(status->st_size, bytes);
+}
+
+// Nothing that could change what a compiler makes, as that would not be in the cache's key.
+std::vector<std::string> environment() {
+  std::vector<std::string> kept;
+  for (const char* name : {"PATH", "LD_LIBRARY_PATH", "TMPDIR"}) {
+    if (const char* value = secure_getenv(name)) kept.push_back(cat(name, '=', value));
+  }
+  return kept;
+}
+
+// A compiler that held the program's sockets and pipes would keep them open after the program had
+// closed them, or had been killed.
+std::vector<int> programs_descriptors() {
+  const Descriptor folder(open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC));
+  std::vector<int> numbers;
+  for (const std::string& name : names_in(*folder)) {
+    const int number = parse_number<int>(name).value_or(0);
+    if (number > kProduct && fcntl(number, F_GETFD) == 0) numbers.push_back(number);
+  }
+  return numbers;
+}
+
+Result<pid_t> spawn(const std::vector<std::string>& command, int input, int log, int product) {
+  const std::vector<std::string> variables = environment();
+  std::vector<const char*> argv = pointers_to(command);
+  std::vector<const char*> envp = pointers_to(variables);
+  argv.push_back(nullptr);
+  envp.push_back(nullptr);
+  const std::vector<int> unwanted = programs_descriptors();
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  // These allocate. Without one of them, the compiler would read or overwrite a file of the
+  // program's.
+  int error = 0;
+  const std::array<int, kProduct + 1> given{input, log, log, product};
+  for (int number = 0; number <= kProduct && error == 0; ++number)
+    error = posix_spawn_file_actions_adddup2(&files, given[number], number);
+  for (const int number : unwanted) posix_spawn_file_actions_addclose(&files, number);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  // Before 2.24, glibc would otherwise fork, and run the program's fork handlers.
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_USEVFORK);
+  pid_t child = 0;
+  if (error == 0) {
+    error = posix_spawn(&child, argv[0], &files, &attributes, const_cast<char**>(argv.data()),
+                        const_cast<char**>(envp.data()));
+  }
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error == 0) return child;
+  errno = error;
+  return system_error(cat("cannot start ", command[0]));
+}
+
+}  // namespace
+
+Result<Finished> run_subprocess(const std::vector<std::string>& command, std::string_view input,
+                                std::chrono::milliseconds patience, std::string_view name) {
+  if (name.empty()) name = command[0];
+  const Descriptor given = memory_file();
+  const Descriptor log = memory_file();
+  const Descriptor product = memory_file();
+  if (!given || !log || !product || !trace::write_quietly(*given, input))
+    return system_error(cat("cannot make the files for ", name));
+  lseek(*given, 0, SEEK_SET);
+  const auto child = spawn(command, *given, *log, *product);
+  if (!child) return child.error();
+
+  // If the program ignores SIGCHLD or reaps every child, the end shows as ECHILD, with no status.
+  int status = 0;
+  const auto ended = [&] { return waitpid(*child, &status, WNOHANG) != 0; };
+  bool floods = false;  // its files are in memory, which is the program's too
+  const auto over = [&] {
+    if (ended()) return true;
+    return floods = exceeds(log, kLongestLog) || exceeds(product, image::kLargestImage);
+  };
+  if (!wait_until(patience, over) || floods) {
+    kill(*child, SIGKILL);
+    wait_until(std::chrono::seconds(5), ended);
+    if (floods) return Error{cat(name, " was stopped for writing too much")};
+    return Error{cat(name, " was stopped after ", patience.count() / 1000, " seconds")};
+  }
+  return Finished{WIFSIGNALED(status) ? cat("was killed by signal ", WTERMSIG(status))
+                  : status != 0       ? cat("ended with status ", WEXITSTATUS(status))
+                                      : "",
+                  log.content(kLongestLog).value_or(""),
+                  product.content(image::kLargestImage).value_or(""), WIFSIGNALED(status)};
+}
+
+}  // namespace gpushim::toolchain
