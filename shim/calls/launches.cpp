@@ -22,8 +22,7 @@ struct Resolved {
 
 // `device` is asked only for a kernel that varies by GPU.
 template <typename FindDevice>
-Result<Resolved, int> resolve(const api::Call& call, void* handle,
-                                       FindDevice find_device) {
+Result<Resolved, int> resolve(const api::Call& call, void* handle, FindDevice find_device) {
   auto known = modules::registry().find(handle);
   if (!known || !known->varies_by_gpu) return Resolved{handle, std::move(known)};
   const auto device = find_device();

@@ -194,7 +194,7 @@ void* serve_missing(const Request& request) {
              : serve_pair(request, std::move(conflict), libraries::find_pair(file->major));
 }
 
-void* mend_major(const Request& request, const LibraryFile& file) {
+void* serve_right_major(const Request& request, const LibraryFile& file) {
   int wanted = wanted_major(request);
   if (wanted == 0) wanted = std::max(major_of_runtimes(), file.major);
   if (wanted == file.major || file.major == 0) return nullptr;
@@ -206,7 +206,7 @@ void* mend_major(const Request& request, const LibraryFile& file) {
   return serve_pair(request, std::move(conflict), pair);
 }
 
-void* mend_mix(const Request& request, const LibraryFile& cublas) {
+void* serve_unmixed(const Request& request, const LibraryFile& cublas) {
   const std::string soname = plan::partner_soname(cublas);
   if (soname.empty()) return nullptr;
   const auto standing = libraries::standing_lt(soname);
@@ -223,7 +223,7 @@ void* mend_mix(const Request& request, const LibraryFile& cublas) {
 }
 
 // The caller would pass the handles of the loaded cuBLAS to this second libcublasLt.
-void* mend_second_lt(const Request& request, const LibraryFile& lt) {
+void* serve_loaded_lt(const Request& request, const LibraryFile& lt) {
   const auto standing = request.is_bare() ? libraries::standing_lt(lt.soname) : std::nullopt;
   if (!standing || standing->path == lt.path) return nullptr;
   const explain::Files loaded = libraries::loaded_libraries("libcublas");
@@ -234,7 +234,7 @@ void* mend_second_lt(const Request& request, const LibraryFile& lt) {
                     *pair);
 }
 
-void* mend_dependencies(const Request& request, const LibraryFile& file) {
+void* serve_dependencies(const Request& request, const LibraryFile& file) {
   for (const std::string& needed : file.needed) {
     const auto name = plan::parse_library_name(needed);
     if (!name || name->version.empty() || libraries::is_loaded(needed) ||
@@ -254,15 +254,16 @@ bool is_open(const std::string& path) {
   return handle != nullptr;
 }
 
-void* repair::repair_module(const Request& request, const LibraryFile& file) {
+void* repair_load(const Request& request, const LibraryFile& file) {
   void* handle = nullptr;
-  if (file.stem == "libcublas" || file.stem == "libcublasLt") handle = mend_major(request, file);
+  if (file.stem == "libcublas" || file.stem == "libcublasLt")
+    handle = serve_right_major(request, file);
   if (handle != nullptr) return handle;
   // What is loaded already is bound already. A mix in it is met at its first handle.
   if (libraries::is_loaded(file.soname) && is_open(file.path)) return nullptr;
-  if (file.stem == "libcublas") handle = mend_mix(request, file);
-  if (file.stem == "libcublasLt") handle = mend_second_lt(request, file);
-  return handle != nullptr ? handle : mend_dependencies(request, file);
+  if (file.stem == "libcublas") handle = serve_unmixed(request, file);
+  if (file.stem == "libcublasLt") handle = serve_loaded_lt(request, file);
+  return handle != nullptr ? handle : serve_dependencies(request, file);
 }
 
 }  // namespace
@@ -279,7 +280,7 @@ void* open_instead(const std::string& path, int flags, const void* caller) {
   const auto file = loaded ? std::nullopt : libraries::read_library(found);
   if (loaded || file || request.is_bare() || path.starts_with('$'))
     explain::note_opened(name->stem);
-  return file ? repair::repair_module(request, *file) : nullptr;
+  return file ? repair_load(request, *file) : nullptr;
 }
 
 }  // namespace gpushim::calls

@@ -189,6 +189,15 @@ int record_in_output(const api::Call& call) try {
   return CUDA_ERROR_OUT_OF_MEMORY;  // without its record, the cubin's stubs would run
 }
 
+// A program may wrap the cubin that it has linked. What nvcc built into a file has no record.
+Result<std::string> cubin_in_fat_binary(const modules::Source& source) {
+  const bool may_wrap = !source.is_in_loaded_file() && image::is_fatbin(source.bytes());
+  const auto device = may_wrap ? real::current_device() : std::nullopt;
+  const auto module = device ? image::read_container(source.bytes()) : Error{};
+  const image::Image* cubin = module ? image::choose(*module, device->sm, {.ptx = false}) : nullptr;
+  return cubin != nullptr ? image::unpack(*cubin) : Error{};
+}
+
 // A library is loaded for every GPU, so the current one need not be the one that the cubin is for.
 std::optional<real::Device> device_for(const modules::LinkRecord& record) {
   for (real::Device& device : real::devices()) {
@@ -242,8 +251,10 @@ std::uint64_t link_destroy(api::Call& call) {
 
 int adopt_linked(const api::Call& call, modules::LoadedModule& module) {
   const plan::Mode mode = trace::settings().repair;
-  if (modules::link_record_size(module.source.bytes()) == 0 || mode == plan::Mode::kOff) return 0;
-  auto record = modules::link_record_in(module.source.bytes());
+  const auto wrapped = cubin_in_fat_binary(module.source);
+  const Bytes cubin = wrapped ? Bytes(*wrapped) : module.source.bytes();
+  if (modules::link_record_size(cubin) == 0 || mode == plan::Mode::kOff) return 0;
+  auto record = modules::link_record_in(cubin);
   const auto device = record ? device_for(*record) : real::current_device();
   if (!device) return explain::checked(call, CUDA_ERROR_NO_DEVICE);
   if (record && (record->heard == 0 ||

@@ -49,8 +49,8 @@ repair::Access open(api::Call& call, int slot, Asks asks = Asks::kOther) {
   return access;
 }
 
-void explain::remember(const repair::Access& access, void* handle, const std::string& name,
-                       plan::KernelPlan kernel_plan) {
+void remember(const repair::Access& access, void* handle, const std::string& name,
+              plan::KernelPlan kernel_plan) {
   modules::HandleInfo known{access.known->module,   access.repaired,        name,
                             std::move(kernel_plan), access.varies_by_gpu(), access.known->context};
   if (known.needs_watching() && !modules::watching_launches()) modules::watch_launches();
@@ -117,7 +117,7 @@ Result<void*, int> kernel_in(const api::Call& call, const repair::Access& access
   const int status = real::driver(access.as_module ? "cuModuleGetFunction" : "cuLibraryGetKernel",
                                   &kernel, held->holder, held->name.c_str());
   if (status != 0) return explain::checked(call, status);
-  explain::remember(access, kernel, name, held->kernel_plan);
+  remember(access, kernel, name, held->kernel_plan);
   return kernel;
 }
 
@@ -147,7 +147,7 @@ std::uint64_t get_kernel(api::Call& call) {
     if (const int status = look_up_in(call, 1, *held); status != 0) return status;
     kernel_plan = std::move(held->kernel_plan);
   }
-  explain::remember(access, *call.get<void**>(0), name, std::move(kernel_plan));
+  remember(access, *call.get<void**>(0), name, std::move(kernel_plan));
   return 0;
 }
 
@@ -195,7 +195,7 @@ std::uint64_t enumerate_kernels(api::Call& call) {
   for (void* kernel : std::span(results, std::min(count, call.get<unsigned>(1)))) {
     const char* name = nullptr;
     if (real::driver(access.as_module ? "cuFuncGetName" : "cuKernelGetName", &name, kernel) == 0)
-      explain::remember(access, kernel, name, kernel_plan_of(access, name));
+      remember(access, kernel, name, kernel_plan_of(access, name));
   }
   return 0;
 }

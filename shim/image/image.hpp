@@ -28,10 +28,10 @@ struct Image {
   Compression compression = Compression::kNone;
   Bytes payload;
   std::uint64_t unpacked_size = 0;
-  Bytes entry_header;             // empty outside a fat binary
+  Bytes entry_header;  // empty outside a fat binary
   // For PTX that is not a payload as it stands, such as what a cubin keeps.
   std::string (*read)(Bytes payload) = nullptr;
-  std::string options;            // of PTX behind a cubin: those that ptxas made the cubin with
+  std::string options;  // of PTX behind a cubin: those that ptxas made the cubin with
 };
 
 // How NVRTC made a cubin.

@@ -22,6 +22,7 @@ class Source {
   const std::string& file() const { return file_; }
   // The file with the code that launches it: the one that registered it, or else that loaded it.
   const std::string& host_file() const { return host_file_; }
+  bool is_in_loaded_file() const { return in_object_ != nullptr; }
   bool in_memory() const { return in_memory_; }
   // It belongs to one of NVIDIA's libraries.
   bool is_nvidia_library() const { return is_nvidia_library_; }

@@ -2,7 +2,8 @@
 
 #include <span>
 
-#include "modules/module_plan.hpp"
+#include "api/call.hpp"
+#include "image/fatbin.hpp"
 
 // Judges the fat binaries that a runtime before CUDA 12 is about to load, and replaces those that
 // can be repaired.

@@ -34,7 +34,8 @@ Result<Candidate> apply_plan(const Plan& plan, Translator& translator, Selection
   };
   std::vector<Candidate> incomplete;
   for (const MethodRow* row : kMethodTable) {
-    if (row->make == nullptr || (row->is_needed == nullptr && plan.skips.forbid(row->name))) continue;
+    if (row->make == nullptr || (row->is_needed == nullptr && plan.skips.forbid(row->name)))
+      continue;
     auto made = row->make(plan, translator, selection);
     if (made && !*made && !first_error && incomplete.empty()) first_error = made->error();
     if (!made || !*made) continue;
@@ -52,7 +53,8 @@ Result<Candidate> apply_plan(const Plan& plan, Translator& translator, Selection
 }
 
 bool is_repaired_in_parts(const Plan& plan, Translator& translator) {
-  const auto contents = needs_rewriting(plan, translator.target.sm) ? translator.contents() : Error{};
+  const auto contents =
+      needs_rewriting(plan, translator.target.sm) ? translator.contents() : Error{};
   return contents && (*contents)->part_count > 1;
 }
 

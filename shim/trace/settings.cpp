@@ -73,8 +73,7 @@ void read_skips(Settings& settings) {
     const std::string_view given = trim(item.substr(equals + 1));
     const std::string pattern = kind == "method" ? lower_case(given) : std::string(given);
     if (kind == "method" && !names_a_method(pattern)) {
-      warn(cat("names none of ",
-               join(plan::method_names(), ", ")));
+      warn(cat("names none of ", join(plan::method_names(), ", ")));
     } else {
       settings.skips.push_back({kind, pattern});
     }

@@ -1,4 +1,4 @@
-"""What the source includes, against the layers that docs/internals/architecture.md lists."""
+"""What the source includes, against the layers that docs/internals/README.md lists."""
 
 import re
 from pathlib import Path
@@ -6,9 +6,7 @@ from pathlib import Path
 import pytest
 from places import SOURCE
 
-TABLE = (
-    (SOURCE / "docs/internals/architecture.md").read_text().split("## Layers")[1].split("\n## ")[0]
-)
+TABLE = (SOURCE / "docs/internals/README.md").read_text().split("## Layers")[1].split("\n## ")[0]
 LAYERS = re.findall(r"^\| `(\w+)` \|", TABLE, re.M)  # from the top down
 PURE = ["plan", "image", "ptx"]
 # What code needs in order to reach the system, or to share a global between threads.

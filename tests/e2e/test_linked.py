@@ -44,6 +44,14 @@ def test_a_process_that_has_heard_the_truth_refuses_it_unless_under_all(saved):
     assert script(text, saved, sim=PASCAL, env={"GPUSHIM_REPAIR": "all"}).out == "61 0\n"
 
 
+def test_it_keeps_its_record_inside_a_fat_binary(saved, tmp_path):
+    packer, wrapped = fetched("nvcc-12.9") / "bin/fatbinary", tmp_path / "wrapped.fatbin"
+    entry = f"--image3=kind=elf,sm=61,file={saved}"
+    subprocess.run([packer, "-64", f"--create={wrapped}", entry], check=True)
+    text = "print(capability(), status(Code, 'cuModuleLoadData', args[0]))"
+    assert script(text, wrapped, sim=PASCAL).out == "61 209\n"
+
+
 def test_without_repairs_it_is_an_ordinary_cubin(saved):
     text = "print(launch(Code('cuModuleLoadData', args[0]).kernel('architecture')), capability())"
     for how in ({"preload": None}, {"env": {"GPUSHIM_REPAIR": "off"}}):

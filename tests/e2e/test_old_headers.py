@@ -1,7 +1,10 @@
 """PTX whose header contradicts itself or its instructions."""
 
+import subprocess
+
 import pytest
 from client import script
+from places import NVCC
 
 KERNEL = """.version {}
 .target {}
@@ -38,3 +41,14 @@ def test_it_is_rewritten_and_runs(version, target, body, gpu, result, how, tmp_p
     sim += " --lazy-error load" * bool(body)
     assert script(text, how, code, sim=sim, preload=None).out.startswith("failed 2")
     assert script(text, how, code, sim=sim).out == f"{result}\n"
+
+
+@pytest.mark.parametrize("how", ["cuModuleLoadData", "cuLibraryLoadData", "cuLinkAddData"])
+@pytest.mark.parametrize(("claimed", "inside"), [(75, "sm_90"), (90, "sm_75")])
+def test_a_fat_binarys_header_yields_to_the_ptx_inside(claimed, inside, how, tmp_path):
+    (ptx := tmp_path / "k.ptx").write_text(KERNEL.format("7.8", inside, SUM_OF_BYTES))
+    code, entry = tmp_path / "k.fatbin", f"--image3=kind=ptx,sm={claimed},file={ptx}"
+    subprocess.run([NVCC.parent / "fatbinary", "-64", f"--create={code}", entry], check=True)
+    text, sim = "print(launch(Code(*args).kernel('k'), 0x0102))", "--gpu sm_75 --driver 13.0"
+    assert script(text, how, code, sim=sim, preload=None).out.startswith("failed 2")
+    assert script(text, how, code, sim=sim).out == "3\n"

@@ -4,10 +4,10 @@
 #include "image/embedded.hpp"
 #include "image/fatbin.hpp"
 #include "image/host_file.hpp"
-#include "plan/methods/table.hpp"
 #include "image/relabel.hpp"
 #include "image/signature.hpp"
 #include "image/symbols.hpp"
+#include "plan/methods/table.hpp"
 #include "targets.hpp"
 
 namespace gpushim::fuzz {

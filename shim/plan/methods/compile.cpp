@@ -2,11 +2,13 @@
 #include "image/ptxas_options.hpp"
 #include "plan/methods/method.hpp"
 
-// A cubin from a newer ptxas, which may know an instruction that the rewriter or the driver does not.
+// A cubin from a newer ptxas, which may know an instruction that the rewriter or the driver does
+// not.
 namespace gpushim::plan {
 namespace {
 
-std::optional<Result<Translation>> compile_with_ptxas(const Plan& plan, Translator& translator, Selection selection) {
+std::optional<Result<Translation>> compile_with_ptxas(const Plan& plan, Translator& translator,
+                                                      Selection selection) {
   const image::Image& image = translator.image;
   const Target target = translator.target;
   if (!may_need_rewriting(plan, target.sm, selection)) return std::nullopt;
@@ -26,21 +28,21 @@ std::optional<Result<Translation>> compile_with_ptxas(const Plan& plan, Translat
   const std::string what =
       cat("cubin for ", target.driver.text(), " by ", name, ' ', join(*options, " "));
   return translator.cached(what, selection, true, [&]() -> Result<Translation> {
-        auto lowered = translator.lower(selection, compiler->cuda);
-        if (!lowered) return lowered;
-        // Compiling takes seconds, and most refusals are the GPU's, not the driver's.
-        if (const auto refused = refusals_in(*lowered); refused > 0) {
-          const auto for_driver = translator.lower(selection);
-          if (for_driver && refusals_in(*for_driver) <= refused)
-            return Error{cat(name, " can compile no more of its kernels than the driver")};
-        }
-        const Arch arch{target.sm, lowered->entry.arch.lock};
-        auto cubin = translator.tools->assemble(*compiler, lowered->entry.content, arch, *options);
-        if (!cubin) return cubin.error();
-        return Translation{{image, image::Kind::kCubin, arch, {}, *std::move(cubin)},
-                           std::move(lowered->kernels),
-                           name};
-      });
+    auto lowered = translator.lower(selection, compiler->cuda);
+    if (!lowered) return lowered;
+    // Compiling takes seconds, and most refusals are the GPU's, not the driver's.
+    if (const auto refused = refusals_in(*lowered); refused > 0) {
+      const auto for_driver = translator.lower(selection);
+      if (for_driver && refusals_in(*for_driver) <= refused)
+        return Error{cat(name, " can compile no more of its kernels than the driver")};
+    }
+    const Arch arch{target.sm, lowered->entry.arch.lock};
+    auto cubin = translator.tools->assemble(*compiler, lowered->entry.content, arch, *options);
+    if (!cubin) return cubin.error();
+    return Translation{{image, image::Kind::kCubin, arch, {}, *std::move(cubin)},
+                       std::move(lowered->kernels),
+                       name};
+  });
 }
 
 }  // namespace

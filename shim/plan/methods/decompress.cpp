@@ -6,19 +6,19 @@ namespace gpushim::plan {
 
 extern constinit const MethodRow kDecompressRow{
     .name = method::kDecompress,
-    .is_needed = [](const Plan&, const image::Container& module, const Machine& machine) {
-      return packed_too_new(module, machine.driver);
-    },
-    .make = [](const Plan& plan, Translator& translator, Selection selection) -> std::optional<Result<Translation>> {
+    .is_needed = [](const Plan&, const image::Container& module,
+                    const Machine& machine) { return packed_too_new(module, machine.driver); },
+    .make = [](const Plan& plan, Translator& translator,
+               Selection selection) -> std::optional<Result<Translation>> {
       const image::Image& image = translator.image;
-      const bool runs = image.kind == image::Kind::kPtx || image.arch.cubin_runs_on(translator.target.sm);
+      const bool runs =
+          image.kind == image::Kind::kPtx || image.arch.cubin_runs_on(translator.target.sm);
       if (!runs || may_need_rewriting(plan, translator.target.sm, selection)) return std::nullopt;
       auto content = image::unpack(image);
       if (!content) return content.error();
       return Translation{{image, image.kind, image.arch, image.ptx_version, *std::move(content)}};
     },
-    .describe = [](const image::Image& image, const Machine&) {
-      return cat("unpacked the image for ", image.arch.text());
-    }};
+    .describe = [](const image::Image& image,
+                   const Machine&) { return cat("unpacked the image for ", image.arch.text()); }};
 
 }  // namespace gpushim::plan

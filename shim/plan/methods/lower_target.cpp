@@ -5,10 +5,10 @@ namespace gpushim::plan {
 
 extern constinit const MethodRow kLowerTargetRow{
     .name = method::kLowerTarget,
-    .is_needed = [](const Plan& plan, const image::Container&, const Machine& machine) {
-      return needs_rewriting(plan, machine.sm);
-    },
-    .make = [](const Plan& plan, Translator& translator, Selection selection) -> std::optional<Result<Translation>> {
+    .is_needed = [](const Plan& plan, const image::Container&,
+                    const Machine& machine) { return needs_rewriting(plan, machine.sm); },
+    .make = [](const Plan& plan, Translator& translator,
+               Selection selection) -> std::optional<Result<Translation>> {
       if (!may_need_rewriting(plan, translator.target.sm, selection)) return std::nullopt;
       return translator.lower(selection);
     }};

@@ -11,7 +11,8 @@ struct MethodRow {
   // Code behind a module that has none which the driver would take or which could be lowered.
   image::Container (*find_code)(const image::Container& module, const Machine& machine) = nullptr;
   // Whether the plan's image needs it, by the headers.
-  bool (*is_needed)(const Plan& plan, const image::Container& module, const Machine& machine) = nullptr;
+  bool (*is_needed)(const Plan& plan, const image::Container& module,
+                    const Machine& machine) = nullptr;
   // Its code for the driver. Unset if it has nothing to add to this plan.
   std::optional<Result<Translation>> (*make)(const Plan& plan, Translator& translator,
                                              Selection selection) = nullptr;
@@ -29,8 +30,8 @@ inline bool too_new(const image::Image& image, Version driver) {
 }
 
 inline bool packed_too_new(const image::Container& module, Version driver) {
-  return driver < kFirstWithZstd &&
-         std::ranges::count(module.images, image::Compression::kZstd, &image::Image::compression) > 0;
+  return driver < kFirstWithZstd && std::ranges::count(module.images, image::Compression::kZstd,
+                                                       &image::Image::compression) > 0;
 }
 
 // Whether the plan's image needs the rewriter before the driver can take it at all.

@@ -4,8 +4,8 @@
 #include "plan/methods/method.hpp"
 #include "ptx/header.hpp"
 
-// The PTX behind machine code, which the driver does not look at: that of the compilation which made
-// it, or else what line information has left in an uncompressed cubin.
+// The PTX behind machine code, which the driver does not look at: that of the compilation which
+// made it, or else what line information has left in an uncompressed cubin.
 namespace gpushim::plan {
 namespace {
 
@@ -25,7 +25,8 @@ std::string options_of(const image::Elf& cubin) {
 
 std::optional<image::Image> kept_in(const image::Image& cubin) {
   constexpr std::size_t kHeaderWithin = 4096;
-  if (cubin.kind != image::Kind::kCubin || cubin.compression != image::Compression::kNone) return std::nullopt;
+  if (cubin.kind != image::Kind::kCubin || cubin.compression != image::Compression::kNone)
+    return std::nullopt;
   const auto elf = image::read_elf(cubin.payload);
   const image::Section* section = elf ? elf->section(".nv_debug_ptx_txt") : nullptr;
   if (section == nullptr) return std::nullopt;
@@ -33,12 +34,12 @@ std::optional<image::Image> kept_in(const image::Image& cubin) {
   const auto header = ptx::read_header(start);
   if (!header) return std::nullopt;
   return image::Image{.kind = image::Kind::kPtx,
-               .arch = header->target,
-               .ptx_version = header->version,
-               .payload = section->content,
-               .unpacked_size = section->content.size(),
-               .read = with_line_ends,
-               .options = options_of(*elf)};
+                      .arch = header->target,
+                      .ptx_version = header->version,
+                      .payload = section->content,
+                      .unpacked_size = section->content.size(),
+                      .read = with_line_ends,
+                      .options = options_of(*elf)};
 }
 
 image::Container kept_ptx(const image::Container& container, const Machine& machine) {

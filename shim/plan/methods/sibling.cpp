@@ -4,8 +4,8 @@
 #include "image/relabel.hpp"
 #include "plan/methods/method.hpp"
 
-// Some GPUs' machine code is encoded like that of the model just below them, which has a little less.
-// NVIDIA promises only the other direction.
+// Some GPUs' machine code is encoded like that of the model just below them, which has a little
+// less. NVIDIA promises only the other direction.
 namespace gpushim::plan {
 namespace {
 
@@ -89,8 +89,7 @@ std::optional<ptx::Refusal> refusal_of(const image::CubinFunction& function,
                                      " allows ", pair_of(gpu)->most_shared_bytes)};
 }
 
-Result<Translation> relabel_sibling(const image::Image& image, int gpu,
-                                    Tools& tools) {
+Result<Translation> relabel_sibling(const image::Image& image, int gpu, Tools& tools) {
   const auto cubin = image::unpack(image);
   const auto code = cubin ? image::read_cubin_code(Bytes(*cubin)) : cubin.error();
   auto relabelled = code ? image::relabel(*cubin, gpu) : code.error();
@@ -118,7 +117,7 @@ Result<Translation> relabel_sibling(const image::Image& image, int gpu,
 
   // The list of what the sibling alone has may be short, so the rest must decode as this GPU's.
   const auto check = tools.disassemble(made.entry.content, made.entry.arch,
-                                 fit.size() < code->functions.size() ? join(fit, ",") : "");
+                                       fit.size() < code->functions.size() ? join(fit, ",") : "");
   if (!check) return Error{cat("its code is not valid for sm_", gpu, ": ", check.error().message)};
   return made;
 }
@@ -132,16 +131,20 @@ bool is_other_gpus_cubin(const image::Image& image, int sm) {
 extern constinit const MethodRow kSiblingRow{
     .name = method::kSibling,
     .find_code = siblings_code,
-    .is_needed = [](const Plan& plan, const image::Container&, const Machine& machine) {
-      return is_other_gpus_cubin(*plan.image, machine.sm);
-    },
-    .make = [](const Plan&, Translator& translator, Selection) -> std::optional<Result<Translation>> {
+    .is_needed =
+        [](const Plan& plan, const image::Container&, const Machine& machine) {
+          return is_other_gpus_cubin(*plan.image, machine.sm);
+        },
+    .make = [](const Plan&, Translator& translator,
+               Selection) -> std::optional<Result<Translation>> {
       const int sm = translator.target.sm;
       if (!is_other_gpus_cubin(translator.image, sm)) return std::nullopt;
-      return translator.cached("relabelled cubin", {}, true,
-                               [&] { return relabel_sibling(translator.image, sm, *translator.tools); });
+      return translator.cached("relabelled cubin", {}, true, [&] {
+        return relabel_sibling(translator.image, sm, *translator.tools);
+      });
     },
-    .caveat = "It runs a sibling's machine code, relabelled. NVIDIA does not promise that this works, "
-              "and no such hardware has confirmed it: check the results."};
+    .caveat =
+        "It runs a sibling's machine code, relabelled. NVIDIA does not promise that this works, "
+        "and no such hardware has confirmed it: check the results."};
 
 }  // namespace gpushim::plan

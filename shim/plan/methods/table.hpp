@@ -6,12 +6,12 @@
 
 namespace gpushim::plan {
 
-extern const MethodRow kDecompressRow, kLowerVersionRow, kLowerTargetRow, kCompileRow, kRecoverPtxRow,
-    kSiblingRow;
+extern const MethodRow kDecompressRow, kLowerVersionRow, kLowerTargetRow, kCompileRow,
+    kRecoverPtxRow, kSiblingRow;
 
 // In the order in which they are tried: the least change first.
 inline constexpr std::array kMethodTable = {&kDecompressRow, &kLowerVersionRow, &kLowerTargetRow,
-                                            &kCompileRow, &kRecoverPtxRow, &kSiblingRow};
+                                            &kCompileRow,    &kRecoverPtxRow,   &kSiblingRow};
 
 // Null for a method that does not repair modules.
 const MethodRow* row_of(Method method);

@@ -35,9 +35,10 @@ Result<T> through_cache(Translator& translator, const std::string& what, bool ru
     return true;
   };
   translator.tools->find_or_make(translator.image, {what, runs_program, take, [&] {
-    result = make();
-    return result ? std::optional(encode(*result)) : std::nullopt;
-  }});
+                                                      result = make();
+                                                      return result ? std::optional(encode(*result))
+                                                                    : std::nullopt;
+                                                    }});
   return result;
 }
 
@@ -90,7 +91,8 @@ Result<const Contents*> Translator::contents() {
   return &contents_.emplace(*std::move(found));
 }
 
-Result<Translation> Translator::cached(const std::string& what, Selection selection, bool runs_program,
+Result<Translation> Translator::cached(const std::string& what, Selection selection,
+                                       bool runs_program,
                                        const std::function<Result<Translation>()>& make) {
   const std::string part = selection.part ? cat("part ", *selection.part) : "whole";
   return through_cache(*this, cat(what, ", ", part, " for sm_", target.sm), runs_program, make);

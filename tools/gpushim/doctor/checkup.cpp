@@ -13,9 +13,6 @@
 #include "real/objects.hpp"
 #include "trace/settings.hpp"
 
-// Only the preloaded shim defines it.
-#pragma weak cuDeviceGet
-
 namespace gpushim::command {
 namespace {
 
@@ -122,11 +119,13 @@ Checkup examine(const std::string& python, const std::string& root) {
 
 // The call fails with a driver, which has not been started, and without one.
 int answer_preload_probe() {
-  if (dlsym(RTLD_DEFAULT, "gpushim_version") == nullptr) return 1;
+  const auto shim = real::object_at(dlsym(RTLD_DEFAULT, "gpushim_version"));
+  if (!shim) return 1;
   write_all(STDOUT_FILENO, cat(kLoadedWords, '\n'));
   dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL);
   int device = 0;
-  if (cuDeviceGet != nullptr) cuDeviceGet(&device, -1);
+  // With no driver, the shim hides its export from dlsym and from a weak import.
+  reinterpret_cast<decltype(&cuDeviceGet)>(shim->symbols().find("cuDeviceGet"))(&device, -1);
   return 0;
 }
 
