@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "explain/failure.hpp"
 #include "real/objects.hpp"
+#include "trace/repeats.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::blas {

@@ -5,6 +5,7 @@
 #include "base/shared_state.hpp"
 #include "capability/answers.hpp"
 #include "explain/failure.hpp"
+#include "image/container.hpp"
 #include "image/elf.hpp"
 #include "modules/link_record.hpp"
 #include "pack/inventory.hpp"

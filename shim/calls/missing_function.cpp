@@ -9,6 +9,7 @@
 
 #include "explain/failure.hpp"
 #include "plan/statuses.hpp"
+#include "trace/repeats.hpp"
 
 namespace gpushim::calls {
 namespace {

@@ -15,6 +15,7 @@
 #include "plan/compilers.hpp"
 #include "real/memory.hpp"
 #include "real/objects.hpp"
+#include "trace/repeats.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::calls {

@@ -12,6 +12,7 @@
 #include "real/objects.hpp"
 #include "trace/backtrace.hpp"
 #include "trace/old_numbers.hpp"
+#include "trace/repeats.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::explain {

@@ -5,8 +5,8 @@
 #include <atomic>
 
 #include "api/index.hpp"
-#include "hook/dispatch.hpp"
 #include "hook/layout.h"
+#include "hook/treatment.hpp"
 #include "real/objects.hpp"
 
 #pragma GCC visibility push(hidden)
@@ -31,7 +31,7 @@ api::Binding make_binding(api::Function function, const void* real) {
   const auto* stack_class = std::ranges::lower_bound(kStackClasses.begin(), kStackClasses.end() - 1,
                                                      function.stack_words() + spare_words);
   const char* wrapper = gpushim_wrappers + (stack_class - kStackClasses.begin()) * WRAPPER_SIZE;
-  const KernelPlan treatment = treatment_of(function, real);
+  const Treatment treatment = treatment_of(function, real);
   const char* entry = gpushim_intercept;
   if (treatment.way == Way::kPass) entry = gpushim_pass;
   if (treatment.way == Way::kCheck) entry = wrapper + WRAPPER_CHECK;

@@ -1,6 +1,4 @@
-#include "hook/dispatch.hpp"
-
-#include <atomic>
+// What the wrappers call when they leave the healthy path.
 #include <cerrno>
 #include <chrono>
 #include <exception>
@@ -10,7 +8,6 @@
 #include "blas/handlers.hpp"
 #include "calls/fatal.hpp"
 #include "calls/handlers.hpp"
-#include "calls/missing_function.hpp"
 #include "calls/own_fault.hpp"
 #include "calls/unchecked_launch.hpp"
 #include "explain/failure.hpp"
@@ -18,9 +15,9 @@
 #include "hook/first_handle.hpp"
 #include "hook/layout.h"
 #include "hook/proc_address.hpp"
+#include "hook/treatment.hpp"
 #include "modules/registry.hpp"
 #include "trace/events.hpp"
-#include "trace/settings.hpp"
 
 namespace gpushim::hook {
 namespace {
@@ -29,9 +26,6 @@ static_assert(offsetof(api::Binding, handler) == BINDING_HANDLER);
 
 // A shim loaded after this one may pass a call that is being handled back through a wrapper.
 [[gnu::tls_model("initial-exec")]] thread_local bool handling_driver_call = false;
-
-// Set before the first launch can be made, and quicker to ask than the settings.
-constinit std::atomic<bool> tracing_all_calls{false};
 
 class DriverCallScope {
  public:
@@ -55,16 +49,10 @@ void conclude(const api::Call& call, int status) {
   calls::follow_refused_launches(call, status);
 }
 
-std::uint64_t forward_and_check(api::Call& call) { return blas::checked(call, call.invoke()); }
-
-// With no memory to read the settings, a function must still get its handler.
-bool traces_all_calls() try { return trace::settings().all_calls; } catch (const std::exception&) {
-  return false;
-}
-
-Way way_for(blas::Trigger trigger) {
-  if (trigger == blas::Trigger::kScreenedSizes) return Way::kHandleRefusedSizes;
-  return trigger == blas::Trigger::kWatchingMatmuls ? Way::kHandleAfterRefusal : Way::kHandle;
+// The handlers of this folder make wrappers themselves, so a binding does not name them.
+api::Handler handler_of(const api::Call& call) {
+  if (call.binding().handler != nullptr) return call.binding().handler;
+  return is_get_proc_address(call.function()) ? get_proc_address : make_handle;
 }
 
 std::uint64_t run_handler(api::Call& call) {
@@ -74,10 +62,10 @@ std::uint64_t run_handler(api::Call& call) {
   }
   const DriverCallScope scope(driver_call);
   if (!traces_all_calls() || !call.function().returns_status()) {
-    return call.binding().handler(call);
+    return handler_of(call)(call);
   }
   const auto start = std::chrono::steady_clock::now();
-  const std::uint64_t result = call.binding().handler(call);
+  const std::uint64_t result = handler_of(call)(call);
   try {
     trace::record_call(call, static_cast<int>(result), std::chrono::steady_clock::now() - start);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the handler's result stands.
@@ -136,37 +124,6 @@ int after_failure(api::Frame* frame, int status) {
 }
 
 }  // namespace
-
-bool configures_launch(api::Function function) {
-  return function.plain_name().ends_with("CallConfiguration");
-}
-
-KernelPlan treatment_of(api::Function function, const void* real) {
-  if (real == nullptr) return {Way::kHandle, calls::missing_function};
-  const bool all_calls = traces_all_calls();
-  if (all_calls) tracing_all_calls = true;
-  if (const api::Handler handler = proc_address_handler(function)) return {Way::kHandle, handler};
-  if (const api::Handler handler = first_handle_handler(function, real))
-    return {Way::kHandle, handler};
-  const auto* row = calls::find_handler(function);
-  if (const auto slot = explain::launched_slot(function)) {
-    if (all_calls) modules::watch_launches();
-    // A graph's launch has no handler, and keeps to the healthy path while kernels are watched.
-    const api::Handler otherwise = all_calls ? forward_and_check : nullptr;
-    return {*slot == 0 ? Way::kLaunchOfFirst : Way::kLaunchOfSecond,
-            row != nullptr ? row->handler : otherwise};
-  }
-  if (row != nullptr) {
-    const bool at_once = !row->only_when_watching || all_calls;
-    return {at_once ? Way::kHandle : Way::kHandleWhenWatching, row->handler};
-  }
-  if (const auto gemm = blas::find_handler(function))
-    return {all_calls ? Way::kHandle : way_for(gemm->trigger), gemm->handler};
-  if (!function.returns_status() || configures_launch(function)) return {Way::kPass};
-  // The short path does not keep float arguments for the trace.
-  if (all_calls || function.takes_floats()) return {Way::kHandle, forward_and_check};
-  return {Way::kCheck};
-}
 
 extern "C" std::uint64_t gpushim_handle(api::Frame* frame) {
   return with_stack_room([=] { return handle(frame); });

@@ -10,6 +10,7 @@
 #include "explain/library_conflicts.hpp"
 #include "hook/handover.hpp"
 #include "hook/rebind.hpp"
+#include "hook/treatment.hpp"
 #include "libraries/loading.hpp"
 #include "real/loader.hpp"
 #include "trace/settings.hpp"
@@ -19,10 +20,6 @@ namespace {
 
 using explain::Files;
 using plan::LibraryFile;
-
-// cuBLAS 12 has the ABI of 13, and the GPUs that 13 dropped.
-constexpr int kDroppingMajor = 13;
-constexpr int kServingMajor = 12;
 
 // Functions whose library is claimed, so that there is nothing left to decide.
 constinit std::array<std::atomic<const void*>, 128> settled{};
@@ -92,10 +89,6 @@ void mend_mix(const api::Call& call) {
   dlerror();
 }
 
-int assumed_sm(const real::Device& device) {
-  return std::min(device.sm, trace::settings().pretend_sm.value_or(device.sm));
-}
-
 explain::Outcome mend_dropped_gpu(const api::Call& call, const void* real, int status) {
   const auto device = real::current_device();
   if (!device || assumed_sm(*device) >= plan::kLowestSmOfAllReleases) return {};
@@ -120,6 +113,8 @@ explain::Outcome mend_dropped_gpu(const api::Call& call, const void* real, int s
   return outcome;
 }
 
+}  // namespace
+
 // An object that a library made just before it was exchanged is left to it, unused.
 std::uint64_t make_handle(api::Call& call) {
   auto& known = settled[call.function().id % settled.size()];
@@ -137,26 +132,6 @@ std::uint64_t make_handle(api::Call& call) {
     return outcome.recorded ? status : explain::checked(call, status);
   }
   return calls::missing_function(call);
-}
-
-// Descriptors are made for every product, so they go unwatched where no exchange can come.
-bool may_have_dropped_a_gpu(const void* real) {
-  const auto object = real::object_at(real);
-  if (!object || object->major_version() != kDroppingMajor) return false;
-  const auto devices = real::devices();
-  return devices.empty() || std::ranges::any_of(devices, [](const real::Device& device) {
-           return assumed_sm(device) < plan::kLowestSmOfAllReleases;
-         });
-}
-
-}  // namespace
-
-api::Handler first_handle_handler(api::Function function, const void* real) {
-  const std::string_view name = function.name();
-  if (name == "cublasCreate_v2" || name == "cublasXtCreate") return make_handle;
-  const bool makes = function.library() == api::Library::kCublasLt &&
-                     (name.ends_with("Create") || name.ends_with("Init_internal"));
-  return makes && may_have_dropped_a_gpu(real) ? make_handle : nullptr;
 }
 
 }  // namespace gpushim::hook

@@ -4,8 +4,8 @@
 
 namespace gpushim::hook {
 
-// The handler of a function that makes a cuBLAS handle or descriptor; null for any other. Before
+// The handler of a function that makes a cuBLAS handle or descriptor. Before
 // the first of those reaches the program, a cuBLAS that cannot work can still be exchanged.
-api::Handler first_handle_handler(api::Function function, const void* real);
+std::uint64_t make_handle(api::Call& call);
 
 }  // namespace gpushim::hook

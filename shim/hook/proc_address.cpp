@@ -36,6 +36,8 @@ std::optional<api::Function> identify(const char* name, const void* address, boo
   return only_signature(name, per_thread, candidates);
 }
 
+}  // namespace
+
 std::uint64_t get_proc_address(api::Call& call) {
   const int status = call.invoke();
   const auto* name = call.get<const char*>(0);
@@ -49,12 +51,6 @@ std::uint64_t get_proc_address(api::Call& call) {
       *result = wrap(*function, *result);
   }
   return explain::checked(call, status);
-}
-
-}  // namespace
-
-api::Handler proc_address_handler(api::Function function) {
-  return function.plain_name().starts_with("cuGetProcAddress") ? get_proc_address : nullptr;
 }
 
 }  // namespace gpushim::hook

@@ -4,7 +4,7 @@
 
 namespace gpushim::hook {
 
-// The handler of both forms of cuGetProcAddress; null for any other function.
-api::Handler proc_address_handler(api::Function function);
+// The handler of both forms of cuGetProcAddress.
+std::uint64_t get_proc_address(api::Call& call);
 
 }  // namespace gpushim::hook

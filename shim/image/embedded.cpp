@@ -1,6 +1,7 @@
 #include "image/embedded.hpp"
 
 #include "base/find_in.hpp"
+#include "image/container.hpp"
 #include "image/fatbin.hpp"
 #include "ptx/header.hpp"
 

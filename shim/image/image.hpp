@@ -48,13 +48,6 @@ struct Container {
   std::optional<Compilation> compilation;
 };
 
-// `bytes` may run on past the container's end. This reads headers only.
-Result<Container> read_container(Bytes bytes);
-
-// How many bytes a binary container that starts with `start` claims to have, as far as that tells:
-// with more of them the answer may grow. 0 for anything else, such as PTX.
-std::uint64_t claimed_size(Bytes start);
-
 // The image's PTX text or ELF file.
 Result<std::string> unpack(const Image& image);
 

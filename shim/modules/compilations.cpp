@@ -7,6 +7,7 @@
 #include "base/shared_state.hpp"
 #include "cache/cache.hpp"
 #include "cache/digest.hpp"
+#include "image/container.hpp"
 #include "image/elf.hpp"
 #include "modules/machine.hpp"
 #include "plan/module_plan.hpp"

@@ -5,6 +5,7 @@
 #include "api/functions.hpp"
 #include "base/files.hpp"
 #include "base/paths.hpp"
+#include "image/container.hpp"
 #include "image/elf.hpp"
 #include "image/fatbin.hpp"
 #include "modules/link_record.hpp"

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "image/container.hpp"
 #include "pack/host.hpp"
 #include "pack/names.hpp"
 

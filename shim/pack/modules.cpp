@@ -8,6 +8,7 @@
 #include "base/descriptor.hpp"
 #include "base/files.hpp"
 #include "base/paths.hpp"
+#include "image/container.hpp"
 #include "image/elf.hpp"
 #include "image/host_file.hpp"
 #include "libraries/file.hpp"

@@ -4,6 +4,7 @@
 #include "modules/pack_kernels.hpp"
 #include "pack/names.hpp"
 #include "repair/repair_module.hpp"
+#include "trace/repeats.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::repair {

@@ -8,6 +8,7 @@
 #include "plan/methods/table.hpp"
 #include "plan/releases.hpp"
 #include "plan/statuses.hpp"
+#include "trace/repeats.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::repair {

@@ -10,6 +10,7 @@
 #include "trace/metrics.hpp"
 #include "trace/old_numbers.hpp"
 #include "trace/process.hpp"
+#include "trace/repeats.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::trace {

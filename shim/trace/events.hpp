@@ -11,7 +11,6 @@
 #include "plan/explain.hpp"
 #include "real/driver.hpp"
 #include "trace/log.hpp"
-#include "trace/repeats.hpp"
 #include "trace/value.hpp"
 
 // The lines of a trace. docs/internals/trace.md gives their format.

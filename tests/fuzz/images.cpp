@@ -1,4 +1,5 @@
 #include "image/choice.hpp"
+#include "image/container.hpp"
 #include "image/cubin.hpp"
 #include "image/elf.hpp"
 #include "image/embedded.hpp"

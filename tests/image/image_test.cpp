@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "image/choice.hpp"
+#include "image/container.hpp"
 #include "image/fatbin.hpp"
 #include "image/signature.hpp"
 

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <zstd.h>
 
+#include "image/container.hpp"
 #include "image/elf.hpp"
 #include "image/embedded.hpp"
 #include "image/fatbin.hpp"

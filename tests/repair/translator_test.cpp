@@ -6,6 +6,7 @@
 #include <latch>
 #include <thread>
 
+#include "image/container.hpp"
 #include "repair/scratch.hpp"
 #include "toolchain/system_tools.hpp"
 

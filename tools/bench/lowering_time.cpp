@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "image/container.hpp"
 #include "lowering.hpp"
 #include "plan/apply_plan.hpp"
 #include "toolchain/system_tools.hpp"

@@ -9,6 +9,7 @@
 #include "common/output.hpp"
 #include "common/status.hpp"
 #include "common/targets.hpp"
+#include "image/container.hpp"
 #include "image/image.hpp"
 #include "plan/kernel_plan.hpp"
 

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/page.hpp"
+#include "image/container.hpp"
 #include "image/elf.hpp"
 #include "image/host_file.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "image/container.hpp"
 #include "image/empty.hpp"
 #include "inspect/nvidia.hpp"
 #include "plan/capability.hpp"

@@ -1,7 +1,11 @@
 #pragma once
 
-#include "api/call.hpp"
+#include <atomic>
 
+#include "api/call.hpp"
+#include "real/driver.hpp"
+
+// Which wrapper and which handler a function gets.
 namespace gpushim::hook {
 
 enum class Way {
@@ -12,18 +16,31 @@ enum class Way {
   kLaunchOfSecond,      // the same for the second
   kHandleRefusedSizes,  // kCheck, unless a GEMM of this m, n and k may have been refused
   kHandleAfterRefusal,  // kCheck, until cuBLASLt has refused some matmul
-  kHandle,              // run the handler
+  kHandle,              // run the handler; with none, get_proc_address() or make_handle()
 };
 
-struct KernelPlan {
+struct Treatment {
   Way way;
   api::Handler handler = nullptr;
 };
+
+// Set before the first launch can be made, and quicker to ask than the settings.
+inline constinit std::atomic<bool> tracing_all_calls{false};
+
+bool traces_all_calls();
+
+// cuBLAS 12 has the ABI of 13, and the GPUs that 13 dropped.
+inline constexpr int kDroppingMajor = 13;
+inline constexpr int kServingMajor = 12;
+
+int assumed_sm(const real::Device& device);
+
+bool is_get_proc_address(api::Function function);
 
 // The two calls by which every <<<>>> hands its geometry to its stub. They only push and pop it,
 // and wrapping them would double the shim's cost for a launch.
 bool configures_launch(api::Function function);
 
-KernelPlan treatment_of(api::Function function, const void* real);
+Treatment treatment_of(api::Function function, const void* real);
 
 }  // namespace gpushim::hook

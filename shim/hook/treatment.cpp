@@ -1,0 +1,87 @@
+#include "hook/treatment.hpp"
+
+#include <algorithm>
+
+#include "blas/handlers.hpp"
+#include "calls/handlers.hpp"
+#include "calls/missing_function.hpp"
+#include "explain/last_launches.hpp"
+#include "modules/registry.hpp"
+#include "plan/libraries.hpp"
+#include "real/objects.hpp"
+#include "trace/settings.hpp"
+
+namespace gpushim::hook {
+
+namespace {
+
+std::uint64_t forward_and_check(api::Call& call) { return blas::checked(call, call.invoke()); }
+
+Way way_for(blas::Trigger trigger) {
+  if (trigger == blas::Trigger::kScreenedSizes) return Way::kHandleRefusedSizes;
+  return trigger == blas::Trigger::kWatchingMatmuls ? Way::kHandleAfterRefusal : Way::kHandle;
+}
+
+// Descriptors are made for every product, so they go unwatched where no exchange can come.
+bool may_have_dropped_a_gpu(const void* real) {
+  const auto object = real::object_at(real);
+  if (!object || object->major_version() != kDroppingMajor) return false;
+  const auto devices = real::devices();
+  return devices.empty() || std::ranges::any_of(devices, [](const real::Device& device) {
+           return assumed_sm(device) < plan::kLowestSmOfAllReleases;
+         });
+}
+
+bool makes_handle(api::Function function, const void* real) {
+  const std::string_view name = function.name();
+  if (name == "cublasCreate_v2" || name == "cublasXtCreate") return true;
+  const bool makes = function.library() == api::Library::kCublasLt &&
+                     (name.ends_with("Create") || name.ends_with("Init_internal"));
+  return makes && may_have_dropped_a_gpu(real);
+}
+
+}  // namespace
+
+// With no memory to read the settings, a function must still get its handler.
+bool traces_all_calls() try { return trace::settings().all_calls; } catch (const std::exception&) {
+  return false;
+}
+
+int assumed_sm(const real::Device& device) {
+  return std::min(device.sm, trace::settings().pretend_sm.value_or(device.sm));
+}
+
+bool is_get_proc_address(api::Function function) {
+  return function.plain_name().starts_with("cuGetProcAddress");
+}
+
+bool configures_launch(api::Function function) {
+  return function.plain_name().ends_with("CallConfiguration");
+}
+
+Treatment treatment_of(api::Function function, const void* real) {
+  if (real == nullptr) return {Way::kHandle, calls::missing_function};
+  const bool all_calls = traces_all_calls();
+  if (all_calls) tracing_all_calls = true;
+  if (is_get_proc_address(function) || makes_handle(function, real)) return {Way::kHandle};
+  const auto* row = calls::find_handler(function);
+  if (const auto slot = explain::launched_slot(function)) {
+    if (all_calls) modules::watch_launches();
+    // A graph's launch has no handler, and keeps to the healthy path while kernels are watched.
+    const api::Handler otherwise = all_calls ? forward_and_check : nullptr;
+    return {*slot == 0 ? Way::kLaunchOfFirst : Way::kLaunchOfSecond,
+            row != nullptr ? row->handler : otherwise};
+  }
+  if (row != nullptr) {
+    const bool at_once = !row->only_when_watching || all_calls;
+    return {at_once ? Way::kHandle : Way::kHandleWhenWatching, row->handler};
+  }
+  if (const auto gemm = blas::find_handler(function))
+    return {all_calls ? Way::kHandle : way_for(gemm->trigger), gemm->handler};
+  if (!function.returns_status() || configures_launch(function)) return {Way::kPass};
+  // The short path does not keep float arguments for the trace.
+  if (all_calls || function.takes_floats()) return {Way::kHandle, forward_and_check};
+  return {Way::kCheck};
+}
+
+}  // namespace gpushim::hook
