@@ -69,14 +69,14 @@ Check check_batch_invariance(const Gemm& gemm, int flags) {
     const std::string value = variable(source);
     if (value.empty() || value == "0") return std::nullopt;
   }
-  return Obstacle{Obstacle::Kind::kNotImplemented,
-                  cat(source,
-                      " asks for the same bits at every batch size, and no fallback rounds "
-                      "as cuBLAS does at the sizes that it takes")};
+  return Rejection{Rejection::Kind::kNotImplemented,
+                   cat(source,
+                       " asks for the same bits at every batch size, and no fallback rounds "
+                       "as cuBLAS does at the sizes that it takes")};
 }
 
-Result<Matrix, Obstacle> read_scalar(std::string_view name, std::uint64_t address, Type type,
-                                     bool on_device) {
+Result<Matrix, Rejection> read_scalar(std::string_view name, std::uint64_t address, Type type,
+                                      bool on_device) {
   Matrix scalar{.address = address, .type = type};
   if (on_device || address == 0) {
     if (const Check fault = check_pointer(name, scalar)) return *fault;

@@ -8,12 +8,12 @@
 // What cuBLAS's and cuBLASLt's calls must both satisfy. `name` is always the argument's.
 namespace gpushim::blas {
 
-using Check = std::optional<Obstacle>;
+using Check = std::optional<Rejection>;
 
-Obstacle invalid(const auto&... words) { return {Obstacle::Kind::kInvalid, cat(words...)}; }
+Rejection invalid(const auto&... words) { return {Rejection::Kind::kInvalid, cat(words...)}; }
 
-Obstacle not_implemented(const auto&... words) {
-  return {Obstacle::Kind::kNotImplemented, cat("no fallback implements ", words...)};
+Rejection not_implemented(const auto&... words) {
+  return {Rejection::Kind::kNotImplemented, cat("no fallback implements ", words...)};
 }
 
 Check check_type(std::string_view name, Type type);
@@ -25,8 +25,8 @@ inline constexpr int kInvarianceUnset = 0x8000;
 Check check_batch_invariance(const Gemm& gemm, int flags);
 
 // alpha or beta. One in host memory is read now, as cuBLAS would.
-Result<Matrix, Obstacle> read_scalar(std::string_view name, std::uint64_t address, Type type,
-                                     bool on_device);
+Result<Matrix, Rejection> read_scalar(std::string_view name, std::uint64_t address, Type type,
+                                      bool on_device);
 
 struct MatrixNames {
   std::string_view a, b, c, d;

@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "blas/checks.hpp"
-#include "blas/incident.hpp"
+#include "blas/refused_call.hpp"
 #include "blas/steps.hpp"
 #include "explain/failure.hpp"
 
@@ -92,7 +92,7 @@ Check check_types(const Arguments& given) {
   return invalid("algo is ", number, ", which is no algorithm");
 }
 
-Result<Gemm, Obstacle> describe(const Entry& entry, const Arguments& given, const Handle& handle) {
+Result<Gemm, Rejection> describe(const Entry& entry, const Arguments& given, const Handle& handle) {
   const bool on_device = handle.pointer_mode != kHostPointers;
   const auto alpha = read_scalar("alpha", given.alpha, handle.compute.type, on_device);
   if (!alpha) return alpha.error();
@@ -172,7 +172,7 @@ int multiply(const Handle& handle, const Gemm& gemm) {
 }  // namespace
 
 Shape shape_of(const api::Call& call, const Arguments& given) {
-  Shape shape{screen_slot(given.m, given.n, given.k)};
+  Shape shape{filter_slot(given.m, given.n, given.k)};
   shape.add(reinterpret_cast<std::uintptr_t>(&call.binding()));
   for (const std::int64_t word : {given.transa, given.transb, given.m, given.n, given.k,
                                   given.batches, given.compute, given.algorithm})
@@ -184,7 +184,7 @@ Shape shape_of(const api::Call& call, const Arguments& given) {
   return shape;
 }
 
-Reading read_gemm(const api::Call& call, const Entry& entry, const Arguments& given) {
+ParsedCall read_gemm(const api::Call& call, const Entry& entry, const Arguments& given) {
   if (Check fault = check_sizes(given)) return *fault;
   if (Check fault = check_types(given)) return *fault;
   if (given.handle == 0) return invalid("handle is null");
@@ -219,13 +219,13 @@ int bridge_math_mode(const api::Call& call, int status) {
   if (!reason && library.call("cublasSetMathMode", call.get<void*>(0), kDefaultMath) != 0)
     reason = "cuBLAS refused the default mode too";
   if (!reason && bridged.exchange(true)) return 0;
-  Incident incident(call, status, Incident::Origin::kRefused,
-                    explain_old_library(call, "math mode"));
+  RefusedCall refused_call(call, status, RefusedCall::Origin::kRefused,
+                           explain_old_library(call, "math mode"));
   if (reason) {
-    incident.refuse(plan::method::kLibrary, *reason);
-    return incident.stand();
+    refused_call.refuse(plan::method::kLibrary, *reason);
+    return refused_call.fail();
   }
-  incident.repaired(plan::method::kLibrary, "set cuBLAS 10's default math mode instead", {});
+  refused_call.repaired(plan::method::kLibrary, "set cuBLAS 10's default math mode instead", {});
   return 0;
 }
 

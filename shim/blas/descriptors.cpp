@@ -123,8 +123,8 @@ bool read_operation(const Library& library, const void* handle, Operation& opera
 
 }  // namespace
 
-Result<Descriptors, Obstacle> read_descriptors(const Library& library,
-                                               const DescriptorHandles& handles) {
+Result<Descriptors, Rejection> read_descriptors(const Library& library,
+                                                const DescriptorHandles& handles) {
   if (library.major == kOldMajor) return not_implemented("the descriptors of cuBLASLt 10");
   Descriptors read;
   const char* unread = nullptr;

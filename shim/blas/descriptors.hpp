@@ -85,8 +85,8 @@ struct DescriptorHandles {
 };
 
 // Allocates nothing unless it fails.
-Result<Descriptors, Obstacle> read_descriptors(const Library& library,
-                                               const DescriptorHandles& handles);
+Result<Descriptors, Rejection> read_descriptors(const Library& library,
+                                                const DescriptorHandles& handles);
 
 Preference read_preference(const Library& library, const void* handle);
 

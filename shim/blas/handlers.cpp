@@ -76,7 +76,7 @@ std::optional<Handling> find_handler(api::Function function) {
   if (name == kMatmul)
     return Handling{unless_forced(Trigger::kWatchingMatmuls), serve_or_call<before_matmul>};
   if (entry_of(function) == nullptr) return std::nullopt;
-  return Handling{unless_forced(Trigger::kScreenedSizes), serve_or_call<before_gemm>};
+  return Handling{unless_forced(Trigger::kRefusedSizes), serve_or_call<before_gemm>};
 }
 
 int checked(const api::Call& call, int status) noexcept {

@@ -8,7 +8,7 @@ namespace gpushim::blas {
 
 // When a function's handler must run. At other times its wrapper only checks the status.
 enum class Trigger {
-  kScreenedSizes,    // its m, n and k are marked in the screen
+  kRefusedSizes,     // its m, n and k are marked in the filter
   kWatchingMatmuls,  // see watch_matmuls()
   kAlways,
 };

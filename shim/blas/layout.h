@@ -1,5 +1,5 @@
 #pragma once
 
-// The screen of refused sizes, which the wrappers' assembly reads too: see screen_slot().
-#define SCREEN_BITS 14
-#define SCREEN_MULTIPLIER 0x61c88647
+// The filter of refused sizes, which the wrappers' assembly reads too: see filter_slot().
+#define FILTER_BITS 14
+#define FILTER_MULTIPLIER 0x61c88647

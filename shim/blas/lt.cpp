@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "blas/incident.hpp"
 #include "blas/matmul.hpp"
+#include "blas/refused_call.hpp"
 #include "blas/serve.hpp"
 #include "blas/steps.hpp"
 #include "explain/failure.hpp"
@@ -16,11 +16,11 @@ namespace {
 using Algorithm = std::array<std::uint64_t, 8>;
 
 // What the heuristic gives for "gpushim's fallbacks". cuBLASLt has no algorithm of this number.
-constexpr Algorithm kStandIn = {0x7fffffff7fffffff, 0x006d696873757067};
-constexpr Algorithm kUnsplitStandIn = {kStandIn[0], kStandIn[1], 1};
+constexpr Algorithm kPlaceholder = {0x7fffffff7fffffff, 0x006d696873757067};
+constexpr Algorithm kUnsplitStandIn = {kPlaceholder[0], kPlaceholder[1], 1};
 
-bool is_stand_in(const Algorithm* algorithm) {
-  return algorithm != nullptr && (*algorithm == kStandIn || *algorithm == kUnsplitStandIn);
+bool is_placeholder(const Algorithm* algorithm) {
+  return algorithm != nullptr && (*algorithm == kPlaceholder || *algorithm == kUnsplitStandIn);
 }
 
 // A cublasLtMatmulHeuristicResult_t.
@@ -45,7 +45,7 @@ struct MatmulCall {
         workspace_size(call.get<std::size_t>(14)),
         stream(call.get<CUstream>(15)) {}
 
-  bool has_stand_in() const { return is_stand_in(algorithm); }
+  bool has_stand_in() const { return is_placeholder(algorithm); }
 
   // With the library's own choice of algorithm.
   int run(const DescriptorHandles& with, const MatmulData& on) const {
@@ -109,10 +109,10 @@ int multiply(const MatmulCall& call, bool pedantic, const Gemm& gemm) {
 }
 
 std::uint32_t slot_for(std::pair<std::int64_t, std::int64_t> extent) {
-  return screen_slot(extent.first, extent.second, 0);
+  return filter_slot(extent.first, extent.second, 0);
 }
 
-Shape shape_of(const MatmulCall& call, const Result<Descriptors, Obstacle>& read) {
+Shape shape_of(const MatmulCall& call, const Result<Descriptors, Rejection>& read) {
   if (!read) return {};
   const auto& [operation, a, b, c, d] = *read;
   Shape shape{slot_for({d.rows, d.columns})};
@@ -131,7 +131,7 @@ Shape shape_of(const MatmulCall& call, const Result<Descriptors, Obstacle>& read
   return shape;
 }
 
-Reading request_of(const MatmulCall& call, const Result<Descriptors, Obstacle>& read) {
+ParsedCall request_of(const MatmulCall& call, const Result<Descriptors, Rejection>& read) {
   constexpr std::uint64_t kWorkspaceAlignment = 256;
   if (!read) return read.error();
   if (call.handle == nullptr) return invalid("lightHandle is null");
@@ -143,7 +143,7 @@ Reading request_of(const MatmulCall& call, const Result<Descriptors, Obstacle>& 
   const bool chose = call.algorithm != nullptr && !call.has_stand_in();
   const bool pedantic = Compute::from(read->operation.compute)->pedantic;
   const auto ask_again = [call](Step step) -> std::optional<int> {
-    // With no algorithm, cuBLASLt would not know of the preference behind a stand-in.
+    // With no algorithm, cuBLASLt would not know of the preference behind a placeholder.
     if (step != Step::kRetry || call.has_stand_in()) return std::nullopt;
     if (call.algorithm == nullptr && forced_method().empty()) return std::nullopt;
     return call.run(call.descriptors, call.data);
@@ -169,7 +169,7 @@ Check check_workspace(const MatmulCall& call) {
 }
 
 // For the calls that take the five descriptors after the handle.
-Result<Gemm, Obstacle> outline_of(const api::Call& call) {
+Result<Gemm, Rejection> outline_of(const api::Call& call) {
   const auto read = read_descriptors(library_of(call),
                                      {call.get<void*>(1), call.get<void*>(2), call.get<void*>(3),
                                       call.get<void*>(4), call.get<void*>(5)});
@@ -177,7 +177,7 @@ Result<Gemm, Obstacle> outline_of(const api::Call& call) {
   return outline_matmul(*read);
 }
 
-Result<Gemm, Obstacle> outline_of_query(const api::Call& call) {
+Result<Gemm, Rejection> outline_of_query(const api::Call& call) {
   using Pointer = std::pair<const char*, int>;
   for (const auto& [name, slot] :
        {Pointer{"preference", 6}, {"heuristicResultsArray", 8}, {"returnAlgoCount", 9}}) {
@@ -212,7 +212,7 @@ std::optional<std::string> left_to_search(const api::Call& call, int real_status
 }
 
 // The first fallback that needs no algorithm and that the user allows, or why there is none.
-Result<plan::Method> method_behind_stand_in(const api::Call& call, bool unsplit) {
+Result<plan::Method> method_behind_placeholder(const api::Call& call, bool unsplit) {
   const plan::Method forced = forced_method();
   Error error{"a retry cannot stand in for a heuristic"};
   for (const plan::Method method : {plan::method::kCublasConvert, plan::method::kCublasKernel}) {
@@ -225,24 +225,27 @@ Result<plan::Method> method_behind_stand_in(const api::Call& call, bool unsplit)
   return error;
 }
 
-// Whether the program is given the stand-in.
+// Whether the program is given the placeholder.
 bool answer_query(const api::Call& call, int real_status) {
   const int status = real_status != 0 ? real_status : kNotSupported;
-  const auto origin = real_status != 0 ? Incident::Origin::kRefused : Incident::Origin::kInferred;
+  const auto origin =
+      real_status != 0 ? RefusedCall::Origin::kRefused : RefusedCall::Origin::kInferred;
   const auto gemm = outline_of_query(call);
   if (!gemm) {
-    const bool probing = real_status == 0 && gemm.error().kind == Obstacle::Kind::kNotImplemented;
-    turn_down(call, status, origin, gemm.error(), probing);
+    const bool probing = real_status == 0 && gemm.error().kind == Rejection::Kind::kNotImplemented;
+    reject_call(call, status, origin, gemm.error(), probing);
     return false;
   }
   const Preference preference = read_preference(library_of(call), call.get<void*>(6));
   const bool unsplit = preference.reduction_schemes == 0;
   const auto not_repaired = left_to_search(call, real_status, *gemm, preference);
-  const auto method = not_repaired ? Error{*not_repaired} : method_behind_stand_in(call, unsplit);
+  const auto method =
+      not_repaired ? Error{*not_repaired} : method_behind_placeholder(call, unsplit);
   if (!method) {
-    Incident incident(call, status, origin, explain_refusal(call, *gemm), not_repaired.has_value());
-    incident.refuse({}, method.error().message);
-    incident.stand();
+    RefusedCall refused_call(call, status, origin, explain_refusal(call, *gemm),
+                             not_repaired.has_value());
+    refused_call.refuse({}, method.error().message);
+    refused_call.fail();
     return false;
   }
   // Programs ask before each matmul, and one event for each problem is enough.
@@ -252,12 +255,12 @@ bool answer_query(const api::Call& call, int real_status) {
     asked.add(static_cast<int>(type));
   if (!recall(asked)) {
     remember(asked, Step::kKernel);
-    Incident(call, status, origin, explain_refusal(call, *gemm))
+    RefusedCall(call, status, origin, explain_refusal(call, *gemm))
         .repaired(*method, "answered with an algorithm that stands for the fallbacks",
                   types_of(*gemm));
   }
   watch_matmuls();
-  *call.get<Suggestion*>(8) = {.algorithm = unsplit ? kUnsplitStandIn : kStandIn, .waves = 1};
+  *call.get<Suggestion*>(8) = {.algorithm = unsplit ? kUnsplitStandIn : kPlaceholder, .waves = 1};
   *call.get<int*>(9) = 1;
   return true;
 }
@@ -266,26 +269,26 @@ bool answer_query(const api::Call& call, int real_status) {
 
 std::optional<int> before_matmul(const api::Call& call) {
   const MatmulCall matmul(call);
-  const bool stand_in = matmul.has_stand_in();
-  const bool must = stand_in || (!forced_method().empty() && !is_inner_call(call));
-  if (!must && !screen_is_marked(slot_for(read_extent(*matmul.library, matmul.descriptors.d))))
+  const bool placeholder = matmul.has_stand_in();
+  const bool must = placeholder || (!forced_method().empty() && !is_inner_call(call));
+  if (!must && !filter_is_marked(slot_for(read_extent(*matmul.library, matmul.descriptors.d))))
     return std::nullopt;
   const auto read = read_descriptors(*matmul.library, matmul.descriptors);
   const Shape shape = shape_of(matmul, read);
   if (!must && !recall(shape)) return std::nullopt;
-  const Reading reading = request_of(matmul, read);
-  const auto status = serve_unasked(call, reading, shape, must);
-  if (status || !stand_in) return status;
-  return turn_down(call, kInvalidValue, Incident::Origin::kUnasked, reading.error());
+  const ParsedCall parsed = request_of(matmul, read);
+  const auto status = serve_unasked(call, parsed, shape, must);
+  if (status || !placeholder) return status;
+  return reject_call(call, kInvalidValue, RefusedCall::Origin::kUnasked, parsed.error());
 }
 
 int after_refused_matmul(const api::Call& call, int status) {
   if (is_inner_call(call)) return status;
   const MatmulCall matmul(call);
   const auto read = read_descriptors(*matmul.library, matmul.descriptors);
-  Reading reading = request_of(matmul, read);
-  if (const Check fault = reading ? check_workspace(matmul) : std::nullopt) reading = *fault;
-  const int result = serve_refused(call, status, reading, shape_of(matmul, read));
+  ParsedCall parsed = request_of(matmul, read);
+  if (const Check fault = parsed ? check_workspace(matmul) : std::nullopt) parsed = *fault;
+  const int result = serve_refused(call, status, parsed, shape_of(matmul, read));
   if (result == 0) watch_matmuls();
   return result;
 }
@@ -293,7 +296,7 @@ int after_refused_matmul(const api::Call& call, int status) {
 std::uint64_t check_algorithm(api::Call& call) {
   auto* result = call.get<Suggestion*>(7);
   const auto* algorithm = call.get<const Algorithm*>(6);
-  if (!is_stand_in(algorithm) || result == nullptr || !outline_of(call))
+  if (!is_placeholder(algorithm) || result == nullptr || !outline_of(call))
     return explain::checked(call, call.invoke());
   *result = {.algorithm = *algorithm, .waves = 1};
   return 0;

@@ -160,8 +160,8 @@ Check add_epilogue(Gemm& gemm, const Operation& operation) {
   return std::nullopt;
 }
 
-Result<Matrix, Obstacle> scalar_of(const char* name, Scalar kind, std::uint64_t address, Type type,
-                                   std::int64_t stride) {
+Result<Matrix, Rejection> scalar_of(const char* name, Scalar kind, std::uint64_t address, Type type,
+                                    std::int64_t stride) {
   if (kind == Scalar::kZero) return Matrix{.type = type};
   auto scalar = read_scalar(name, address, type, kind != Scalar::kHost);
   return scalar && kind == Scalar::kVector ? dense(address, type, 0, stride) : scalar;
@@ -169,7 +169,7 @@ Result<Matrix, Obstacle> scalar_of(const char* name, Scalar kind, std::uint64_t 
 
 }  // namespace
 
-Result<Gemm, Obstacle> outline_matmul(const Descriptors& given) {
+Result<Gemm, Rejection> outline_matmul(const Descriptors& given) {
   const auto& [operation, a, b, c, d] = given;
   for (const Check& fault : {check_layout("Adesc", a, false), check_layout("Bdesc", b, false),
                              check_layout("Ddesc", d, false), check_layout("Cdesc", c, true),
@@ -195,7 +195,7 @@ Result<Gemm, Obstacle> outline_matmul(const Descriptors& given) {
   return gemm;
 }
 
-Result<Gemm, Obstacle> describe_matmul(const Descriptors& given, const MatmulData& data) {
+Result<Gemm, Rejection> describe_matmul(const Descriptors& given, const MatmulData& data) {
   const Operation& operation = given.operation;
   auto outline = outline_matmul(given);
   if (!outline) return outline;

@@ -15,7 +15,7 @@ struct MatmulData {
 };
 
 // All that the descriptors say, which is all that the heuristic is told.
-Result<Gemm, Obstacle> outline_matmul(const Descriptors& descriptors);
-Result<Gemm, Obstacle> describe_matmul(const Descriptors& descriptors, const MatmulData& data);
+Result<Gemm, Rejection> outline_matmul(const Descriptors& descriptors);
+Result<Gemm, Rejection> describe_matmul(const Descriptors& descriptors, const MatmulData& data);
 
 }  // namespace gpushim::blas

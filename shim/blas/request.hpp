@@ -41,13 +41,13 @@ struct Request {
 };
 
 // Why no fallback may serve a call.
-struct Obstacle {
+struct Rejection {
   enum class Kind { kInvalid, kNotImplemented };
   Kind kind;
   std::string reason;
 };
 
-using Reading = Result<Request, Obstacle>;
+using ParsedCall = Result<Request, Rejection>;
 
 // How a step fared.
 struct Outcome {

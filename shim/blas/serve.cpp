@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "blas/gpu.hpp"
-#include "blas/incident.hpp"
+#include "blas/refused_call.hpp"
 #include "blas/steps.hpp"
 #include "trace/log.hpp"
 #include "trace/settings.hpp"
@@ -12,7 +12,7 @@
 namespace gpushim::blas {
 namespace {
 
-using Origin = Incident::Origin;
+using Origin = RefusedCall::Origin;
 
 plan::Method method_of(Step step) { return kSteps[static_cast<int>(step)].method; }
 
@@ -54,63 +54,63 @@ int apply_plan(const api::Call& call, int status, Origin origin, const Request& 
                                 : std::nullopt;
   const bool expected =
       not_repaired.has_value() && !request.wrong_major && has_own_fallback(request.gemm);
-  Incident incident(call, status, origin, explain(call, request), expected);
+  RefusedCall refused_call(call, status, origin, explain(call, request), expected);
   const std::string topic = types_of(request.gemm);
   for (const auto& [step, method, detail] : kSteps) {
     if (!forced.empty() && method != forced) continue;
     if (step == Step::kBridge && !request.wrong_major) continue;
     if (step != Step::kBridge && not_repaired) {
-      incident.refuse(method, *not_repaired);
+      refused_call.refuse(method, *not_repaired);
       break;
     }
     if (const auto reason = forbidden(call, method)) {
-      incident.refuse(method, *reason, true);
+      refused_call.refuse(method, *reason, true);
       continue;
     }
     const Outcome outcome = run_step(request, step);
     if (outcome.kind == Outcome::Kind::kDone) {
       // Outside a capture, a conversion may do better than the kernel.
       if (!captured || step != Step::kKernel) remember(shape, step);
-      incident.repaired(method, detail, topic);
+      refused_call.repaired(method, detail, topic);
       return 0;
     }
     if (outcome.kind == Outcome::Kind::kBroken) {
       return fail_halfway([&, &method = method] {
-        incident.refuse(method, outcome.reason);
-        incident.stand();
+        refused_call.refuse(method, outcome.reason);
+        refused_call.fail();
       });
     }
-    if (outcome.kind == Outcome::Kind::kDeclined) incident.refuse(method, outcome.reason);
+    if (outcome.kind == Outcome::Kind::kDeclined) refused_call.refuse(method, outcome.reason);
   }
-  return incident.stand();
+  return refused_call.fail();
 }
 
 }  // namespace
 
-int serve_refused(const api::Call& call, int status, const Reading& reading, const Shape& shape) {
-  if (!reading) return turn_down(call, status, Origin::kRefused, reading.error());
-  return apply_plan(call, status, Origin::kRefused, *reading, shape);
+int serve_refused(const api::Call& call, int status, const ParsedCall& parsed, const Shape& shape) {
+  if (!parsed) return reject_call(call, status, Origin::kRefused, parsed.error());
+  return apply_plan(call, status, Origin::kRefused, *parsed, shape);
 }
 
-std::optional<int> serve_unasked(const api::Call& call, const Reading& reading, const Shape& shape,
-                                 bool must) {
-  if (!reading) {
-    if (!must || reading.error().kind == Obstacle::Kind::kInvalid) return std::nullopt;
-    return turn_down(call, kNotSupported, Origin::kUnasked, reading.error());
+std::optional<int> serve_unasked(const api::Call& call, const ParsedCall& parsed,
+                                 const Shape& shape, bool must) {
+  if (!parsed) {
+    if (!must || parsed.error().kind == Rejection::Kind::kInvalid) return std::nullopt;
+    return reject_call(call, kNotSupported, Origin::kUnasked, parsed.error());
   }
   if (const auto step = recall(shape); step && !is_skipped(call, *step)) {
-    const Outcome outcome = run_step(*reading, *step);
+    const Outcome outcome = run_step(*parsed, *step);
     if (outcome.kind == Outcome::Kind::kDone) return 0;
     if (outcome.kind == Outcome::Kind::kBroken) {
       return fail_halfway([&] {
-        Incident incident(call, kExecutionFailed, Origin::kUnasked, explain(call, *reading));
-        incident.refuse(method_of(*step), outcome.reason);
-        incident.stand();
+        RefusedCall refused_call(call, kExecutionFailed, Origin::kUnasked, explain(call, *parsed));
+        refused_call.refuse(method_of(*step), outcome.reason);
+        refused_call.fail();
       });
     }
   }
   if (!must) return std::nullopt;
-  return apply_plan(call, kNotSupported, Origin::kUnasked, *reading, shape);
+  return apply_plan(call, kNotSupported, Origin::kUnasked, *parsed, shape);
 }
 
 }  // namespace gpushim::blas

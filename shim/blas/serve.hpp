@@ -7,11 +7,11 @@
 // Which step serves a call, if any. Both return the status for the program.
 namespace gpushim::blas {
 
-int serve_refused(const api::Call& call, int status, const Reading& reading, const Shape& shape);
+int serve_refused(const api::Call& call, int status, const ParsedCall& parsed, const Shape& shape);
 
 // Before the library is asked: by the step that is remembered, or if `must`, by any that is
 // allowed. Empty if the call is still to be made.
-std::optional<int> serve_unasked(const api::Call& call, const Reading& reading, const Shape& shape,
-                                 bool must);
+std::optional<int> serve_unasked(const api::Call& call, const ParsedCall& parsed,
+                                 const Shape& shape, bool must);
 
 }  // namespace gpushim::blas

@@ -7,7 +7,7 @@
 #include "blas/gpu.hpp"
 
 extern "C" {
-constinit std::array<std::atomic<bool>, 1 << SCREEN_BITS> gpushim_gemm_screen{};
+constinit std::array<std::atomic<bool>, 1 << FILTER_BITS> gpushim_gemm_filter{};
 constinit std::atomic<bool> gpushim_watching_matmuls{false};
 }
 
@@ -38,7 +38,7 @@ std::atomic<std::uint64_t>* entry_for(std::uint64_t key) {
 
 }  // namespace
 
-bool screen_is_marked(std::uint32_t slot) { return gpushim_gemm_screen[slot]; }
+bool filter_is_marked(std::uint32_t slot) { return gpushim_gemm_filter[slot]; }
 
 void Shape::add(std::uint64_t word) {
   hash = (std::rotl(hash, 27) ^ word) * 0x9e3779b97f4a7c15 + 1;
@@ -53,11 +53,11 @@ void remember(const Shape& shape, Step step) {
   auto* entry = entry_for(key);
   if (entry == nullptr) return;
   *entry = key | static_cast<std::uint64_t>(step);
-  gpushim_gemm_screen[shape.slot] = true;
+  gpushim_gemm_filter[shape.slot] = true;
 }
 
 std::optional<Step> recall(const Shape& shape) {
-  if (!screen_is_marked(shape.slot)) return std::nullopt;
+  if (!filter_is_marked(shape.slot)) return std::nullopt;
   const std::uint64_t key = key_of(shape);
   const auto* entry = entry_for(key);
   const std::uint64_t held = entry != nullptr ? entry->load() : 0;

@@ -10,12 +10,12 @@
 namespace gpushim::blas {
 
 // A wrapper looks up a call's m, n and k here, and turns off to its handler only on a hit.
-constexpr std::uint32_t screen_slot(std::uint32_t m, std::uint32_t n, std::uint32_t k) {
-  constexpr std::uint32_t kBy = SCREEN_MULTIPLIER;
-  return ((m * kBy + n) * kBy + k) * kBy >> (32 - SCREEN_BITS);
+constexpr std::uint32_t filter_slot(std::uint32_t m, std::uint32_t n, std::uint32_t k) {
+  constexpr std::uint32_t kBy = FILTER_MULTIPLIER;
+  return ((m * kBy + n) * kBy + k) * kBy >> (32 - FILTER_BITS);
 }
 
-bool screen_is_marked(std::uint32_t slot);
+bool filter_is_marked(std::uint32_t slot);
 
 // A hash of everything on which cuBLAS's answer depends. A collision sends a healthy call to a
 // fallback, which checks it as it does any other.

@@ -6,7 +6,7 @@
 
 #include "api/index.hpp"
 #include "hook/layout.h"
-#include "hook/treatment.hpp"
+#include "hook/wrapper_choice.hpp"
 #include "real/objects.hpp"
 
 #pragma GCC visibility push(hidden)
@@ -31,17 +31,17 @@ api::Binding make_binding(api::Function function, const void* real) {
   const auto* stack_class = std::ranges::lower_bound(kStackClasses.begin(), kStackClasses.end() - 1,
                                                      function.stack_words() + spare_words);
   const char* wrapper = gpushim_wrappers + (stack_class - kStackClasses.begin()) * WRAPPER_SIZE;
-  const Treatment treatment = treatment_of(function, real);
+  const WrapperChoice choice = choose_wrapper(function, real);
   const char* entry = gpushim_intercept;
-  if (treatment.way == Way::kPass) entry = gpushim_pass;
-  if (treatment.way == Way::kCheck) entry = wrapper + WRAPPER_CHECK;
-  if (treatment.way == Way::kHandleWhenWatching) entry = wrapper + WRAPPER_WATCHED;
-  if (treatment.way == Way::kLaunchOfFirst) entry = wrapper + WRAPPER_LAUNCH_OF_FIRST;
-  if (treatment.way == Way::kLaunchOfSecond) entry = wrapper + WRAPPER_LAUNCH_OF_SECOND;
-  if (treatment.way == Way::kHandleRefusedSizes) entry = wrapper + WRAPPER_GEMM;
-  if (treatment.way == Way::kHandleAfterRefusal) entry = wrapper + WRAPPER_MATMUL;
-  return {entry,   real,    static_cast<std::uint64_t>(*stack_class / 2 * 2 + 2), treatment.handler,
-          nullptr, function};
+  if (choice.wrapper == Wrapper::kPass) entry = gpushim_pass;
+  if (choice.wrapper == Wrapper::kCheck) entry = wrapper + WRAPPER_CHECK;
+  if (choice.wrapper == Wrapper::kHandleWhenWatching) entry = wrapper + WRAPPER_WATCHED;
+  if (choice.wrapper == Wrapper::kLaunchOfFirst) entry = wrapper + WRAPPER_LAUNCH_OF_FIRST;
+  if (choice.wrapper == Wrapper::kLaunchOfSecond) entry = wrapper + WRAPPER_LAUNCH_OF_SECOND;
+  if (choice.wrapper == Wrapper::kHandleRefusedSizes) entry = wrapper + WRAPPER_GEMM;
+  if (choice.wrapper == Wrapper::kHandleAfterRefusal) entry = wrapper + WRAPPER_MATMUL;
+  return {entry,          real,    static_cast<std::uint64_t>(*stack_class / 2 * 2 + 2),
+          choice.handler, nullptr, function};
 }
 
 // The number of the `size`-byte cell of an array that starts exactly at `address`.

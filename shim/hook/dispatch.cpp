@@ -15,7 +15,7 @@
 #include "hook/first_handle.hpp"
 #include "hook/layout.h"
 #include "hook/proc_address.hpp"
-#include "hook/treatment.hpp"
+#include "hook/wrapper_choice.hpp"
 #include "modules/registry.hpp"
 #include "trace/events.hpp"
 

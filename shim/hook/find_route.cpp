@@ -5,11 +5,11 @@
 #include "base/no_cancellation.hpp"
 #include "base/own_stack.hpp"
 #include "hook/bindings.hpp"
-#include "hook/handover.hpp"
+#include "hook/library_swap.hpp"
 #include "hook/providers.hpp"
 #include "hook/rebind.hpp"
 #include "hook/routes.hpp"
-#include "hook/treatment.hpp"
+#include "hook/wrapper_choice.hpp"
 
 namespace gpushim::hook {
 
@@ -31,7 +31,7 @@ const api::Binding* find_route(api::Function function, const void* caller) {
   const api::Binding* binding = nullptr;
   try {
     // A library may be opened for its constructors alone, with no look-up to follow.
-    if (is_doubled(function.library())) rebind_new_imports();
+    if (is_loaded_twice(function.library())) rebind_new_imports();
     void* linked = definition_for(caller, function.name());
     // Another thread may be handing the library over, and miss a binding that is made meanwhile.
     do {
@@ -46,7 +46,7 @@ const api::Binding* find_route(api::Function function, const void* caller) {
       }
       if (inner) binding = nullptr;
     }
-    if (real != nullptr && configures_launch(function)) step_aside(caller, function, real);
+    if (real != nullptr && configures_launch(function)) bind_to_real(caller, function, real);
   } catch (const std::exception&) {
     if (real == nullptr) real = global_definition(function.name(), nullptr);
     if (binding == nullptr) binding = binding_despite_fault(function, real);

@@ -8,9 +8,9 @@
 #include "calls/missing_function.hpp"
 #include "explain/failure.hpp"
 #include "explain/library_conflicts.hpp"
-#include "hook/handover.hpp"
+#include "hook/library_swap.hpp"
 #include "hook/rebind.hpp"
-#include "hook/treatment.hpp"
+#include "hook/wrapper_choice.hpp"
 #include "libraries/loading.hpp"
 #include "real/loader.hpp"
 #include "trace/settings.hpp"
@@ -34,8 +34,8 @@ Result<real::Object> object_of(const LibraryFile& file) {
   return *object;
 }
 
-// A function of `from` that some loaded file imports, and that the handover would not carry along.
-std::optional<Error> stranded_import(const Handover& handover, bool also_missing) {
+// A function of `from` that some loaded file imports, and that the swap would not carry along.
+std::optional<Error> unswappable_import(const LibrarySwap& swap, bool also_missing) {
   std::optional<Error> found;
   real::with_objects([&](auto objects) {
     for (const real::Object& object : objects) {
@@ -43,12 +43,12 @@ std::optional<Error> stranded_import(const Handover& handover, bool also_missing
       object.symbols().each_import([&](const real::Symbols::Import& import) {
         const char* name = import.name;
         if (import.is_own || !std::string_view(name).starts_with("cublas") ||
-            handover.from.symbols().find(name) == nullptr) {
+            swap.from.symbols().find(name) == nullptr) {
           return;
         }
-        if (!api::find_function(name) || (also_missing && !handover.to.symbols().find(name))) {
-          found = Error{cat(object.path(), " needs ", name, ", which cannot be taken from ",
-                            handover.to.path())};
+        if (!api::find_function(name) || (also_missing && !swap.to.symbols().find(name))) {
+          found = Error{
+              cat(object.path(), " needs ", name, ", which cannot be taken from ", swap.to.path())};
         }
       });
     }
@@ -62,21 +62,21 @@ Result<Files> exchange(const Files& faulty, int major, bool mixed) {
   if (!pair) return pair.error();
   if (const auto opened = libraries::open_pair(*pair, RTLD_NOW); !opened) return opened.error();
   const Files served{pair->cublas, pair->lt.value_or(pair->cublas)};
-  std::vector<Handover> handovers;
+  std::vector<LibrarySwap> swaps;
   for (const LibraryFile& file : faulty) {
     const auto from = object_of(file);
     const auto to = object_of(served[file.kind == api::Library::kCublas ? 0 : 1]);
     if (!from || !to) return from ? to.error() : from.error();
     if (from->base == to->base) return Error{cat(file.path, " is bound to another libcublasLt")};
-    handovers.push_back({*from, *to});
-    if (auto stranded = stranded_import(handovers.back(), mixed)) return *stranded;
+    swaps.push_back({*from, *to});
+    if (auto stranded = unswappable_import(swaps.back(), mixed)) return *stranded;
   }
-  if (auto refused = hand_over(handovers)) return *refused;
+  if (auto refused = swap_libraries(swaps)) return *refused;
   rebind_new_imports();
   return served;
 }
 
-void mend_mix(const api::Call& call) {
+void repair_mixed_pair(const api::Call& call) {
   const void* real = call.binding().real;
   const auto cublas = libraries::library_at(real);
   const auto lt = libraries::bound_lt(real);
@@ -89,7 +89,7 @@ void mend_mix(const api::Call& call) {
   dlerror();
 }
 
-explain::Outcome mend_dropped_gpu(const api::Call& call, const void* real, int status) {
+explain::Outcome repair_dropped_gpu(const api::Call& call, const void* real, int status) {
   const auto device = real::current_device();
   if (!device || assumed_sm(*device) >= plan::kLowestSmOfAllReleases) return {};
   const auto file = libraries::library_at(real);
@@ -120,12 +120,12 @@ std::uint64_t make_handle(api::Call& call) {
   auto& known = settled[call.function().id % settled.size()];
   if (known != call.binding().real) {
     if (is_cublas_itself(call.caller())) return explain::checked(call, call.invoke());
-    if (call.function().library() == api::Library::kCublas) mend_mix(call);
+    if (call.function().library() == api::Library::kCublas) repair_mixed_pair(call);
   }
   for (const void* real = call.binding().real; real != nullptr; real = call.binding().real) {
     const int status = call.invoke();
     if (status == 0 && known == real) return 0;
-    const explain::Outcome outcome = mend_dropped_gpu(call, real, status);
+    const explain::Outcome outcome = repair_dropped_gpu(call, real, status);
     const bool stays = status == 0 && !outcome.repaired ? claim(real) : true;
     if (real != call.binding().real) continue;
     if (status == 0 && stays && !outcome.repaired) known = real;

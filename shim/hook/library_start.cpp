@@ -1,5 +1,5 @@
 // Each program and library calls __gmon_start__, if that exists, once it is relocated and before
-// its constructors. That is the one moment at which a weak import can be mended before anything
+// its constructors. That is the one moment at which a weak import can be rebound before anything
 // reads it.
 #include <link.h>
 

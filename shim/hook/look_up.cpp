@@ -7,7 +7,7 @@
 #include "calls/queries.hpp"
 #include "hook/answer.hpp"
 #include "hook/bindings.hpp"
-#include "hook/handover.hpp"
+#include "hook/library_swap.hpp"
 #include "hook/providers.hpp"
 #include "hook/rebind.hpp"
 #include "hook/routes.hpp"

@@ -14,7 +14,7 @@
 #include "base/page.hpp"
 #include "base/text.hpp"
 #include "hook/bindings.hpp"
-#include "hook/handover.hpp"
+#include "hook/library_swap.hpp"
 #include "hook/providers.hpp"
 #include "real/loader.hpp"
 
@@ -33,7 +33,7 @@ constinit std::atomic<Progress> progress;
 // Making a wrapper can ask the driver a question, and on WSL 2 the driver then calls dlsym.
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool rebinding = false;
 
-struct Stray {
+struct Misbound {
   Import import;
   api::Function function;
   void* value;
@@ -65,7 +65,7 @@ void while_locked(Use use) {
   });
 }
 
-bool is_sealed(const real::Object& object, std::uintptr_t address) {
+bool is_read_only(const real::Object& object, std::uintptr_t address) {
   for (const Elf64_Phdr& segment : object.segments) {
     const std::uintptr_t start = object.base + segment.p_vaddr;
     if (segment.p_type != PT_GNU_RELRO) continue;
@@ -82,23 +82,23 @@ void* value_in(const real::Object& object, void** slot) {
   return plain ? __atomic_load_n(slot, __ATOMIC_RELAXED) : nullptr;
 }
 
-// The loader's lock keeps a second thread from sealing the page in between.
+// The loader's lock keeps a second thread from protecting the page in between.
 bool replace(void** slot, void* expected, void* value) {
   const auto address = reinterpret_cast<std::uintptr_t>(slot);
   void* page = reinterpret_cast<void*>(address & -kPage);
   bool replaced = false;
   while_locked([&] {
     const auto object = real::object_at(slot);
-    const bool sealed = object && is_sealed(*object, address);
-    if (!object || (sealed && mprotect(page, kPage, PROT_READ | PROT_WRITE) != 0)) return;
+    const bool read_only = object && is_read_only(*object, address);
+    if (!object || (read_only && mprotect(page, kPage, PROT_READ | PROT_WRITE) != 0)) return;
     replaced = __atomic_compare_exchange_n(slot, &expected, value, false, __ATOMIC_RELEASE,
                                            __ATOMIC_RELAXED);
-    if (sealed) mprotect(page, kPage, PROT_READ);
+    if (read_only) mprotect(page, kPage, PROT_READ);
   });
   return replaced;
 }
 
-bool is_probe(const Import& import) { return import.is_weak && !import.is_call; }
+bool is_weak_reference(const Import& import) { return import.is_weak && !import.is_call; }
 
 // As RTLD_DEEPBIND binds it. Its cuBLAS may be exchanged, and must not get the other's handles.
 bool passes_shim_by(const char* name, const void* value) {
@@ -108,9 +108,9 @@ bool passes_shim_by(const char* name, const void* value) {
          holder->symbols().find(name) == value;
 }
 
-void find_strays(const real::Object& object, unsigned doubled, std::vector<Stray>& strays) {
+void find_misbound(const real::Object& object, unsigned doubled, std::vector<Misbound>& imports) {
   const auto consider = [&](const Import& import) {
-    const bool always = import.is_variable || is_probe(import);
+    const bool always = import.is_variable || is_weak_reference(import);
     if (!always && (import.is_own || doubled == 0)) return;
     void* value = value_in(object, import.slot);
     const bool not_yet_bound = import.is_call && object.contains(value);
@@ -118,16 +118,16 @@ void find_strays(const real::Object& object, unsigned doubled, std::vector<Stray
     const auto function = by_name ? api::find_function(import.name) : export_at(value);
     if (!function || (!always && (doubled & bit_of(function->library())) == 0)) return;
     const char* version = object.symbols().wanted_version(import.name);
-    strays.push_back({import, *function, value, version != nullptr ? version : ""});
+    imports.push_back({import, *function, value, version != nullptr ? version : ""});
   };
   object.symbols().each_import(std::cref(consider));
 }
 
 // Whether the loader would have left the import null, were the shim not there.
-bool is_vain_probe(const Stray& stray) {
-  if (!is_probe(stray.import)) return false;
-  const void* place = stray.import.slot;
-  const char* name = stray.function.name();
+bool is_unresolved_weak(const Misbound& misbound) {
+  if (!is_weak_reference(misbound.import)) return false;
+  const void* place = misbound.import.slot;
+  const char* name = misbound.function.name();
   if (definition_for(place, name) == nullptr) return true;
   const bool found = visible_definition(place, name, nullptr) != nullptr;
   dlerror();
@@ -135,23 +135,23 @@ bool is_vain_probe(const Stray& stray) {
 }
 
 // Null if the import is to stay as it is. The object may be unloaded meanwhile, so it is not read.
-void* better_target(const Stray& stray) {
-  const api::Function function = stray.function;
-  const void* place = stray.import.slot;
+void* better_target(const Misbound& misbound) {
+  const api::Function function = misbound.function;
+  const void* place = misbound.import.slot;
   const char* name = function.name();
-  if (stray.import.is_variable) return definition_for(place, name);
-  if (is_probe(stray.import) && !is_doubled(function.library())) return nullptr;
+  if (misbound.import.is_variable) return definition_for(place, name);
+  if (is_weak_reference(misbound.import) && !is_loaded_twice(function.library())) return nullptr;
   // With no wrapper, this one would keep its library when the handles that it takes change theirs.
   if (std::string_view(name) == "cublasSetEnvironmentMode") return nullptr;
-  if (passes_shim_by(name, stray.value))
-    return is_cublas_itself(place) ? nullptr : wrap_serving(function, stray.value, place);
+  if (passes_shim_by(name, misbound.value))
+    return is_cublas_itself(place) ? nullptr : wrap_serving(function, misbound.value, place);
   void* real = definition_for(place, name);
-  if (void* exported = exported_address(function); stray.value != exported) {
+  if (void* exported = exported_address(function); misbound.value != exported) {
     if (real::glibc_loader().dlsym(RTLD_DEFAULT, name) != exported) return nullptr;
     // The loader has yet to bind it, and alone knows whether RTLD_DEEPBIND puts the local one
     // first.
-    const void* local =
-        local_definition(place, name, stray.version.empty() ? nullptr : stray.version.c_str());
+    const void* local = local_definition(
+        place, name, misbound.version.empty() ? nullptr : misbound.version.c_str());
     if (local != nullptr && local != real) return nullptr;
   }
   return is_inner_call(place, function) ? real : wrap_serving(function, real, place);
@@ -169,7 +169,7 @@ bool rebind_since(Progress before) {
 
   bool steady = false;
   unsigned doubled = 0;
-  std::vector<Stray> strays;
+  std::vector<Misbound> imports;
   while_locked([&] {
     steady = real::loader_counts().loads == counts.loads;
     doubled = doubled_libraries();
@@ -177,17 +177,18 @@ bool rebind_since(Progress before) {
     real::each_object([&](const real::Object&) { ++left; });
     const auto search = [&](const real::Object& object) {
       const bool is_new = left-- <= loads - before.loads;
-      if (is_new || doubled != before.doubled) find_strays(object, doubled, strays);
+      if (is_new || doubled != before.doubled) find_misbound(object, doubled, imports);
     };
     if (steady) real::each_object(std::cref(search));
   });
-  for (const Stray& stray : strays) {
+  for (const Misbound& misbound : imports) {
     const NoCancellation scope;
-    const bool vain = is_vain_probe(stray);
-    void* target = vain ? nullptr : with_stack_room([&] { return better_target(stray); });
+    const bool unresolved = is_unresolved_weak(misbound);
+    void* target = unresolved ? nullptr : with_stack_room([&] { return better_target(misbound); });
     while_locked([&] {
       steady = real::loader_counts().unloads == counts.unloads;
-      if (steady && (vain || target != nullptr)) replace(stray.import.slot, stray.value, target);
+      if (steady && (unresolved || target != nullptr))
+        replace(misbound.import.slot, misbound.value, target);
     });
     if (!steady) break;
   }
@@ -216,7 +217,7 @@ bool redirect(const void* caller, api::Function function, const void* real, void
 
 }  // namespace
 
-bool is_doubled(api::Library library) { return (doubled_libraries() & bit_of(library)) != 0; }
+bool is_loaded_twice(api::Library library) { return (doubled_libraries() & bit_of(library)) != 0; }
 
 void rebind_new_imports() noexcept {
   if (std::exchange(rebinding, true)) return;
@@ -231,17 +232,17 @@ void rebind_new_imports() noexcept {
 void clear_weak_imports(const void* address) noexcept {
   const int saved_errno = errno;
   try {
-    std::vector<Stray> strays;
-    if (const auto object = real::object_at(address)) find_strays(*object, 0, strays);
-    for (const Stray& stray : strays) {
-      if (is_vain_probe(stray)) replace(stray.import.slot, stray.value, nullptr);
+    std::vector<Misbound> imports;
+    if (const auto object = real::object_at(address)) find_misbound(*object, 0, imports);
+    for (const Misbound& misbound : imports) {
+      if (is_unresolved_weak(misbound)) replace(misbound.import.slot, misbound.value, nullptr);
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a call of it gives an error.
   }
   errno = saved_errno;
 }
 
-void step_aside(const void* caller, api::Function function, const void* real) {
+void bind_to_real(const void* caller, api::Function function, const void* real) {
   redirect(caller, function, real, const_cast<void*>(real), false);
 }
 

@@ -6,10 +6,10 @@
 namespace gpushim::hook {
 
 // Whether the process has two copies of this library.
-bool is_doubled(api::Library library);
+bool is_loaded_twice(api::Library library);
 
-// Mends three kinds of import in the objects that have come since the last call. It waits for the
-// loader's lock, as dlsym does, and allocates only if there is something to mend.
+// Rebinds three kinds of import in the objects that have come since the last call. It waits for the
+// loader's lock, as dlsym does, and allocates only if there is something to rebind.
 // - An exported function tells its callers apart by the return address, which a tail call hides. So
 //   an import from a doubled library is pointed at the wrapper of the object's own copy.
 // - Some libraries keep cuInit's address in a variable named cuInit, and would write to the export.
@@ -21,7 +21,7 @@ void rebind_new_imports() noexcept;
 void clear_weak_imports(const void* address) noexcept;
 
 // Points the caller's imports of this function straight at the real one, as the loader would have.
-void step_aside(const void* caller, api::Function function, const void* real);
+void bind_to_real(const void* caller, api::Function function, const void* real);
 
 // Points the caller's calls of this function at the wrapper of `real`. False if none was changed.
 bool bypass_export(const void* caller, api::Function function, void* real);

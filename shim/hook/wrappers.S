@@ -80,13 +80,13 @@ FUNCTION gpushim_wrappers
   NOTE_LAUNCH %rsi
   jmp 3f
   .org start + WRAPPER_GEMM
-  imul $(SCREEN_MULTIPLIER), %ecx, %eax  // blas::screen_slot(m, n, k)
+  imul $(FILTER_MULTIPLIER), %ecx, %eax  // blas::filter_slot(m, n, k)
   .irp size, r8d, r9d
   add %\size, %eax
-  imul $(SCREEN_MULTIPLIER), %eax, %eax
+  imul $(FILTER_MULTIPLIER), %eax, %eax
   .endr
-  shr $(32 - SCREEN_BITS), %eax
-  lea gpushim_gemm_screen(%rip), %r10
+  shr $(32 - FILTER_BITS), %eax
+  lea gpushim_gemm_filter(%rip), %r10
   cmpb $0, (%r10,%rax)
   je 2f
   jmp gpushim_intercept

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "launch/site.hpp"
-#include "pack/piece.hpp"
+#include "pack/pack_code.hpp"
 
 struct gpushim_launch;
 

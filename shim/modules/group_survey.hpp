@@ -14,7 +14,7 @@ inline plan::CapabilitySurvey survey_of(const capability::Group& group,
   if (body) capability::add_device_code(body->path, body->form, survey);
   if ((body || !group.process_has_fat_binaries) && packs_named() &&
       !trace::turned_off(plan::method::kPack))
-    shelf().add_donors_to(survey);
+    pack_set().add_donors_to(survey);
   return survey;
 }
 

@@ -14,12 +14,12 @@ plan::Machine machine_for(const real::Device& device, Version driver) {
           std::min(driver, settings.pretend_driver.value_or(driver)), settings.allowed};
 }
 
-pack::Shelf& shelf() {
-  static constinit std::atomic<pack::Shelf*> instance{nullptr};
-  pack::Shelf* current = instance;
+pack::PackSet& pack_set() {
+  static constinit std::atomic<pack::PackSet*> instance{nullptr};
+  pack::PackSet* current = instance;
   if (current != nullptr) return *current;
   auto fresh =
-      std::make_unique<pack::Shelf>(trace::settings().packs, trace::settings().donors, places());
+      std::make_unique<pack::PackSet>(trace::settings().packs, trace::settings().donors, places());
   if (!instance.compare_exchange_strong(current, fresh.get())) return *current;
   current = fresh.release();
   for (const Error& error : current->errors())

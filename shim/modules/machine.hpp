@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pack/shelf.hpp"
+#include "pack/pack_set.hpp"
 #include "plan/plan.hpp"
 #include "real/driver.hpp"
 #include "toolchain/system_tools.hpp"
@@ -20,6 +20,6 @@ inline plan::Skips skips_for(const std::string& file) { return {&trace::settings
 inline toolchain::Places places() { return toolchain::places_in(trace::settings()); }
 
 // The user's packs and donors. They are read at the first call, which prints their faults.
-pack::Shelf& shelf();
+pack::PackSet& pack_set();
 
 }  // namespace gpushim::modules

@@ -32,38 +32,38 @@ PackKernels::PackKernels(const Source& source, const ModulePlan& planned, const 
       own_(own),
       status_(status),
       has_bytes_(!planned.code.main.images.empty() || !planned.code.objects.empty()),
-      fitting_(shelf(), original_of(source, planned, own)) {}
+      replacer_(pack_set(), original_of(source, planned, own)) {}
 
 // Unset once the file that had the original has been unloaded.
-std::optional<pack::Situation> PackKernels::situation() {
+std::optional<pack::TargetGpu> PackKernels::target_gpu() {
   if (has_bytes_ && !source_.code()) return std::nullopt;
   plan::Policy policy = planned_.policy;
   policy.skips = {};  // a pack's code serves many files
   policy.reported = capability::reported_to(source_.host_file(), planned_.device);
   if (!policy.reported && !would_hear_)
     would_hear_ = would_hear(source_.host_file(), planned_.device);
-  return pack::Situation{planned_.machine, policy,
+  return pack::TargetGpu{planned_.machine, policy,
                          policy.reported ? policy.reported->sm : *would_hear_};
 }
 
 PackKernels::Answer PackKernels::kernel(const std::string& name) {
   if (const auto known = kernels_.find(name); known != kernels_.end()) return known->second;
-  const auto now = situation();
+  const auto now = target_gpu();
   if (!now) return std::nullopt;
   if (auto reason = trace::turned_off(plan::method::kPack, name, source_.file()))
     return own_ == Own::kNothing ? Answer(Error{*std::move(reason)}) : std::nullopt;
-  const pack::Offer offer = fitting_.kernel(name, *now);
-  if (!offer) return std::nullopt;
-  Result<Supplied> made = *offer ? load_kernel(name, **offer, *now) : offer->error();
+  const pack::Candidate candidate = replacer_.kernel(name, *now);
+  if (!candidate) return std::nullopt;
+  Result<Supplied> made = *candidate ? load_kernel(name, **candidate, *now) : candidate->error();
   if (auto& kept = kernels_.emplace(name, made).first->second) kept->detail.clear();
   return made;
 }
 
 PackKernels::Answer PackKernels::variable(const std::string& name) {
-  const auto now = situation();
+  const auto now = target_gpu();
   if (!now) return std::nullopt;
   // A runtime that loads eagerly asks for these too, and no replacement need have them.
-  const std::vector<std::string>& tags = fitting_.inventory(*now).tags;
+  const std::vector<std::string>& tags = replacer_.inventory(*now).tags;
   if (own_ == Own::kNothing && std::ranges::count(tags, name) > 0) {
     std::string text = plan::empty_module(planned_.target());
     for (const std::string& tag : tags)
@@ -72,39 +72,39 @@ PackKernels::Answer PackKernels::variable(const std::string& name) {
     if (!holder) return holder.error();
     return Supplied{{*holder, name}};
   }
-  const pack::Offer offer = fitting_.variable(name, *now);
-  if (!offer) return std::nullopt;
-  if (!*offer) return offer->error();
+  const pack::Candidate candidate = replacer_.variable(name, *now);
+  if (!candidate) return std::nullopt;
+  if (!*candidate) return candidate->error();
   std::string methods;
-  const auto held = load_from_piece(**offer, methods);
-  if (!held) return Error{cat((*offer)->file(), ": ", held.error().message)};
+  const auto held = load_pack_code(**candidate, methods);
+  if (!held) return Error{cat((*candidate)->file(), ": ", held.error().message)};
   return Supplied{*held};
 }
 
 std::vector<std::string> PackKernels::kernels() {
   std::vector<std::string> names;
-  if (const auto now = situation()) {
-    for (const auto& [name, kernel] : fitting_.inventory(*now).kernels) names.push_back(name);
+  if (const auto now = target_gpu()) {
+    for (const auto& [name, kernel] : replacer_.inventory(*now).kernels) names.push_back(name);
   }
   return names;
 }
 
 Result<PackKernels::Supplied> PackKernels::load_kernel(const std::string& name,
                                                        const pack::Replacement& replacement,
-                                                       const pack::Situation& situation) {
+                                                       const pack::TargetGpu& target_gpu) {
   std::string methods;
-  auto held = replacement.piece ? load_from_piece(replacement, methods)
-                                : load_host(name, replacement, situation);
+  auto held = replacement.pack_code ? load_pack_code(replacement, methods)
+                                    : load_host(name, replacement, target_gpu);
   if (!held) return Error{cat(replacement.file(), ": ", held.error().message)};
   held->kernel_plan.original_sm = replacement.sm;
   held->kernel_plan.status = status_;
   held->kernel_plan.cause =
       own_ == Own::kAll ? plan::cause::kKernelNotInModule : planned_.whole().cause;
   held->kernel_plan.method = plan::method::kPack;
-  if (const auto& piece = replacement.piece) {
+  if (const auto& pack_code = replacement.pack_code) {
     const bool decides =
-        !situation.policy.reported && !piece->from_source && piece->plan.assumed_sm != 0;
-    assumed_.insert(decides ? piece->plan.assumed_sm : situation.heard);
+        !target_gpu.policy.reported && !pack_code->from_source && pack_code->plan.assumed_sm != 0;
+    assumed_.insert(decides ? pack_code->plan.assumed_sm : target_gpu.reported_sm);
   }
   return Supplied{*std::move(held), replacement.file(),
                   cat(replacement.entry->key(), ' ', replacement.file(), methods)};
@@ -113,26 +113,26 @@ Result<PackKernels::Supplied> PackKernels::load_kernel(const std::string& name,
 // The program's handle is a real one, so that it can ask for attributes and occupancy. Should a
 // launch ever get past the shim, the kernel traps.
 Result<Held> PackKernels::load_host(const std::string& name, const pack::Replacement& replacement,
-                                    const pack::Situation& situation) {
-  auto fallback = launch::load_fallback(name, replacement, fitting_.signature(name, situation));
+                                    const pack::TargetGpu& target_gpu) {
+  auto fallback = launch::load_fallback(name, replacement, replacer_.signature(name, target_gpu));
   if (!fallback) return fallback.error();
   const auto holder = load_text(plan::trap_module(planned_.target(), name));
   if (!holder) return holder.error();
   return Held{*holder, name, {.host = *std::move(fallback)}};
 }
 
-// A piece goes down the repair as the program's own code does.
-Result<Held> PackKernels::load_from_piece(const pack::Replacement& replacement,
-                                          std::string& methods) {
-  const pack::Piece& piece = *replacement.piece;
+// A pack's code is repaired as the program's own is.
+Result<Held> PackKernels::load_pack_code(const pack::Replacement& replacement,
+                                         std::string& methods) {
+  const pack::PackCode& pack_code = *replacement.pack_code;
   const auto make = [&]() -> Result<std::unique_ptr<RepairedModule>> {
     ModulePlan planned{planned_.device,
                        planned_.machine,
                        {planned_.policy.mode},
-                       {piece.module.container},
-                       {piece.plan}};
+                       {pack_code.module.container},
+                       {pack_code.plan}};
     planned.plan.whole.skips = planned_.policy.skips;
-    for (const plan::Method method : piece.plan.methods) {
+    for (const plan::Method method : pack_code.plan.methods) {
       if (auto reason = trace::turned_off(method, {}, source_.file())) return Error{*reason};
     }
     auto made = RepairedModule::make(source_, planned, loader_, status_);
@@ -140,20 +140,20 @@ Result<Held> PackKernels::load_from_piece(const pack::Replacement& replacement,
       const auto& [reason, kernels] = made.error();
       return Error{kernels.empty() ? reason : kernels.begin()->second.refusal};
     }
-    if (const std::string_view caveat = plan::caveat_of(piece.plan.methods); !caveat.empty())
-      trace::say(piece.module.file, {std::string(caveat)});
-    if (piece.from_source || keeps_to_capability(source_, planned)) return *std::move(made);
+    if (const std::string_view caveat = plan::caveat_of(pack_code.plan.methods); !caveat.empty())
+      trace::say(pack_code.module.file, {std::string(caveat)});
+    if (pack_code.from_source || keeps_to_capability(source_, planned)) return *std::move(made);
     (*made)->unload_all_but(nullptr);
     return Error{std::string(kCapabilityAskedMeanwhile)};
   };
-  auto known = repaired_.find(replacement.piece);
-  if (known == repaired_.end()) known = repaired_.emplace(replacement.piece, make()).first;
+  auto known = repaired_.find(replacement.pack_code);
+  if (known == repaired_.end()) known = repaired_.emplace(replacement.pack_code, make()).first;
   if (!known->second) return known->second.error();
 
   RepairedModule& repaired = **known->second;
   const auto holder = repaired.holder_of(replacement.name);
   if (!holder) return holder.error();
-  const bool is_kernel = piece.inventory.kernels.contains(replacement.name);
+  const bool is_kernel = pack_code.inventory.kernels.contains(replacement.name);
   const plan::KernelPlan kernel_plan =
       is_kernel ? repaired.kernel_plan(replacement.name) : plan::KernelPlan();
   if (!kernel_plan.refusal.empty()) return Error{kernel_plan.refusal};
@@ -171,7 +171,7 @@ Result<void*> PackKernels::load_text(const std::string& ptx) {
 bool PackKernels::assumed_other_than(int sm) const { return assumed_.size() > assumed_.count(sm); }
 
 void PackKernels::unload_all() {
-  for (auto& [piece, repaired] : repaired_) {
+  for (auto& [pack_code, repaired] : repaired_) {
     if (repaired) (*repaired)->unload_all_but(nullptr);
   }
   for (const auto& [text, handle] : std::exchange(texts_, {})) loader_.unload(handle);

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "modules/repaired_module.hpp"
-#include "pack/fitting.hpp"
+#include "pack/replacer.hpp"
 
 namespace gpushim::modules {
 
@@ -20,12 +20,12 @@ class PackKernels {
     std::string file;
     std::string detail;  // how it was made, if it was made just now
   };
-  // As in pack::Offer.
+  // As in pack::Candidate.
   using Answer = std::optional<Result<Supplied>>;
 
   Answer kernel(const std::string& name);
   Answer variable(const std::string& name);
-  std::optional<Error> keep_own(const std::string& kernel) { return fitting_.keep_own(kernel); }
+  std::optional<Error> keep_own(const std::string& kernel) { return replacer_.keep_own(kernel); }
   // The original's. Empty if they cannot be read.
   std::vector<std::string> kernels();
 
@@ -34,12 +34,12 @@ class PackKernels {
   void unload_all();
 
  private:
-  std::optional<pack::Situation> situation();
+  std::optional<pack::TargetGpu> target_gpu();
   Result<Supplied> load_kernel(const std::string& name, const pack::Replacement& replacement,
-                               const pack::Situation& situation);
+                               const pack::TargetGpu& target_gpu);
   Result<Held> load_host(const std::string& name, const pack::Replacement& replacement,
-                         const pack::Situation& situation);
-  Result<Held> load_from_piece(const pack::Replacement& replacement, std::string& methods);
+                         const pack::TargetGpu& target_gpu);
+  Result<Held> load_pack_code(const pack::Replacement& replacement, std::string& methods);
   Result<void*> load_text(const std::string& ptx);
 
   const Source& source_;
@@ -48,11 +48,12 @@ class PackKernels {
   pack::Original::Own own_;
   int status_;
   bool has_bytes_;
-  pack::Fitting fitting_;
+  pack::Replacer replacer_;
   std::optional<int> would_hear_;
   std::set<int> assumed_;
   std::map<std::string, Result<Supplied>> kernels_;
-  std::map<std::shared_ptr<const pack::Piece>, Result<std::unique_ptr<RepairedModule>>> repaired_;
+  std::map<std::shared_ptr<const pack::PackCode>, Result<std::unique_ptr<RepairedModule>>>
+      repaired_;
   std::map<std::string, void*> texts_;
 };
 

@@ -130,7 +130,7 @@ Result<const Module*> Donor::module_with(const std::string& kernel, std::string_
   return &modules_[best.module];
 }
 
-bool Donor::has_namesakes(const std::string& kernel) const {
+bool Donor::has_duplicates(const std::string& kernel) const {
   const std::span<const Row> rows = rows_for(kernel);
   return std::ranges::any_of(rows, [&](const Row& one) {
     return std::ranges::any_of(rows, [&](const Row& other) {

@@ -23,7 +23,7 @@ class Donor {
                                     const Inventory& neighbours) const;
 
   // Whether two of its modules have different code under this name, as static kernels may.
-  bool has_namesakes(const std::string& kernel) const;
+  bool has_duplicates(const std::string& kernel) const;
 
  private:
   struct Row {

@@ -23,7 +23,7 @@ std::string add_variable(Inventory& inventory, Inventory::Variable variable) {
   }
   std::string key = variable_key(variable.name);
   Inventory::Variable& known = inventory.variables.emplace(key, variable).first->second;
-  if (known.name != variable.name) known.has_namesake = true;
+  if (known.name != variable.name) known.has_duplicate = true;
   return key;
 }
 

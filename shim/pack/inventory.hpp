@@ -20,7 +20,7 @@ struct Inventory {
     std::string name;
     std::uint64_t size = 0;
     bool managed = false;
-    bool has_namesake = false;  // another variable has the same key
+    bool has_duplicate = false;  // another variable has the same key
   };
 
   int sm = 0;               // its PTX target, which a cubin too remembers

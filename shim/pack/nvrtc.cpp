@@ -40,7 +40,7 @@ std::vector<Nvrtc> nvrtcs_for(int sm, Version driver, const std::vector<std::str
     found.push_back({file.path, {file.major, file.release.size() > 1 ? file.release[1] : 0}});
   }
   std::erase_if(found, [](const Nvrtc& one) { return one.cuda < kFirstThatListsTargets; });
-  // Each shortfall costs the PTX a rung of the ladder, or the GPU's newer instructions.
+  // Each shortfall costs the PTX one more repair, or the GPU's newer instructions.
   std::ranges::stable_sort(found, {}, [&](const Nvrtc& one) {
     const bool too_old = one.cuda < plan::first_release_with_gpu(sm).value_or(Version{});
     const bool has_dropped = !too_old && !plan::compiles_for(one.cuda, sm);

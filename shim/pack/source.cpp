@@ -14,20 +14,20 @@ namespace {
 struct Job {
   const Entry& entry;
   const std::vector<std::string>& kernels;
-  const Dialect& dialect;
+  const ArchMacros& macros;
   std::string text;
   Options options;
 };
 
-// The host half chose its sizes for the dialect's architecture, so a compiler that cannot target
+// The host half chose its sizes for the macros' architecture, so a compiler that cannot target
 // it must still take that branch of each #if. Code for an older target is what a driver would run.
-std::string preamble(const Dialect& dialect, int target) {
+std::string preamble(const ArchMacros& macros, int target) {
   std::string text;
-  if (target > dialect.sm || !dialect.list.empty())
-    text = cat("#undef __CUDA_ARCH__\n#define __CUDA_ARCH__ ", dialect.sm * 10, '\n');
+  if (target > macros.sm || !macros.list.empty())
+    text = cat("#undef __CUDA_ARCH__\n#define __CUDA_ARCH__ ", macros.sm * 10, '\n');
   std::vector<std::string> list;
-  list.reserve(dialect.list.size());
-  for (const int sm : dialect.list) list.push_back(cat(sm * 10));
+  list.reserve(macros.list.size());
+  for (const int sm : macros.list) list.push_back(cat(sm * 10));
   if (!list.empty())
     text += cat("#undef __CUDA_ARCH_LIST__\n#define __CUDA_ARCH_LIST__ ", join(list, ","), '\n');
   return text;
@@ -53,7 +53,7 @@ std::string from_first_error(std::string_view log) {
 }
 
 Result<Compiled> run(const Job& job, const Nvrtc& nvrtc, const std::vector<int>& targets) {
-  const auto above = std::ranges::upper_bound(targets, job.dialect.sm);
+  const auto above = std::ranges::upper_bound(targets, job.macros.sm);
   int target = above == targets.begin() ? *above : above[-1];
   std::vector<std::string> words = job.options.words;
   if (const auto asked = plan::architecture_option(pointers_to(words))) {
@@ -64,7 +64,7 @@ Result<Compiled> run(const Job& job, const Nvrtc& nvrtc, const std::vector<int>&
   for (const auto& folders : {job.options.folders, nvrtc.header_folders()}) {
     for (const std::string& folder : folders) words.push_back("--include-path=" + folder);
   }
-  std::string text = preamble(job.dialect, target);
+  std::string text = preamble(job.macros, target);
   for (const std::string& file : job.options.pre_included) text += cat("#include \"", file, "\"\n");
   text += cat("#line 1\n", job.text);
 
@@ -83,8 +83,8 @@ Result<Compiled> run(const Job& job, const Nvrtc& nvrtc, const std::vector<int>&
 
 cache::Digest key_of(const Job& job, const std::string& inputs, const Nvrtc& nvrtc) {
   std::string words =
-      cat("source ", inputs, ' ', stamp_of(nvrtc.path), ' ', job.dialect.sm, ' ',
-          preamble(job.dialect, 0), join(job.entry.options, "\n"), '\n', join(job.kernels, " "));
+      cat("source ", inputs, ' ', stamp_of(nvrtc.path), ' ', job.macros.sm, ' ',
+          preamble(job.macros, 0), join(job.entry.options, "\n"), '\n', join(job.kernels, " "));
   for (const std::string& folder : nvrtc.header_folders()) words += cat(' ', stamp_of(folder));
   return cache::key_for(words);
 }
@@ -99,17 +99,17 @@ Compiled decode(std::string_view record) {
 }  // namespace
 
 Result<Compiled> compile_source(const Entry& entry, const std::vector<std::string>& kernels,
-                                const Dialect& dialect, Version driver,
+                                const ArchMacros& macros, Version driver,
                                 const toolchain::Places& places) {
   auto text = read_text(entry.path);
   if (!text) return text.error();
-  const Job job{entry, kernels, dialect, *std::move(text), options_of(entry)};
+  const Job job{entry, kernels, macros, *std::move(text), options_of(entry)};
   const cache::Cache cache(places.cache, places.cache_size);
   const auto inputs = cache.is_on() ? digest_of_inputs(entry.path, job.options) : std::nullopt;
   std::string trouble =
       "found no NVRTC of CUDA 11.2 or later. Install one (pip has nvidia-cuda-nvrtc-cu12), or name "
       "its folder in GPUSHIM_LIBRARIES";
-  for (const Nvrtc& nvrtc : nvrtcs_for(dialect.sm, driver, places.libraries)) {
+  for (const Nvrtc& nvrtc : nvrtcs_for(macros.sm, driver, places.libraries)) {
     const cache::Digest key = inputs ? key_of(job, *inputs, nvrtc) : cache::Digest();
     const auto find = [&] { return inputs ? cache.find(key) : std::nullopt; };
     if (const auto record = find()) return decode(*record);

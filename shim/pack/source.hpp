@@ -10,17 +10,17 @@
 namespace gpushim::pack {
 
 // What a source is to see of the architecture, whatever target its compiler has to be given.
-struct Dialect {
+struct ArchMacros {
   int sm = 0;             // __CUDA_ARCH__
   std::vector<int> list;  // __CUDA_ARCH_LIST__, which CUB puts in its namespace; may be empty
 
-  friend bool operator==(const Dialect&, const Dialect&) = default;
+  friend bool operator==(const ArchMacros&, const ArchMacros&) = default;
 };
 
 // The PTX of an entry's CUDA C++, through the cache, with these kernels of the original
 // instantiated. Its `names` are theirs, in order.
 Result<Compiled> compile_source(const Entry& entry, const std::vector<std::string>& kernels,
-                                const Dialect& dialect, Version driver,
+                                const ArchMacros& macros, Version driver,
                                 const toolchain::Places& places);
 
 }  // namespace gpushim::pack

@@ -75,7 +75,7 @@ trace::Action action_on(const api::Call& call, const modules::RepairedModule& re
 }
 
 std::string why_no_pack_has(const std::string& kernel) {
-  if (!modules::shelf().errors().empty()) return modules::shelf().errors().front().message;
+  if (!modules::pack_set().errors().empty()) return modules::pack_set().errors().front().message;
   const auto list = pack::tuned_for(kernel);
   return cat(
       "no pack or donor has a replacement",

@@ -5,7 +5,7 @@
 #include "common/output.hpp"
 #include "common/status.hpp"
 #include "common/terminal.hpp"
-#include "doctor/checkup.hpp"
+#include "doctor/facts.hpp"
 #include "plan/releases.hpp"
 
 namespace gpushim::command {
@@ -19,8 +19,8 @@ const char* origin_name(plan::Origin origin) {
                                                 : "system";
 }
 
-bool is_tritons(const Checkup& checkup, const plan::Compiler& compiler) {
-  return std::ranges::count(checkup.triton, compiler.path, &plan::Compiler::path) > 0;
+bool is_tritons(const MachineFacts& facts, const plan::Compiler& compiler) {
+  return std::ranges::count(facts.triton, compiler.path, &plan::Compiler::path) > 0;
 }
 
 template <typename Things, typename Words>
@@ -30,40 +30,40 @@ void print_list(const char* label, const Things& things, Words words) {
     print_labelled(std::exchange(label, ""), Colour::kBold, words(thing), kLabelWidth);
 }
 
-void print_facts(const Checkup& checkup) {
+void print_facts(const MachineFacts& facts) {
   const auto print = [](const char* label, const std::string& text) {
     print_labelled(label, Colour::kBold, text.empty() ? "none" : text, kLabelWidth);
   };
-  print_list("GPUs", checkup.best_driver().devices, [](const real::Device& gpu) {
+  print_list("GPUs", facts.best_driver().devices, [](const real::Device& gpu) {
     return cat(gpu.ordinal, ": ", gpu.name, " (sm_", gpu.sm, ')');
   });
-  print("Module", checkup.kernel.module);
-  print_list("Driver", checkup.drivers, [&](const Driver& driver) {
-    return cat(&driver == checkup.drivers.data() ? "" : "also ", driver_in_words(driver),
+  print("Module", facts.kernel.module);
+  print_list("Driver", facts.drivers, [&](const Driver& driver) {
+    return cat(&driver == facts.drivers.data() ? "" : "also ", driver_in_words(driver),
                driver.cuda ? ", reads PTX up to " + plan::max_ptx(*driver.cuda).text() : "");
   });
-  print("Python", checkup.python);
-  print_list("Compilers", checkup.compilers, [&](const plan::Compiler& compiler) {
+  print("Python", facts.python);
+  print_list("Compilers", facts.compilers, [&](const plan::Compiler& compiler) {
     return cat(compiler.path, " (", compiler.build,
-               is_tritons(checkup, compiler) ? ", Triton's)" : ")");
+               is_tritons(facts, compiler) ? ", Triton's)" : ")");
   });
-  print_list("Libraries", checkup.libraries, [](const Library& library) {
+  print_list("Libraries", facts.libraries, [](const Library& library) {
     return cat(plan::library_words(library.file), library.names.empty() ? "" : " *");
   });
-  if (std::ranges::any_of(checkup.libraries, [](const Library& one) { return !one.names.empty(); }))
+  if (std::ranges::any_of(facts.libraries, [](const Library& one) { return !one.names.empty(); }))
     print("", "* The loader finds this one by its name.");
-  print("Preload", checkup.preload ? "works: " + *checkup.preload : "fails");
+  print("Preload", facts.preload ? "works: " + *facts.preload : "fails");
 }
 
-void print_complaints(const std::vector<Complaint>& complaints) {
+void print_problems(const std::vector<MachineProblem>& problems) {
   std::printf("\n%s\n", painted("What to do", Colour::kBold).c_str());
-  for (const auto& [diagnosis, certain, remedy] : complaints) {
+  for (const auto& [diagnosis, certain, remedy] : problems) {
     print_labelled(certain ? "Problem" : "Risk", certain ? Colour::kRed : Colour::kYellow,
                    diagnosis.message, kLabelWidth);
     print_wrapped(diagnosis.advice, kLabelWidth);
     if (!remedy.empty()) print_wrapped("Until then, " + remedy, kLabelWidth);
   }
-  if (std::ranges::none_of(complaints, &Complaint::certain))
+  if (std::ranges::none_of(problems, &MachineProblem::certain))
     print_wrapped(
         "Nothing on this machine is broken. To see whether a program fits it: `gpushim inspect "
         "PATH`");
@@ -86,55 +86,54 @@ Json list_of(const Things& things, Convert convert) {
   return list;
 }
 
-Json json_of(const Checkup& checkup, const std::vector<Complaint>& complaints) {
-  return {
-      {"gpus", list_of(checkup.best_driver().devices,
-                       [](const real::Device& gpu) -> Json {
-                         return {{"ordinal", gpu.ordinal}, {"name", gpu.name}, {"sm", gpu.sm}};
-                       })},
-      {"kernel_module", checkup.kernel.module},
-      {"drivers", list_of(checkup.drivers, [](const Driver& driver) { return json_of(driver); })},
-      {"python", checkup.python},
-      {"compilers", list_of(checkup.compilers,
-                            [&](const plan::Compiler& one) -> Json {
-                              return {{"path", one.path},
-                                      {"version", one.build},
-                                      {"triton", is_tritons(checkup, one)}};
-                            })},
-      {"libraries", list_of(checkup.libraries,
-                            [](const Library& one) -> Json {
-                              return {{"name", one.file.stem},
-                                      {"path", one.file.path},
-                                      {"major", one.file.major},
-                                      {"version", plan::release_text(one.file.release)},
-                                      {"origin", origin_name(one.file.origin)},
-                                      {"loader_names", one.names}};
-                            })},
-      {"preload", static_cast<bool>(checkup.preload)},
-      {"problems", list_of(complaints, [](const Complaint& one) -> Json {
-         return {{"cause", one.diagnosis.cause},
-                 {"message", one.diagnosis.message},
-                 {"advice", one.diagnosis.advice},
-                 {"certain", one.certain},
-                 {"remedy", one.remedy}};
-       })}};
+Json json_of(const MachineFacts& facts, const std::vector<MachineProblem>& problems) {
+  return {{"gpus", list_of(facts.best_driver().devices,
+                           [](const real::Device& gpu) -> Json {
+                             return {{"ordinal", gpu.ordinal}, {"name", gpu.name}, {"sm", gpu.sm}};
+                           })},
+          {"kernel_module", facts.kernel.module},
+          {"drivers", list_of(facts.drivers, [](const Driver& driver) { return json_of(driver); })},
+          {"python", facts.python},
+          {"compilers", list_of(facts.compilers,
+                                [&](const plan::Compiler& one) -> Json {
+                                  return {{"path", one.path},
+                                          {"version", one.build},
+                                          {"triton", is_tritons(facts, one)}};
+                                })},
+          {"libraries", list_of(facts.libraries,
+                                [](const Library& one) -> Json {
+                                  return {{"name", one.file.stem},
+                                          {"path", one.file.path},
+                                          {"major", one.file.major},
+                                          {"version", plan::release_text(one.file.release)},
+                                          {"origin", origin_name(one.file.origin)},
+                                          {"loader_names", one.names}};
+                                })},
+          {"preload", static_cast<bool>(facts.preload)},
+          {"problems", list_of(problems, [](const MachineProblem& one) -> Json {
+             return {{"cause", one.diagnosis.cause},
+                     {"message", one.diagnosis.message},
+                     {"advice", one.diagnosis.advice},
+                     {"certain", one.certain},
+                     {"remedy", one.remedy}};
+           })}};
 }
 
 }  // namespace
 
 int doctor(const DoctorOptions& options) {
   if (options.preload_probe) return answer_preload_probe();
-  const Checkup checkup = examine(options.python, options.root);
-  if (!options.python.empty() && checkup.python.empty())
+  const MachineFacts facts = gather_facts(options.python, options.root);
+  if (!options.python.empty() && facts.python.empty())
     return give_up({options.python + " is not an interpreter that can be run"});
-  const auto complaints = complaints_of(checkup);
+  const auto problems = problems_of(facts);
   if (options.json) {
-    print_json(json_of(checkup, complaints));
+    print_json(json_of(facts, problems));
   } else {
-    print_facts(checkup);
-    print_complaints(complaints);
+    print_facts(facts);
+    print_problems(problems);
   }
-  return std::ranges::any_of(complaints, &Complaint::certain) ? kFailed : kFine;
+  return std::ranges::any_of(problems, &MachineProblem::certain) ? kFailed : kFine;
 }
 
 }  // namespace gpushim::command

@@ -74,7 +74,7 @@ class Reading {
     progress_.advance(position - std::exchange(done_, position));
   }
 
-  void complain(const Place& place, const Error& error) {
+  void add_problem(const Place& place, const Error& error) {
     std::string_view cause = error.message;
     if (cause.starts_with(place.readable + ": ")) cause.remove_prefix(place.readable.size() + 2);
     found_.problems.push_back({place.shown, std::string(cause), place.named});
@@ -84,7 +84,7 @@ class Reading {
     const auto file = map_file(place.readable);
     auto binary = file ? read_binary(*file, place.shown) : file.error();
     if (binary) return *std::move(binary);
-    complain(place, binary.error());
+    add_problem(place, binary.error());
     return std::nullopt;
   }
 
@@ -100,7 +100,7 @@ class Reading {
   // A static library is one file, since its members are linked together.
   void read_archive(const Place& place, Bytes start) {
     if (place.depth == kDeepestArchive) {
-      complain(place, {cat("archives are nested more than ", kDeepestArchive, " deep")});
+      add_problem(place, {cat("archives are nested more than ", kDeepestArchive, " deep")});
       return;
     }
     const bool is_library = is_static_library(start);
@@ -118,7 +118,7 @@ class Reading {
         },
         [&](std::uint64_t position) { advance_to(place.depth == 0 ? position : 0); }};
     if (const auto error = each_member(place.readable, allowance_, members)) {
-      complain(place, *error);
+      add_problem(place, *error);
     } else if (is_library) {
       add(place, library);
     }

@@ -14,7 +14,7 @@
 namespace gpushim::command {
 namespace {
 
-using State = Fate::State;
+using State = KernelCheck::State;
 
 constexpr auto kStates = std::to_array<const char*>({"runs", "replaced", "refused", "missing"});
 constexpr auto kGroups = std::to_array<const char*>({"other", "cub"});
@@ -41,11 +41,11 @@ bool is_pack(const std::filesystem::path& path) {
 }
 
 // The shim would find these faults only once a kernel led it to the entry.
-std::optional<Error> first_fault_in(pack::Shelf& shelf) {
-  if (!shelf.errors().empty()) return shelf.errors().front();
-  for (const pack::Entry& entry : shelf.entries()) {
+std::optional<Error> first_fault_in(pack::PackSet& pack_set) {
+  if (!pack_set.errors().empty()) return pack_set.errors().front();
+  for (const pack::Entry& entry : pack_set.entries()) {
     if (entry.is_compiled()) {
-      if (const auto& donor = shelf.donor(entry); !donor) return donor.error();
+      if (const auto& donor = pack_set.donor(entry); !donor) return donor.error();
     } else if (entry.kind == pack::Entry::Kind::kHost) {
       if (const auto flags = pack::host_flags(entry); !flags) return flags.error();
     } else if (const auto text = pack::read_text(entry.path); !text) {
@@ -55,58 +55,59 @@ std::optional<Error> first_fault_in(pack::Shelf& shelf) {
   return std::nullopt;
 }
 
-Counts counts_of(const Fates& fates) {
+Counts counts_of(const KernelChecks& checks) {
   Counts counts{};
-  for (const auto& [name, fate] : fates)
-    ++counts[pack::mentions_cub_or_thrust(name)][static_cast<std::size_t>(fate.state)];
+  for (const auto& [name, checked] : checks)
+    ++counts[pack::mentions_cub_or_thrust(name)][static_cast<std::size_t>(checked.state)];
   return counts;
 }
 
-Json json_of(const std::string& name, const Fate& fate) {
+Json json_of(const std::string& name, const KernelCheck& checked) {
   Json kernel = {{"name", name},
                  {"demangled", demangle(name)},
                  {"group", kGroups[pack::mentions_cub_or_thrust(name)]},
-                 {"status", kStates[static_cast<std::size_t>(fate.state)]},
+                 {"status", kStates[static_cast<std::size_t>(checked.state)]},
                  {"params", Json::array()}};
-  for (const image::Parameter& parameter : fate.signature)
+  for (const image::Parameter& parameter : checked.signature)
     kernel["params"].push_back({{"offset", parameter.offset}, {"size", parameter.size}});
-  if (fate.entry != nullptr) kernel[std::string(fate.entry->key())] = fate.entry->path;
-  if (!fate.reason.empty()) kernel["reason"] = fate.reason;
+  if (checked.entry != nullptr) kernel[std::string(checked.entry->key())] = checked.entry->path;
+  if (!checked.reason.empty()) kernel["reason"] = checked.reason;
   return kernel;
 }
 
-void print_as_json(const PackOptions& options, const Conditions& conditions, const Fates& fates) {
+void print_as_json(const PackOptions& options, const Conditions& conditions,
+                   const KernelChecks& checks) {
   Json report = {{"pack", options.pack},
                  {"against", options.against},
                  {"sm", conditions.sm ? Json(*conditions.sm) : Json()},
                  {"driver", conditions.driver.text()}};
-  const Counts counts = counts_of(fates);
+  const Counts counts = counts_of(checks);
   for (std::size_t group = 0; group < kGroups.size(); ++group) {
     for (std::size_t state = 0; state < kStates.size(); ++state)
       report["counts"][kGroups[group]][kStates[state]] = counts[group][state];
   }
-  for (const auto& [name, fate] : fates) report["kernels"].push_back(json_of(name, fate));
+  for (const auto& [name, checked] : checks) report["kernels"].push_back(json_of(name, checked));
   print_json(report);
 }
 
 // A C name does not tell its parameters.
-std::string signature_words(const std::string& name, const Fate& fate) {
-  if (const std::string plain = demangle(name); plain != name || fate.signature.empty())
+std::string signature_words(const std::string& name, const KernelCheck& checked) {
+  if (const std::string plain = demangle(name); plain != name || checked.signature.empty())
     return plain;
   std::vector<std::string> sizes;
-  for (const image::Parameter& parameter : fate.signature) sizes.push_back(cat(parameter.size));
+  for (const image::Parameter& parameter : checked.signature) sizes.push_back(cat(parameter.size));
   return cat(name, ", with parameters of ", join(sizes, ", "), " bytes");
 }
 
-void print_as_text(const Fates& fates) {
+void print_as_text(const KernelChecks& checks) {
   std::map<std::string, std::vector<std::string>> lists;
-  for (const auto& [name, fate] : fates) {
-    if (fate.state == State::kMissing) {
-      lists["Missing"].push_back(signature_words(name, fate));
-    } else if (!fate.reason.empty()) {
-      lists[cat(fate.state == State::kRefused ? "Refused: " : "Left to the other repairs: ",
-                fate.reason)]
-          .push_back(signature_words(name, fate));
+  for (const auto& [name, checked] : checks) {
+    if (checked.state == State::kMissing) {
+      lists["Missing"].push_back(signature_words(name, checked));
+    } else if (!checked.reason.empty()) {
+      lists[cat(checked.state == State::kRefused ? "Refused: " : "Left to the other repairs: ",
+                checked.reason)]
+          .push_back(signature_words(name, checked));
     }
   }
   for (const auto& [heading, kernels] : lists) {
@@ -114,7 +115,7 @@ void print_as_text(const Fates& fates) {
     for (const std::string& kernel : kernels) print_line("  " + kernel);
     print_line("");
   }
-  const Counts counts = counts_of(fates);
+  const Counts counts = counts_of(checks);
   std::printf("%-16s%10s%10s%10s%10s\n", "Kernels", "run anyway", "replaced", "refused", "missing");
   for (const bool cub : {true, false}) {
     const auto& row = counts[cub];
@@ -134,18 +135,18 @@ int pack_check(const PackOptions& options) {
   std::vector<std::string> packs;
   std::vector<std::string> donors;
   (is_pack(options.pack) ? packs : donors).push_back(options.pack);
-  pack::Shelf shelf(packs, donors, toolchain::places_in(settings));
-  if (const auto fault = first_fault_in(shelf)) return give_up(*fault);
+  pack::PackSet pack_set(packs, donors, toolchain::places_in(settings));
+  if (const auto fault = first_fault_in(pack_set)) return give_up(*fault);
 
-  const auto fates = fates_of(*modules, shelf, *conditions);
-  if (!fates) return give_up(fates.error());
+  const auto checks = check_kernels(*modules, pack_set, *conditions);
+  if (!checks) return give_up(checks.error());
   if (options.json) {
-    print_as_json(options, *conditions, *fates);
+    print_as_json(options, *conditions, *checks);
   } else {
-    print_as_text(*fates);
+    print_as_text(*checks);
   }
   const bool complete = std::ranges::all_of(
-      *fates, [](const auto& kernel) { return kernel.second.state < State::kRefused; });
+      *checks, [](const auto& kernel) { return kernel.second.state < State::kRefused; });
   return complete ? kFine : kFailed;
 }
 

@@ -10,10 +10,10 @@ namespace gpushim::command {
 namespace {
 
 using Own = pack::Original::Own;
-using State = Fate::State;
+using State = KernelCheck::State;
 using Refusals = Result<std::map<std::string, std::string>>;
 
-// The kernels that the ladder would leave out, with the reasons.
+// The kernels that the other repairs would leave out, with the reasons.
 Refusals refusals_of(const plan::Plan& plan, const plan::Machine& machine) {
   std::map<std::string, std::string> found;
   if (plan.methods.empty()) return found;
@@ -26,104 +26,104 @@ Refusals refusals_of(const plan::Plan& plan, const plan::Machine& machine) {
   return found;
 }
 
-pack::Situation situation_on(int sm, const Conditions& conditions, std::optional<int> altered) {
+pack::TargetGpu target_gpu_on(int sm, const Conditions& conditions, std::optional<int> altered) {
   const plan::ReportedSm reported{altered.value_or(sm), altered.has_value()};
   return {{sm, conditions.driver}, {conditions.mode, reported}, reported.sm};
 }
 
 // A program asks for the capability before its first kernel, and its runtime sooner still.
-pack::Situation situation_for(const std::vector<pack::Module>& modules, const pack::Shelf& shelf,
-                              const Conditions& conditions) {
+pack::TargetGpu target_gpu_for(const std::vector<pack::Module>& modules,
+                               const pack::PackSet& pack_set, const Conditions& conditions) {
   plan::CapabilitySurvey survey({*conditions.sm, conditions.driver}, conditions.mode);
   for (const pack::Module& module : modules) survey.add(module.container);
-  shelf.add_donors_to(survey);
+  pack_set.add_donors_to(survey);
   const auto altered = survey.altered();
-  return situation_on(*conditions.sm, conditions,
-                      altered ? std::optional(altered->sm) : std::nullopt);
+  return target_gpu_on(*conditions.sm, conditions,
+                       altered ? std::optional(altered->sm) : std::nullopt);
 }
 
 class Checker {
  public:
-  Checker(const pack::Module& module, pack::Shelf& shelf, const Conditions& conditions,
-          const std::optional<pack::Situation>& situation)
+  Checker(const pack::Module& module, pack::PackSet& pack_set, const Conditions& conditions,
+          const std::optional<pack::TargetGpu>& target_gpu)
       : module_(module),
-        shelf_(shelf),
+        pack_set_(pack_set),
         conditions_(conditions),
-        situation_(situation),
-        plan_(situation ? plan::plan_for(module.container, situation->machine, situation->policy)
-                        : plan::Plan{plan::cause::kNoCodeForGpu}),
-        left_out_(situation ? refusals_of(plan_, situation->machine) : Error{}),
+        target_gpu_(target_gpu),
+        plan_(target_gpu ? plan::plan_for(module.container, target_gpu->machine, target_gpu->policy)
+                         : plan::Plan{plan::cause::kNoCodeForGpu}),
+        left_out_(target_gpu ? refusals_of(plan_, target_gpu->machine) : Error{}),
         own_(plan_.cause.empty()                   ? Own::kAll
              : !plan_.methods.empty() && left_out_ ? Own::kRepaired
                                                    : Own::kNothing),
-        fitting_(shelf, {module.file, module.container,
-                         own_ != Own::kNothing ? plan_.image : std::nullopt, own_}) {}
+        replacer_(pack_set, {module.file, module.container,
+                             own_ != Own::kNothing ? plan_.image : std::nullopt, own_}) {}
 
-  Result<Fates> check_all() {
-    Fates fates;
+  Result<KernelChecks> check_all() {
+    KernelChecks checks;
     const image::Image* lightest = pack::lightest_image(module_.container);
-    if (lightest == nullptr) return fates;
-    const pack::Inventory& inventory = fitting_.inventory(
-        situation_.value_or(situation_on(lightest->arch.sm, conditions_, std::nullopt)));
+    if (lightest == nullptr) return checks;
+    const pack::Inventory& inventory = replacer_.inventory(
+        target_gpu_.value_or(target_gpu_on(lightest->arch.sm, conditions_, std::nullopt)));
     if (const auto read = inventory.kernels.empty() ? pack::inventory_of(*lightest) : inventory;
         !read)
       return Error{cat(module_.file, ": ", read.error().message)};
     for (const auto& [name, kernel] : inventory.kernels) {
       const bool runs = own_ == Own::kAll || (own_ == Own::kRepaired && !left_out_->contains(name));
-      Fate fate = own_ == Own::kAll ? Fate() : replace(name, inventory);
-      if (fate.state != State::kReplaced && runs) {
-        const auto split = own_ == Own::kRepaired ? fitting_.keep_own(name) : std::nullopt;
-        fate.state = split ? State::kRefused : State::kRuns;
-        if (split) fate.reason = split->message;
+      KernelCheck checked = own_ == Own::kAll ? KernelCheck() : replace(name, inventory);
+      if (checked.state != State::kReplaced && runs) {
+        const auto split = own_ == Own::kRepaired ? replacer_.keep_own(name) : std::nullopt;
+        checked.state = split ? State::kRefused : State::kRuns;
+        if (split) checked.reason = split->message;
       }
-      fate.signature = kernel.signature;
-      fates.emplace(name, std::move(fate));
+      checked.signature = kernel.signature;
+      checks.emplace(name, std::move(checked));
     }
-    return fates;
+    return checks;
   }
 
-  Fate replace(const std::string& name, const pack::Inventory& neighbours) {
-    const pack::Situation situation = situation_ ? *situation_ : any_gpu_for(name, neighbours);
-    const pack::Offer offer = fitting_.kernel(name, situation);
-    if (!offer) return {};
-    if (!*offer) return {State::kRefused, nullptr, offer->error().message};
-    if (const pack::Piece* piece = (*offer)->piece.get()) {
-      if (!lowered_.contains(piece))
-        lowered_.emplace(piece, refusals_of(piece->plan, situation.machine));
-      const Refusals& refusals = lowered_.at(piece);
-      if (!refusals || refusals->contains((*offer)->name)) {
+  KernelCheck replace(const std::string& name, const pack::Inventory& neighbours) {
+    const pack::TargetGpu target_gpu = target_gpu_ ? *target_gpu_ : any_gpu_for(name, neighbours);
+    const pack::Candidate candidate = replacer_.kernel(name, target_gpu);
+    if (!candidate) return {};
+    if (!*candidate) return {State::kRefused, nullptr, candidate->error().message};
+    if (const pack::PackCode* pack_code = (*candidate)->pack_code.get()) {
+      if (!lowered_.contains(pack_code))
+        lowered_.emplace(pack_code, refusals_of(pack_code->plan, target_gpu.machine));
+      const Refusals& refusals = lowered_.at(pack_code);
+      if (!refusals || refusals->contains((*candidate)->name)) {
         return {State::kRefused, nullptr,
-                cat(piece->module.file, ": ",
-                    refusals ? refusals->at((*offer)->name) : refusals.error().message)};
+                cat(pack_code->module.file, ": ",
+                    refusals ? refusals->at((*candidate)->name) : refusals.error().message)};
       }
     }
-    return {State::kReplaced, (*offer)->entry};
+    return {State::kReplaced, (*candidate)->entry};
   }
 
  private:
   // One that a donor of the kernel has code for, or else one that the original has.
-  pack::Situation any_gpu_for(const std::string& name, const pack::Inventory& neighbours) {
+  pack::TargetGpu any_gpu_for(const std::string& name, const pack::Inventory& neighbours) {
     const image::Image* image = pack::lightest_image(module_.container);
-    for (const pack::Entry& entry : shelf_.entries()) {
-      if (!entry.is_compiled() || !shelf_.donor(entry)) continue;
-      if (const auto module = shelf_.donor(entry)->module_with(name, module_.file, neighbours);
+    for (const pack::Entry& entry : pack_set_.entries()) {
+      if (!entry.is_compiled() || !pack_set_.donor(entry)) continue;
+      if (const auto module = pack_set_.donor(entry)->module_with(name, module_.file, neighbours);
           module && *module) {
         image = pack::lightest_image((*module)->container);
         break;
       }
     }
-    return situation_on(image->arch.sm, conditions_, std::nullopt);
+    return target_gpu_on(image->arch.sm, conditions_, std::nullopt);
   }
 
   const pack::Module& module_;
-  pack::Shelf& shelf_;
+  pack::PackSet& pack_set_;
   const Conditions& conditions_;
-  const std::optional<pack::Situation>& situation_;
+  const std::optional<pack::TargetGpu>& target_gpu_;
   plan::Plan plan_;
   Refusals left_out_;
   Own own_;
-  pack::Fitting fitting_;
-  std::map<const pack::Piece*, Refusals> lowered_;
+  pack::Replacer replacer_;
+  std::map<const pack::PackCode*, Refusals> lowered_;
 };
 
 bool spells_out_a_name(const std::string& match) {
@@ -133,36 +133,37 @@ bool spells_out_a_name(const std::string& match) {
 
 }  // namespace
 
-Result<Fates> fates_of(const std::vector<pack::Module>& modules, pack::Shelf& shelf,
-                       const Conditions& conditions) {
-  const auto situation =
-      conditions.sm ? std::optional(situation_for(modules, shelf, conditions)) : std::nullopt;
-  std::vector<Result<Fates>> each(modules.size(), Fates());
+Result<KernelChecks> check_kernels(const std::vector<pack::Module>& modules,
+                                   pack::PackSet& pack_set, const Conditions& conditions) {
+  const auto target_gpu =
+      conditions.sm ? std::optional(target_gpu_for(modules, pack_set, conditions)) : std::nullopt;
+  std::vector<Result<KernelChecks>> each(modules.size(), KernelChecks());
   in_parallel(modules.size(), 0, [&](std::size_t index) {
-    each[index] = Checker(modules[index], shelf, conditions, situation).check_all();
+    each[index] = Checker(modules[index], pack_set, conditions, target_gpu).check_all();
   });
-  Fates fates;
-  for (Result<Fates>& some : each) {
+  KernelChecks checks;
+  for (Result<KernelChecks>& some : each) {
     if (!some) return some.error();
-    for (auto& [name, fate] : *some) {
-      const auto [known, is_new] = fates.try_emplace(name, fate);
-      if (fate.state > known->second.state) known->second = std::move(fate);
+    for (auto& [name, checked] : *some) {
+      const auto [known, is_new] = checks.try_emplace(name, checked);
+      if (checked.state > known->second.state) known->second = std::move(checked);
     }
   }
-  if (fates.empty()) return Error{cat(modules.front().file, ": it has no kernels")};
+  if (checks.empty()) return Error{cat(modules.front().file, ": it has no kernels")};
 
   // Such a kernel was compiled out of the binary, and the program will ask for it by name.
   const pack::Module& first = *std::ranges::find_if(modules, [](const pack::Module& one) {
     return pack::lightest_image(one.container) != nullptr;
   });
-  for (const pack::Entry& entry : shelf.entries()) {
+  for (const pack::Entry& entry : pack_set.entries()) {
     const auto matched = [&](const auto& kernel) {
       return entry.matches(pack::aliases_of(kernel.first));
     };
-    if (spells_out_a_name(entry.match) && std::ranges::none_of(fates, matched))
-      fates[entry.match] = Checker(first, shelf, conditions, situation).replace(entry.match, {});
+    if (spells_out_a_name(entry.match) && std::ranges::none_of(checks, matched))
+      checks[entry.match] =
+          Checker(first, pack_set, conditions, target_gpu).replace(entry.match, {});
   }
-  return fates;
+  return checks;
 }
 
 }  // namespace gpushim::command

@@ -2,12 +2,12 @@
 
 #include <map>
 
-#include "pack/fitting.hpp"
+#include "pack/replacer.hpp"
 
 namespace gpushim::command {
 
 // What would become of one kernel.
-struct Fate {
+struct KernelCheck {
   // Where several modules have a kernel, the last of these that applies speaks for it.
   enum class State { kRuns, kReplaced, kRefused, kMissing };
 
@@ -17,7 +17,7 @@ struct Fate {
   image::Signature signature;
 };
 
-using Fates = std::map<std::string, Fate>;
+using KernelChecks = std::map<std::string, KernelCheck>;
 
 struct Conditions {
   // With no GPU, every kernel needs a replacement, for whichever GPU that was built for.
@@ -28,7 +28,7 @@ struct Conditions {
 
 // Makes the shim's choices for every kernel of these modules, and for each name that an entry
 // spells out and no module has. It compiles and lowers, and loads nothing of the packs'.
-Result<Fates> fates_of(const std::vector<pack::Module>& modules, pack::Shelf& shelf,
-                       const Conditions& conditions);
+Result<KernelChecks> check_kernels(const std::vector<pack::Module>& modules,
+                                   pack::PackSet& pack_set, const Conditions& conditions);
 
 }  // namespace gpushim::command

@@ -15,11 +15,11 @@ bool same_image(const plan::Plan& left, const plan::Plan& right) {
 }
 
 // The parts that the shim would load, each with whether it would need a compiler for it.
-std::map<std::size_t, bool> wanted_parts(const plan::Contents& contents, const Need& need) {
+std::map<std::size_t, bool> wanted_parts(const plan::Contents& contents, const Request& request) {
   std::map<std::size_t, bool> parts;
   for (const auto& [name, part] : contents.part_of) {
-    if (need.every_kernel || need.kernels.contains(name))
-      parts[part] |= need.compiled.contains(name);
+    if (request.every_kernel || request.kernels.contains(name))
+      parts[part] |= request.compiled.contains(name);
   }
   return parts;
 }
@@ -62,9 +62,9 @@ void Prepared::add(Prepared other) {
 }
 
 std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, plan::Target target,
-                          const Need& need) {
+                          const Request& request) {
   const plan::Machine machine{target.sm, target.driver};
-  const plan::Mode mode = need.siblings ? plan::Mode::kAll : plan::Mode::kSafe;
+  const plan::Mode mode = request.siblings ? plan::Mode::kAll : plan::Mode::kSafe;
   const plan::Policy unasked{.mode = mode, .is_nvidia_library = plan::is_nvidia_library(path)};
   plan::Policy asked = unasked;
   if (const auto reported = plan::capability_for(code.modules, code.objects, machine, unasked);
@@ -75,28 +75,28 @@ std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, plan:
   const auto add = [&](const image::Container& container, bool relocatable) {
     if (container.images.empty()) return;
     plan::Plan plan = plan::plan_for(container, machine, unasked);
-    if (need.too_old) plan_for_old_ptx(plan, unasked);
+    if (request.too_old) plan_for_old_ptx(plan, unasked);
     // Which image is lowered can depend on whether the program has asked for the capability yet.
     const plan::Plan other = plan::plan_for(container, machine, asked);
     if (!other.methods.empty() && !same_image(other, plan))
-      jobs.push_back({other, target, &need, relocatable});
-    jobs.push_back({plan, target, &need, relocatable});
+      jobs.push_back({other, target, &request, relocatable});
+    jobs.push_back({plan, target, &request, relocatable});
   };
-  for (const image::Container& module : code.modules) add(module, need.linked);
+  for (const image::Container& module : code.modules) add(module, request.linked);
   for (const image::Container& object : code.objects) add(object, true);
   return jobs;
 }
 
-Prepared carry_out(const Job& job, const toolchain::Places& places) {
-  const Need& need = *job.need;
+Prepared run_job(const Job& job, const toolchain::Places& places) {
+  const Request& request = *job.request;
   if (job.plan.cause.empty()) return {.modules_without_need = 1};
   if (job.plan.methods.empty())
     return {.modules_without_repair = 1, .not_repaired = job.plan.not_repaired};
   const bool rewrites =
       plan::needs_rewriting(job.plan, job.target.sm) || !plan::caveat_of(job.plan.methods).empty();
-  const bool compiles = need.compiled.contains("") && job.plan.uses(plan::method::kLowerVersion);
+  const bool compiles = request.compiled.contains("") && job.plan.uses(plan::method::kLowerVersion);
   const bool has_ptx = job.plan.image->kind == image::Kind::kPtx;
-  if (!rewrites && !compiles && (need.kernels.empty() || !has_ptx))
+  if (!rewrites && !compiles && (request.kernels.empty() || !has_ptx))
     return {.modules_without_need = 1};
 
   Prepared prepared;
@@ -104,14 +104,14 @@ Prepared carry_out(const Job& job, const toolchain::Places& places) {
   plan::Translator translator(*job.plan.image, job.target, tools);
   const auto contents = translator.contents();
   if (!contents) return {.errors = {contents.error().message}};
-  for (const std::string& name : need.kernels) {
+  for (const std::string& name : request.kernels) {
     if ((*contents)->part_of.contains(name)) prepared.names.insert(name);
   }
   const bool in_parts = !job.relocatable && (*contents)->part_count > 1;
   if (compiles || (rewrites && !in_parts))
     translate(job, translator, {.relocatable = job.relocatable}, compiles, prepared);
   if (in_parts) {
-    for (const auto& [part, needs_compiler] : wanted_parts(**contents, need))
+    for (const auto& [part, needs_compiler] : wanted_parts(**contents, request))
       translate(job, translator, {.part = part}, needs_compiler, prepared);
   }
   prepared.keys = tools->keys;

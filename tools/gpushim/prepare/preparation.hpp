@@ -2,7 +2,7 @@
 
 #include "common/device_code.hpp"
 #include "plan/module_plan.hpp"
-#include "prepare/needs.hpp"
+#include "prepare/requests.hpp"
 #include "toolchain/system_tools.hpp"
 
 // Makes the translations that the shim would make, with no driver to try them on.
@@ -12,7 +12,7 @@ namespace gpushim::command {
 struct Job {
   plan::Plan plan;
   plan::Target target;
-  const Need* need = nullptr;
+  const Request* request = nullptr;
   bool relocatable = false;
 };
 
@@ -30,10 +30,10 @@ struct Prepared {
   void add(Prepared other);
 };
 
-// `need` must outlive them.
+// `request` must outlive them.
 std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, plan::Target target,
-                          const Need& need);
+                          const Request& request);
 
-Prepared carry_out(const Job& job, const toolchain::Places& places);
+Prepared run_job(const Job& job, const toolchain::Places& places);
 
 }  // namespace gpushim::command

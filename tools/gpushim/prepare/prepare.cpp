@@ -18,7 +18,7 @@ namespace {
 struct Row {
   std::string file;
   plan::Target target;
-  const Need* need;
+  const Request* request;
   std::vector<Job> jobs;
   Prepared prepared;
 };
@@ -42,14 +42,14 @@ Result<std::vector<T>> each_named(const std::vector<std::string>& texts,
 }
 
 // A file that the user named must be readable. One that a trace names may be on another machine.
-Result<Work> work_for(const Needs& needs) {
+Result<Work> work_for(const Requests& requests) {
   Work work;
-  for (const std::string& file : needs.made_in_memory) {
+  for (const std::string& file : requests.made_in_memory) {
     work.problems.push_back(cat(file,
                                 " made a module in memory, which cannot be prepared: a trace "
                                 "holds no code. Run it once, or prepare the module's own file."));
   }
-  for (const auto& [file, by_target] : needs.by_file) {
+  for (const auto& [file, by_target] : requests.by_file) {
     auto code = read_device_code(file);
     if (code && code->modules.empty() && code->objects.empty())
       code = Error{cat(file, " has no device code. Name the library that has the kernels")};
@@ -62,8 +62,8 @@ Result<Work> work_for(const Needs& needs) {
       continue;
     }
     const DeviceCode& kept = work.files.emplace_back(*std::move(code));
-    for (const auto& [target, need] : by_target)
-      work.rows.push_back({file, target, &need, jobs_for(file, kept, target, need)});
+    for (const auto& [target, request] : by_target)
+      work.rows.push_back({file, target, &request, jobs_for(file, kept, target, request)});
   }
   return work;
 }
@@ -83,7 +83,7 @@ void carry_out_all(std::vector<Row>& rows, const toolchain::Places& places, unsi
   Progress progress(total);
   std::vector<Prepared> results(queue.size());
   in_parallel(queue.size(), threads, [&](std::size_t index) {
-    results[index] = carry_out(*queue[index].second, places);
+    results[index] = run_job(*queue[index].second, places);
     progress.advance(weight(*queue[index].second));
   });
   for (std::size_t i = 0; i < queue.size(); ++i)
@@ -99,7 +99,7 @@ void add_problems(Work& work, const cache::Cache& cache) {
     if (prepared.modules_without_repair == row.jobs.size())
       prepared.errors.insert(cat("it has no code that runs there, and no PTX that can be lowered",
                                  prepared.not_repaired.empty() ? "" : ". ", prepared.not_repaired));
-    const std::size_t missing = row.need->kernels.size() - prepared.names.size();
+    const std::size_t missing = row.request->kernels.size() - prepared.names.size();
     const bool searched_all = prepared.modules_without_need == 0 && prepared.errors.empty();
     if (missing > 0 && searched_all) {
       prepared.errors.insert(
@@ -172,9 +172,9 @@ int prepare(const PrepareOptions& options) {
   if (!gpus) return give_up(gpus.error());
   const auto drivers = each_named(options.drivers, driver_named);
   if (!drivers) return give_up(drivers.error());
-  const auto needs = needs_of(options.paths, *gpus, *drivers);
-  if (!needs) return give_up(needs.error());
-  auto work = work_for(*needs);
+  const auto requests = requests_of(options.paths, *gpus, *drivers);
+  if (!requests) return give_up(requests.error());
+  auto work = work_for(*requests);
   if (!work) return give_up(work.error());
 
   const toolchain::Places places = places_with(options.cache);

@@ -35,7 +35,7 @@ void add_if_any(std::set<std::string>& words, std::string word) {
   if (!word.empty()) words.insert(std::move(word));
 }
 
-void add_process(Setting& setting, const json& event) {
+void add_process(RunFacts& setting, const json& event) {
   add_if_any(setting.programs, text_at(event, "/program"));
   add_if_any(setting.hosts, text_at(event, "/host"));
   add_if_any(setting.homes, text_at(event, "/home"));
@@ -47,7 +47,7 @@ void add_process(Setting& setting, const json& event) {
   for (const auto& [path, id] : ids.items()) setting.build_ids.emplace(path, id);
 }
 
-void add_subject(Setting& setting, const json& event) {
+void add_subject(RunFacts& setting, const json& event) {
   if (event.contains("device")) {
     setting.machines.insert(cat(text_at(event, "/device/name"), " (sm_",
                                 number_at(event, "/device/sm"), "), driver for CUDA ",

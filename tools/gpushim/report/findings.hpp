@@ -34,7 +34,7 @@ struct Refusal {
 };
 
 // Where the traced processes ran, and with what.
-struct Setting {
+struct RunFacts {
   std::set<std::string> programs;
   std::set<std::string> machines;  // each a GPU and its driver
   std::set<std::string> hosts;
@@ -49,7 +49,7 @@ struct Setting {
 struct Findings {
   Paths traces;
   std::vector<std::string> unreadable;  // why each other file was passed over
-  Setting setting;
+  RunFacts setting;
   std::vector<Problem> problems;  // earliest first
   std::set<std::string> changes;  // made without any call having failed
   std::set<Refusal> refusals;

@@ -35,7 +35,7 @@ std::string without_hosts(std::string_view text, const std::set<std::string>& ho
   return join(words, " ");
 }
 
-std::string made_public(std::string text, const Setting& setting) {
+std::string made_public(std::string text, const RunFacts& setting) {
   std::set<std::string, std::greater<>> homes(setting.homes.begin(), setting.homes.end());
   homes.insert({variable("HOME"), "/root"});
   for (std::string home : homes) {
@@ -49,7 +49,7 @@ std::string made_public(std::string text, const Setting& setting) {
   return without_hosts(text, setting.hosts);
 }
 
-std::set<std::string> packages_in(const Setting& setting) {
+std::set<std::string> packages_in(const RunFacts& setting) {
   std::set<std::string> files = setting.files;
   files.insert(setting.programs.begin(), setting.programs.end());
   for (const auto& [path, id] : setting.build_ids) files.insert(path);
@@ -61,7 +61,7 @@ std::set<std::string> packages_in(const Setting& setting) {
 }
 
 std::vector<Paragraph> preamble(const Findings& findings) {
-  const Setting& setting = findings.setting;
+  const RunFacts& setting = findings.setting;
   std::set<std::string> repairs;
   for (const auto& [method, count] : findings.repairs)
     repairs.insert(cat(method, " (", count, ')'));
@@ -83,7 +83,7 @@ std::vector<Paragraph> preamble(const Findings& findings) {
 }
 
 // In a block of code no name can become markup, a link or a mention.
-std::string block(const std::vector<Paragraph>& paragraphs, const Setting& setting) {
+std::string block(const std::vector<Paragraph>& paragraphs, const RunFacts& setting) {
   std::string body;
   for (const Paragraph& paragraph : paragraphs)
     body += paragraph.text.empty()

@@ -1,4 +1,4 @@
-#include "hook/handover.hpp"
+#include "hook/library_swap.hpp"
 
 #include <algorithm>
 #include <array>
@@ -17,7 +17,7 @@ namespace {
 
 struct Copies {
   std::mutex mutex;
-  std::vector<Handover> done;
+  std::vector<LibrarySwap> done;
   std::vector<const void*> claimed;
 };
 
@@ -25,7 +25,7 @@ constinit std::atomic<bool> any_done{false};
 
 // The API from before cuBLAS 4 has one hidden handle, and its functions are mostly not wrapped. So
 // all of it stays where it is.
-bool goes_along(api::Function function) {
+bool is_swapped_too(api::Function function) {
   constexpr auto kLegacy = std::to_array<std::string_view>(
       {"cublasInit", "cublasShutdown", "cublasGetError", "cublasSetKernelStream"});
   if (function.library() == api::Library::kCublasLt) return true;
@@ -34,20 +34,20 @@ bool goes_along(api::Function function) {
          std::ranges::count(kLegacy, function.name()) == 0;
 }
 
-const Handover* handover_of(const Copies& copies, const void* address) {
+const LibrarySwap* swap_of(const Copies& copies, const void* address) {
   const auto found = std::ranges::find_if(
-      copies.done, [&](const Handover& handover) { return handover.from.contains(address); });
+      copies.done, [&](const LibrarySwap& swap) { return swap.from.contains(address); });
   return found != copies.done.end() ? &*found : nullptr;
 }
 
 // The pointers that dlsym gave out lead through bindings, so those are changed in place.
-void rebind_all(const Handover& handover) {
+void rebind_all(const LibrarySwap& swap) {
   const api::IdRange ids = api::functions_starting_with("cublas");
   for (api::Function function{ids.first}; function.id < ids.end; ++function.id) {
     for (auto* binding = const_cast<api::Binding*>(first_binding(function)); binding != nullptr;
          binding = const_cast<api::Binding*>(binding->next)) {
-      if (!handover.from.contains(binding->real) || !goes_along(function)) continue;
-      const void* real = handover.to.symbols().find(function.name());
+      if (!swap.from.contains(binding->real) || !is_swapped_too(function)) continue;
+      const void* real = swap.to.symbols().find(function.name());
       const api::Binding* bound = bind(function, real);
       const api::Binding& model = bound != nullptr ? *bound : unwrapped(function, real);
       __atomic_store_n(&binding->handler, model.handler, __ATOMIC_SEQ_CST);
@@ -59,18 +59,18 @@ void rebind_all(const Handover& handover) {
 
 }  // namespace
 
-std::optional<Error> hand_over(std::span<const Handover> handovers) {
+std::optional<Error> swap_libraries(std::span<const LibrarySwap> swaps) {
   auto& copies = shared_state<Copies>();
   const std::lock_guard lock(copies.mutex);
-  for (const Handover& handover : handovers) {
-    if (std::ranges::any_of(copies.claimed, [&](auto at) { return handover.from.contains(at); }))
-      return Error{cat("the program already has a handle from ", handover.from.path())};
+  for (const LibrarySwap& swap : swaps) {
+    if (std::ranges::any_of(copies.claimed, [&](auto at) { return swap.from.contains(at); }))
+      return Error{cat("the program already has a handle from ", swap.from.path())};
   }
   any_done = true;
-  for (const Handover& handover : handovers) {
-    if (handover_of(copies, handover.from.extent().text().data()) != nullptr) continue;
-    copies.done.push_back(handover);
-    rebind_all(handover);
+  for (const LibrarySwap& swap : swaps) {
+    if (swap_of(copies, swap.from.extent().text().data()) != nullptr) continue;
+    copies.done.push_back(swap);
+    rebind_all(swap);
   }
   forget_routes();
   return std::nullopt;
@@ -79,18 +79,18 @@ std::optional<Error> hand_over(std::span<const Handover> handovers) {
 bool claim(const void* real) {
   auto& copies = shared_state<Copies>();
   const std::lock_guard lock(copies.mutex);
-  if (handover_of(copies, real) != nullptr) return false;
+  if (swap_of(copies, real) != nullptr) return false;
   if (std::ranges::count(copies.claimed, real) == 0) copies.claimed.push_back(real);
   return true;
 }
 
 void* serving(api::Function function, void* real, const void* caller) {
-  if (!any_done || !goes_along(function) || is_cublas_itself(caller)) return real;
+  if (!any_done || !is_swapped_too(function) || is_cublas_itself(caller)) return real;
   auto& copies = shared_state<Copies>();
   const std::lock_guard lock(copies.mutex);
   // A library that took over may have been handed over in its turn, which is later in the list.
-  for (const Handover& handover : copies.done) {
-    if (handover.from.contains(real)) real = handover.to.symbols().find(function.name());
+  for (const LibrarySwap& swap : copies.done) {
+    if (swap.from.contains(real)) real = swap.to.symbols().find(function.name());
   }
   return real;
 }

@@ -1,4 +1,4 @@
-#include "pack/piece.hpp"
+#include "pack/pack_code.hpp"
 
 #include <algorithm>
 
@@ -6,26 +6,26 @@
 
 namespace gpushim::pack {
 
-Result<std::shared_ptr<const Piece>> make_piece(Module module, const Situation& situation,
-                                                std::optional<int> sm, bool from_source) {
+Result<std::shared_ptr<const PackCode>> make_pack_code(Module module, const TargetGpu& target_gpu,
+                                                       std::optional<int> sm, bool from_source) {
   const auto fault = [&](const auto&... words) { return Error{cat(module.file, ": ", words...)}; };
   auto& images = module.container.images;
   const auto other = [&](const image::Image& image) { return image.arch.sm != sm; };
   if (!std::ranges::all_of(images, other)) std::erase_if(images, other);
 
-  plan::Policy policy = situation.policy;
+  plan::Policy policy = target_gpu.policy;
   if (from_source) policy.reported.reset();
-  plan::Plan plan = plan::plan_for(module.container, situation.machine, policy);
+  plan::Plan plan = plan::plan_for(module.container, target_gpu.machine, policy);
   if (!plan.image || (!plan.cause.empty() && plan.methods.empty())) {
     if (plan.image && !plan.not_repaired.empty())
       return fault(std::string_view(plan.not_repaired).substr(0, plan.not_repaired.size() - 1));
-    return fault("it has nothing that runs on sm_", situation.machine.sm, ": it has ",
+    return fault("it has nothing that runs on sm_", target_gpu.machine.sm, ": it has ",
                  plan::contents_words(images));
   }
   auto inventory = inventory_of(*plan.image);
   if (!inventory) return fault(inventory.error().message);
-  return std::make_shared<const Piece>(
-      Piece{std::move(module), std::move(plan), *std::move(inventory), from_source});
+  return std::make_shared<const PackCode>(
+      PackCode{std::move(module), std::move(plan), *std::move(inventory), from_source});
 }
 
 }  // namespace gpushim::pack

@@ -13,10 +13,10 @@ namespace gpushim::pack {
 
 // The packs and donors that the user named, and what all modules must agree on in using them.
 // Threads may share it.
-class Shelf {
+class PackSet {
  public:
-  Shelf(const std::vector<std::string>& packs, const std::vector<std::string>& donors,
-        toolchain::Places places);
+  PackSet(const std::vector<std::string>& packs, const std::vector<std::string>& donors,
+          toolchain::Places places);
 
   // In the order in which they are tried.
   const std::vector<Entry>& entries() const { return entries_; }
@@ -31,8 +31,8 @@ class Shelf {
   void add_donors_to(plan::CapabilitySurvey& survey) const;
 
   // CUB asks one kernel for its PTX target, and tunes all others of that architecture list by the
-  // answer. The first target that is offered for a list and a GPU holds; this returns it.
-  std::optional<int> tuning(const std::vector<int>& list, int gpu, std::optional<int> offer);
+  // answer. The first target that is proposed for a list and a GPU holds; this returns it.
+  std::optional<int> tuning(const std::vector<int>& list, int gpu, std::optional<int> candidate);
 
  private:
   std::vector<Entry> entries_;

@@ -8,7 +8,7 @@
 // Which wrapper and which handler a function gets.
 namespace gpushim::hook {
 
-enum class Way {
+enum class Wrapper {
   kPass,                // jump to the real function
   kCheck,               // call it, and report a failure
   kHandleWhenWatching,  // kCheck, until some kernel needs its launches looked at
@@ -19,8 +19,8 @@ enum class Way {
   kHandle,              // run the handler; with none, get_proc_address() or make_handle()
 };
 
-struct Treatment {
-  Way way;
+struct WrapperChoice {
+  Wrapper wrapper;
   api::Handler handler = nullptr;
 };
 
@@ -41,6 +41,6 @@ bool is_get_proc_address(api::Function function);
 // and wrapping them would double the shim's cost for a launch.
 bool configures_launch(api::Function function);
 
-Treatment treatment_of(api::Function function, const void* real);
+WrapperChoice choose_wrapper(api::Function function, const void* real);
 
 }  // namespace gpushim::hook

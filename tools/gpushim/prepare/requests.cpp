@@ -1,4 +1,4 @@
-#include "prepare/needs.hpp"
+#include "prepare/requests.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -27,13 +27,13 @@ bool is_trace(const std::string& path) {
 }
 
 // A refusal is cached like a repair, and saves as much.
-void add_event(Needs& needs, const json& event, std::vector<int> gpus,
+void add_event(Requests& requests, const json& event, std::vector<int> gpus,
                std::vector<Version> drivers) {
   const std::string method = event.value("method", "");
   if (method.empty() || !event.contains("module")) return;
   const std::string file = event.at("module").at("file");
   if (event.at("module").value("in_memory", false)) {
-    needs.made_in_memory.insert(file);
+    requests.made_in_memory.insert(file);
     return;
   }
   const auto driver = plan::parse_driver(event.at("driver").at("version").get<std::string>());
@@ -41,29 +41,29 @@ void add_event(Needs& needs, const json& event, std::vector<int> gpus,
   if (gpus.empty()) gpus = {event.at("device").at("sm").get<int>()};
   const std::string kernel = event.contains("kernel") ? event.at("kernel").at("name") : "";
   for (const plan::Target target : every_pair(gpus, drivers)) {
-    Need& need = needs.by_file[file][target];
-    if (!kernel.empty()) need.kernels.insert(kernel);
-    if (method == plan::method::kCompile) need.compiled.insert(kernel);
-    need.too_old |= event.value("cause", "") == plan::cause::kPtxTooOld;
-    need.siblings |= method == plan::method::kSibling;
-    need.linked |= event.value("api", "").starts_with("cuLink");
+    Request& request = requests.by_file[file][target];
+    if (!kernel.empty()) request.kernels.insert(kernel);
+    if (method == plan::method::kCompile) request.compiled.insert(kernel);
+    request.too_old |= event.value("cause", "") == plan::cause::kPtxTooOld;
+    request.siblings |= method == plan::method::kSibling;
+    request.linked |= event.value("api", "").starts_with("cuLink");
   }
 }
 
 }  // namespace
 
-Result<Needs> needs_of(const std::vector<std::string>& paths, const std::vector<int>& gpus,
-                       const std::vector<Version>& drivers) {
-  Needs needs;
+Result<Requests> requests_of(const std::vector<std::string>& paths, const std::vector<int>& gpus,
+                             const std::vector<Version>& drivers) {
+  Requests requests;
   for (const std::string& path : paths) {
     if (!is_trace(path)) {
       if (const auto file = map_file(path); !file) return file.error();
       if (gpus.empty() || drivers.empty())
         return Error{cat(path, " is not a trace, so --gpu and --driver must name the machine")};
       for (const plan::Target target : every_pair(gpus, drivers)) {
-        Need& need = needs.by_file[path][target];
-        need.every_kernel = true;
-        need.siblings |= trace::read_settings().repair == plan::Mode::kAll;
+        Request& request = requests.by_file[path][target];
+        request.every_kernel = true;
+        request.siblings |= trace::read_settings().repair == plan::Mode::kAll;
       }
       continue;
     }
@@ -72,11 +72,11 @@ Result<Needs> needs_of(const std::vector<std::string>& paths, const std::vector<
     if (traces->empty()) return Error{cat(path, " holds no traces")};
     for (const auto& trace : *traces) {
       const auto read =
-          read_trace(trace, [&](const json& event) { add_event(needs, event, gpus, drivers); });
+          read_trace(trace, [&](const json& event) { add_event(requests, event, gpus, drivers); });
       if (!read) return read.error();
     }
   }
-  return needs;
+  return requests;
 }
 
 }  // namespace gpushim::command

@@ -1,4 +1,4 @@
-#include "blas/incident.hpp"
+#include "blas/refused_call.hpp"
 
 #include <cstdlib>
 #include <exception>
@@ -42,8 +42,8 @@ void keep_for_exit(const plan::Diagnosis& words) {
 
 }  // namespace
 
-Incident::Incident(const api::Call& call, int status, Origin origin, plan::Diagnosis diagnosis,
-                   bool expected)
+RefusedCall::RefusedCall(const api::Call& call, int status, Origin origin,
+                         plan::Diagnosis diagnosis, bool expected)
     : status_(status) {
   if (!trace::worth_recording(call, status, expected)) return;
   failure_ = explain::failure_of(call, status);
@@ -58,14 +58,14 @@ Incident::Incident(const api::Call& call, int status, Origin origin, plan::Diagn
   if (origin != Origin::kUnasked) id_ = trace::record_failure(*failure_);
 }
 
-void Incident::act(void (*record)(const trace::Action&), plan::Method method,
-                   std::string_view detail) {
+void RefusedCall::act(void (*record)(const trace::Action&), plan::Method method,
+                      std::string_view detail) {
   record({failure_->function, id_, failure_->subject, failure_->diagnosis.cause, method,
           std::string(detail)});
 }
 
-void Incident::repaired(plan::Method method, std::string_view detail,
-                        const std::string& topic) noexcept try {
+void RefusedCall::repaired(plan::Method method, std::string_view detail,
+                           const std::string& topic) noexcept try {
   if (!failure_) return;
   std::string account(detail);
   for (const Refusal& one : refusals_) {
@@ -78,12 +78,12 @@ void Incident::repaired(plan::Method method, std::string_view detail,
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the work is done.
 }
 
-void Incident::refuse(plan::Method method, const std::string& reason, bool by_user) {
+void RefusedCall::refuse(plan::Method method, const std::string& reason, bool by_user) {
   if (!refusals_.empty() && refusals_.back().method == method) refusals_.pop_back();
   refusals_.push_back({method, reason, by_user});
 }
 
-int Incident::stand() {
+int RefusedCall::fail() {
   if (!failure_) return status_;
   if (id_ == 0) id_ = trace::record_failure(*failure_);
   for (const Refusal& one : refusals_) act(trace::record_refusal, one.method, one.reason);
@@ -93,25 +93,25 @@ int Incident::stand() {
   return status_;
 }
 
-int turn_down(const api::Call& call, int status, Incident::Origin origin, const Obstacle& obstacle,
-              bool expected) {
+int reject_call(const api::Call& call, int status, RefusedCall::Origin origin,
+                const Rejection& rejection, bool expected) {
   const char* name = call.function().name();
-  if (obstacle.kind == Obstacle::Kind::kInvalid) {
-    return Incident(call, status, origin,
-                    {plan::cause::kInvalidArgument,
-                     cat(name, " was given a wrong argument: ", obstacle.reason, '.'),
-                     "Correct the call; the trace has all of its arguments."},
-                    expected)
-        .stand();
+  if (rejection.kind == Rejection::Kind::kInvalid) {
+    return RefusedCall(call, status, origin,
+                       {plan::cause::kInvalidArgument,
+                        cat(name, " was given a wrong argument: ", rejection.reason, '.'),
+                        "Correct the call; the trace has all of its arguments."},
+                       expected)
+        .fail();
   }
-  Incident incident(
+  RefusedCall refused_call(
       call, status, origin,
       {plan::cause::kCublasUnsupportedCall,
        cat("this cuBLAS does not serve a call of ", name, " on this GPU."),
        "Turn that feature off in the program, or use a GPU and a cuBLAS that have it."},
       expected);
-  incident.refuse({}, obstacle.reason);
-  return incident.stand();
+  refused_call.refuse({}, rejection.reason);
+  return refused_call.fail();
 }
 
 std::optional<std::string> forbidden(const api::Call& call, plan::Method method) {

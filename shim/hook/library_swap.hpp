@@ -10,13 +10,13 @@
 // has made a handle or a descriptor, and from then on this refuses.
 namespace gpushim::hook {
 
-struct Handover {
+struct LibrarySwap {
   real::Object from;
   real::Object to;
 };
 
 // All or none. Nothing if it is done, by this call or an earlier one.
-std::optional<Error> hand_over(std::span<const Handover> handovers);
+std::optional<Error> swap_libraries(std::span<const LibrarySwap> swaps);
 
 // To be called before a handle that `real` made goes to the program. False if its library has been
 // handed over meanwhile; the handle must then be dropped.

@@ -1,4 +1,4 @@
-#include "hook/treatment.hpp"
+#include "hook/wrapper_choice.hpp"
 
 #include <algorithm>
 
@@ -17,9 +17,10 @@ namespace {
 
 std::uint64_t forward_and_check(api::Call& call) { return blas::checked(call, call.invoke()); }
 
-Way way_for(blas::Trigger trigger) {
-  if (trigger == blas::Trigger::kScreenedSizes) return Way::kHandleRefusedSizes;
-  return trigger == blas::Trigger::kWatchingMatmuls ? Way::kHandleAfterRefusal : Way::kHandle;
+Wrapper wrapper_for(blas::Trigger trigger) {
+  if (trigger == blas::Trigger::kRefusedSizes) return Wrapper::kHandleRefusedSizes;
+  return trigger == blas::Trigger::kWatchingMatmuls ? Wrapper::kHandleAfterRefusal
+                                                    : Wrapper::kHandle;
 }
 
 // Descriptors are made for every product, so they go unwatched where no exchange can come.
@@ -59,29 +60,29 @@ bool configures_launch(api::Function function) {
   return function.plain_name().ends_with("CallConfiguration");
 }
 
-Treatment treatment_of(api::Function function, const void* real) {
-  if (real == nullptr) return {Way::kHandle, calls::missing_function};
+WrapperChoice choose_wrapper(api::Function function, const void* real) {
+  if (real == nullptr) return {Wrapper::kHandle, calls::missing_function};
   const bool all_calls = traces_all_calls();
   if (all_calls) tracing_all_calls = true;
-  if (is_get_proc_address(function) || makes_handle(function, real)) return {Way::kHandle};
+  if (is_get_proc_address(function) || makes_handle(function, real)) return {Wrapper::kHandle};
   const auto* row = calls::find_handler(function);
   if (const auto slot = explain::launched_slot(function)) {
     if (all_calls) modules::watch_launches();
     // A graph's launch has no handler, and keeps to the healthy path while kernels are watched.
     const api::Handler otherwise = all_calls ? forward_and_check : nullptr;
-    return {*slot == 0 ? Way::kLaunchOfFirst : Way::kLaunchOfSecond,
+    return {*slot == 0 ? Wrapper::kLaunchOfFirst : Wrapper::kLaunchOfSecond,
             row != nullptr ? row->handler : otherwise};
   }
   if (row != nullptr) {
     const bool at_once = !row->only_when_watching || all_calls;
-    return {at_once ? Way::kHandle : Way::kHandleWhenWatching, row->handler};
+    return {at_once ? Wrapper::kHandle : Wrapper::kHandleWhenWatching, row->handler};
   }
   if (const auto gemm = blas::find_handler(function))
-    return {all_calls ? Way::kHandle : way_for(gemm->trigger), gemm->handler};
-  if (!function.returns_status() || configures_launch(function)) return {Way::kPass};
+    return {all_calls ? Wrapper::kHandle : wrapper_for(gemm->trigger), gemm->handler};
+  if (!function.returns_status() || configures_launch(function)) return {Wrapper::kPass};
   // The short path does not keep float arguments for the trace.
-  if (all_calls || function.takes_floats()) return {Way::kHandle, forward_and_check};
-  return {Way::kCheck};
+  if (all_calls || function.takes_floats()) return {Wrapper::kHandle, forward_and_check};
+  return {Wrapper::kCheck};
 }
 
 }  // namespace gpushim::hook

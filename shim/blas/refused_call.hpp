@@ -7,23 +7,23 @@
 namespace gpushim::blas {
 
 // One refused call in the trace and on the console: the failure, and what became of it.
-class Incident {
+class RefusedCall {
  public:
   enum class Origin {
     kRefused,   // the call returned the status
     kInferred,  // it succeeded, with an answer that amounts to the status
-    kUnasked,   // the library was not asked, so it is a failure only if it is left standing
+    kUnasked,   // the library was not asked, so it is a failure only if nothing repairs it
   };
 
-  Incident(const api::Call& call, int status, Origin origin, plan::Diagnosis diagnosis,
-           bool expected = false);
+  RefusedCall(const api::Call& call, int status, Origin origin, plan::Diagnosis diagnosis,
+              bool expected = false);
 
   // `topic` is the same for all repairs that one line on the console stands for.
   void repaired(plan::Method method, std::string_view detail, const std::string& topic) noexcept;
-  // Traced if the failure is left standing, or if it is the user's doing.
+  // Traced if nothing repairs the failure, or if it is the user's doing.
   void refuse(plan::Method method, const std::string& reason, bool by_user = false);
   // The program gets the failure. Returns its status.
-  int stand();
+  int fail();
 
  private:
   struct Refusal {
@@ -41,8 +41,8 @@ class Incident {
 };
 
 // For a call that no fallback may serve.
-int turn_down(const api::Call& call, int status, Incident::Origin origin, const Obstacle& obstacle,
-              bool expected = false);
+int reject_call(const api::Call& call, int status, RefusedCall::Origin origin,
+                const Rejection& rejection, bool expected = false);
 
 // Why the user's settings forbid this method for this call.
 std::optional<std::string> forbidden(const api::Call& call, plan::Method method);

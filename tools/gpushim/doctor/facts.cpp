@@ -1,4 +1,4 @@
-#include "doctor/checkup.hpp"
+#include "doctor/facts.hpp"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -59,15 +59,15 @@ std::vector<Library> libraries_in(const std::vector<libraries::LibraryFolder>& f
 }
 
 // Triton takes the one that its variable names, or else its own copy.
-void find_compilers(Checkup& checkup, std::vector<std::string> folders) {
-  const std::string prefix = fs::path(checkup.python).parent_path().parent_path();
+void find_compilers(MachineFacts& facts, std::vector<std::string> folders) {
+  const std::string prefix = fs::path(facts.python).parent_path().parent_path();
   for (std::string& site : libraries::paths_under(prefix, "lib/python3*/site-packages"))
     folders.push_back(std::move(site));
   const std::string chosen = variable("TRITON_PTXAS_PATH");
   if (!chosen.empty()) folders.insert(folders.begin(), fs::absolute(chosen).parent_path());
-  checkup.compilers = toolchain::find_compilers(folders, cache::Cache("off", 0));
+  facts.compilers = toolchain::find_compilers(folders, cache::Cache("off", 0));
   std::ranges::copy_if(
-      checkup.compilers, std::back_inserter(checkup.triton), [&](const auto& compiler) {
+      facts.compilers, std::back_inserter(facts.triton), [&](const auto& compiler) {
         return chosen.empty() ? compiler.path.find("/triton/") != std::string::npos
                               : libraries::real_path(compiler.path) == libraries::real_path(chosen);
       });
@@ -102,19 +102,19 @@ Result<std::string> prove_preload(const std::string& python) {
 
 }  // namespace
 
-const Driver& Checkup::best_driver() const {
+const Driver& MachineFacts::best_driver() const {
   const Driver* better = better_driver(drivers);
   return better != nullptr ? *better : drivers.front();
 }
 
-Checkup examine(const std::string& python, const std::string& root) {
+MachineFacts gather_facts(const std::string& python, const std::string& root) {
   const auto given = trace::read_settings().libraries;
-  Checkup checkup{read_kernel_side(root), try_drivers(installed_drivers(given)),
-                  interpreter_behind(python.empty() ? "python3" : python)};
-  checkup.preload = prove_preload(checkup.python);
-  checkup.libraries = libraries_in(libraries::library_folders(given, checkup.python));
-  find_compilers(checkup, given);
-  return checkup;
+  MachineFacts facts{read_kernel_side(root), try_drivers(installed_drivers(given)),
+                     interpreter_behind(python.empty() ? "python3" : python)};
+  facts.preload = prove_preload(facts.python);
+  facts.libraries = libraries_in(libraries::library_folders(given, facts.python));
+  find_compilers(facts, given);
+  return facts;
 }
 
 // The call fails with a driver, which has not been started, and without one.

@@ -1,9 +1,9 @@
-#include "pack/shelf.hpp"
+#include "pack/pack_set.hpp"
 
 namespace gpushim::pack {
 
-Shelf::Shelf(const std::vector<std::string>& packs, const std::vector<std::string>& donors,
-             toolchain::Places places)
+PackSet::PackSet(const std::vector<std::string>& packs, const std::vector<std::string>& donors,
+                 toolchain::Places places)
     : places_(std::move(places)) {
   for (const std::string& path : packs) {
     if (const auto entries = read_pack(path)) {
@@ -16,7 +16,7 @@ Shelf::Shelf(const std::vector<std::string>& packs, const std::vector<std::strin
 }
 
 // Indexing takes seconds, so it is done outside the lock; the cache keeps it from being done twice.
-const Result<Donor>& Shelf::donor(const Entry& entry) {
+const Result<Donor>& PackSet::donor(const Entry& entry) {
   std::unique_lock lock(mutex_);
   if (const auto known = donors_.find(entry.path); known != donors_.end()) return known->second;
   lock.unlock();
@@ -25,7 +25,7 @@ const Result<Donor>& Shelf::donor(const Entry& entry) {
   return donors_.emplace(entry.path, std::move(opened)).first->second;
 }
 
-void Shelf::add_donors_to(plan::CapabilitySurvey& survey) const {
+void PackSet::add_donors_to(plan::CapabilitySurvey& survey) const {
   if (survey.is_self_sufficient()) return;
   for (const Entry& entry : entries_) {
     const auto modules = entry.is_compiled() ? modules_at(entry.path) : Error{};
@@ -36,9 +36,10 @@ void Shelf::add_donors_to(plan::CapabilitySurvey& survey) const {
   }
 }
 
-std::optional<int> Shelf::tuning(const std::vector<int>& list, int gpu, std::optional<int> offer) {
+std::optional<int> PackSet::tuning(const std::vector<int>& list, int gpu,
+                                   std::optional<int> candidate) {
   const std::lock_guard lock(mutex_);
-  if (offer) tunings_.try_emplace({list, gpu}, *offer);
+  if (candidate) tunings_.try_emplace({list, gpu}, *candidate);
   const auto found = tunings_.find({list, gpu});
   return found != tunings_.end() ? std::optional(found->second) : std::nullopt;
 }

@@ -12,7 +12,7 @@ struct Library {
   std::vector<std::string> names;  // by which the loader finds this very file
 };
 
-struct Checkup {
+struct MachineFacts {
   KernelSide kernel;
   std::vector<Driver> drivers;  // the first is the one that programs get
   std::string python;           // empty if there is none
@@ -25,17 +25,17 @@ struct Checkup {
   const Driver& best_driver() const;
 };
 
-Checkup examine(const std::string& python, const std::string& root);
+MachineFacts gather_facts(const std::string& python, const std::string& root);
 
-struct Complaint {
+struct MachineProblem {
   plan::Diagnosis diagnosis;
   bool certain = true;  // otherwise it depends on the program
   std::string remedy;   // what gpushim does about it, if anything
 };
 
-std::vector<Complaint> complaints_of(const Checkup& checkup);
+std::vector<MachineProblem> problems_of(const MachineFacts& facts);
 
-// The body of the child that examine() preloads the shim into.
+// The body of the child that gather_facts() preloads the shim into.
 int answer_preload_probe();
 
 }  // namespace gpushim::command
