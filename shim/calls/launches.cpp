@@ -57,7 +57,7 @@ std::optional<plan::KernelPlan> objection_to(const modules::HandleInfo& known,
   if (!known.kernel_plan.refusal.empty()) return known.kernel_plan;
   if (is_stopped(*known.module, site)) {
     return plan::KernelPlan{
-        .refusal = "the program has since been told of a GPU that may run other code",
+        .refusal = "the program has since seen a compute capability that this code may not suit",
         .status = CUDA_ERROR_NO_BINARY_FOR_GPU,
         .cause = plan::cause::kCapabilityAltered};
   }

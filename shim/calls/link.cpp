@@ -273,7 +273,7 @@ int adopt_linked(const api::Call& call, modules::LoadedModule& module) {
   if (record) {
     planned.plan.whole.cause = plan::cause::kCapabilityAltered;
     planned.plan.whole.not_repaired = cat(
-        "It was linked while its program heard sm_", record->heard,
+        "It was linked while its program saw sm_", record->heard,
         ". Clear the cache of kernels that keeps it. GPUSHIM_REPAIR=all would run it regardless.");
   } else {
     planned.damage = record.error();

@@ -66,7 +66,7 @@ void explain_failed_wait(const api::Call& call, int status) try {
           " fails too, since the program did not check the launch that was "
           "refused, and would go on with a result that was never computed."),
       "It may have chosen that kernel for the compute capability that gpushim reported. With "
-      "GPUSHIM_REPAIR=off it hears the true one."};
+      "GPUSHIM_REPAIR=off it sees the true one."};
   explain::report_unrepaired(failure, trace::record_failure(failure));
 } catch (const std::exception&) {
   trace::note_lost_failure();

@@ -23,9 +23,8 @@ struct GpuState {
 struct LoadedModule {
   Source source;
   Loader loader;
-  void* handle = nullptr;  // as the program has it
-  bool handle_is_repaired =
-      false;                 // the original did not load, and `handle` is a repaired module's
+  void* handle = nullptr;           // as the program has it
+  bool handle_is_repaired = false;  // the original did not load
   bool from_link = false;    // a cubin whose inputs were judged in its place, as they were linked
   plan::KernelPlans linked;  // of the kernels in a cubin that was linked from lowered PTX
   // A runtime before CUDA 12 looks every kernel up, whatever the driver's loading mode.
@@ -35,8 +34,8 @@ struct LoadedModule {
 
   // The driver chose its image, with no regard to an altered capability.
   std::atomic<bool> ran_as_given{false};
-  // The kind of GPU on which it must not run again, because the program has since been told of a
-  // GPU that would run another of its images.
+  // The kind of GPU on which it must not run again, because the program has since seen the
+  // capability of a GPU that would run another of its images.
   std::atomic<int> stopped_on{0};
   static constexpr int kEveryKind = -1;  // once there are two
 
@@ -100,7 +99,7 @@ class Registry {
 
 Registry& registry();
 
-// Whether any kernel that the program holds has a plan, or varies by GPU.
+// Whether any kernel that the program holds was repaired, or varies by GPU.
 inline constinit std::atomic<bool> any_kernel_repaired{false};
 // Whether any has lost its griddepcontrol.wait.
 inline constinit std::atomic<bool> any_wait_removed{false};

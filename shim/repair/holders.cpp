@@ -112,9 +112,10 @@ modules::Held unsupplied(const api::Call& call, const Access& access, const std:
     return held;
   };
   if (repaired.has_no_code()) {
-    const std::string ladder = repaired.kernel_plan(name).refusal;
-    return refused_for(answer ? answer->error().message
-                              : cat(why_no_pack_has(name), ladder.empty() ? "" : ". ", ladder));
+    const std::string own_reason = repaired.kernel_plan(name).refusal;
+    return refused_for(
+        answer ? answer->error().message
+               : cat(why_no_pack_has(name), own_reason.empty() ? "" : ". ", own_reason));
   }
   if (answer && trace::worth_recording(call, repaired.status(), false))
     record_passed_over(action_on(call, repaired, name), answer->error());

@@ -6,7 +6,7 @@
 
 namespace gpushim::repair {
 
-// How the trouble with some code came to light.
+// How a module's failure to load came to light.
 struct LoadFailure {
   int status = 0;
   bool inferred = false;  // the program's call did not return that status
@@ -25,15 +25,15 @@ std::optional<trace::EventId> attempt_repair(
 
 // Whether the shim has something to do for this code: a repair, a refusal, or the work of packs.
 bool needs_attention(const modules::ModulePlan& planned);
-// Why the module can have no repaired module, if one would split its managed variables.
+// Why the module cannot be repaired, if that would split its managed variables.
 std::optional<std::string> split_variables(const modules::LoadedModule& module,
                                            const modules::ModulePlan& planned);
 
-// attempt_repair() with a repaired module, for the module's side for the plan's GPU.
+// attempt_repair() for a loaded module, on the plan's GPU.
 modules::GpuState& repair_module(const api::Call& call, modules::LoadedModule& module,
                                  modules::ModulePlan planned, const LoadFailure& fault);
 
-// The side of a library for this GPU, judged and repaired at its first use there. Null if the
+// The state of a library on this GPU, judged and repaired at its first use there. Null if the
 // library is fine on every GPU. `status` is that of the program's call on the original, if one was
 // made.
 modules::GpuState* library_on_gpu(const api::Call& call, modules::LoadedModule& module,

@@ -22,7 +22,7 @@ std::string_view first_error_in(std::string_view log) {
   return trim(log.substr(0, log.find('\n')));
 }
 
-// The ladder gives the reason of its first rung, which would hide that the compiler is broken.
+// A repair gives the reason of its first method, which would hide that the compiler is broken.
 Error reported(Error error) {
   trace::say(error.message, {cat(error.message, ", so a kernel was not compiled.")});
   return error;

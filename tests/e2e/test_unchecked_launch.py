@@ -17,7 +17,7 @@ def guarded(runtime):
 def test_the_next_wait_fails_once_and_the_message_gives_the_way_out(runtime, loading):
     done = shimmed.run(guarded(runtime), sim=AMPERE, env={"CUDA_MODULE_LOADING": loading})
     assert done.out == "copy 209\ncopy 0\n"
-    assert "with_clusters" in done.err and "With GPUSHIM_REPAIR=off it hears the true" in done.err
+    assert "with_clusters" in done.err and "With GPUSHIM_REPAIR=off it sees the true" in done.err
 
 
 def test_that_way_out_gives_the_program_its_own_fallback():

@@ -160,7 +160,7 @@ def test_ptx_that_line_information_kept_is_compiled_forward(kind, how):
     assert (done.out, done.methods) == ("25\n", {"recover-ptx"})
 
 
-def test_kept_ptx_goes_down_the_ladder_under_the_capability_rule():
+def test_kept_ptx_is_lowered_under_the_capability_rule():
     code, sim = kernels("cubin", *nvcc.cubin_for(80), "-lineinfo"), "--gpu sm_61 --driver 13.0"
     done = script(BIAS + "; print(capability())", "cuModuleLoad", code, sim=sim)
     assert (done.out, done.methods) == ("25\n80\n", {"recover-ptx", "lower-target"})

@@ -58,7 +58,7 @@ TEST(Choice, FollowsNvidiasRulesOfCompatibility) {
   EXPECT_EQ(chosen("ptx75", 80, {.ptx = false}), "none");
 }
 
-TEST(Ladder, TakesTheLeastChange) {
+TEST(ModulePlan, TakesTheLeastChange) {
   EXPECT_EQ(planned("80 ptx80", 86, {12, 0}), " 80");
   EXPECT_EQ(planned("80 ptx80", 90, {12, 0}), "ptx-too-new ptx80 lower-version");
   EXPECT_EQ(planned("86 ptx90 ptx80", 61), "ptx-target-too-high ptx80 lower-target");
@@ -67,7 +67,7 @@ TEST(Ladder, TakesTheLeastChange) {
   EXPECT_EQ(planned("ptx80", 35), "ptx-target-too-high ptx80");
 }
 
-TEST(Ladder, ASiblingComesLastAndOnlyUnderAll) {
+TEST(ModulePlan, ASiblingComesLastAndOnlyUnderAll) {
   const Policy all{Mode::kAll};
   EXPECT_EQ(planned("61 70", 60), "no-code-for-gpu none withheld");
   EXPECT_EQ(planned("61 70", 60, {12, 9}, all), "no-code-for-gpu 61 sibling");
@@ -77,7 +77,7 @@ TEST(Ladder, ASiblingComesLastAndOnlyUnderAll) {
   EXPECT_EQ(planned("61", 60, {12, 9}, {Mode::kAll, {}, true}), "no-code-for-gpu none");
 }
 
-TEST(Ladder, LeavesNvidiasLibrariesAlone) {
+TEST(ModulePlan, LeavesNvidiasLibrariesAlone) {
   EXPECT_EQ(planned("ptx80", 61, {12, 9}, {.is_nvidia_library = true}),
             "ptx-target-too-high ptx80 withheld");
 }

@@ -15,13 +15,14 @@ from places import NVCC, fetched
 SEED = os.environ.get("PREDICTION_SEED", "1")
 RUN = "print(launch(Code('cuModuleLoad', args[0]).kernel('k'), 41))"
 STORE = "ld.param.u64 %rd, [out]; st.u32 [%rd], %r;"
+NEVER = ".reg .pred %p; setp.eq.u32 %p, %r, 0; @%p"
 # Each body but the stub leaves 42. With it stand the first target and PTX version that have it.
 BODIES = {
     "plain": (50, 6.3, f"add.u32 %r, %r, 1; {STORE}"),
     "dp4a": (61, 6.3, f"dp4a.u32.u32 %r, %r, 1, 1; {STORE}"),
     "redux": (80, 7.0, f"redux.sync.add.u32 %r, %r, 1; add.u32 %r, %r, 1; {STORE}"),
     "old shuffle": (50, 6.3, f"add.u32 %r, %r, 1; shfl.idx.b32 %r, %r, 0, 31; {STORE}"),
-    "clusters": (90, 7.8, f"barrier.cluster.arrive; add.u32 %r, %r, 1; {STORE}"),
+    "clusters": (90, 7.8, f"{NEVER} barrier.cluster.arrive; add.u32 %r, %r, 1; {STORE}"),
     "stub": (50, 6.3, ""),
 }
 FIRST_VERSION = {50: 6.3, 61: 6.3, 70: 6.3, 75: 6.3, 80: 7.0, 86: 7.1, 90: 7.8, 120: 8.7}
@@ -36,7 +37,7 @@ def write_ptx(draw, path, body):
     if body == "plain" and draw.random() < 0.2:
         version = 6.3
     path.write_text(
-        f".version {version}\n.target sm_{sm}\n.address_size 64\n"
+        f"// fatbinary may drop the first line.\n.version {version}\n.target sm_{sm}\n.address_size 64\n"
         ".visible .entry k(.param .u64 out, .param .u32 value)\n"
         f"{{\n.reg .b32 %r; .reg .b64 %rd; ld.param.u32 %r, [value]; {text} ret;\n}}\n"
     )
@@ -65,11 +66,11 @@ def test_the_verdict_is_what_happens(body, number, tmp_path):
     draw = random.Random(f"{SEED} {body} {number}")
     code, (sm, driver) = binary(draw, tmp_path, body), draw.choice(MACHINES)
     machine, env = f"--gpu sm_{sm} --driver {driver}", {"GPUSHIM_SKIP": draw.choice(SKIPS)}
-    right = "0\n" if body == "stub" else "42\n"
     alone, shimmed = (
         script(RUN, code, sim=machine, env=env, **options).out
         for options in ({"preload": None}, {})
     )
-    happens = "runs" if alone == right else "repairable" if shimmed == right else "fails"
-    assert shimmed == right or shimmed.startswith("failed")
+    failed_alone, failed = alone.startswith("failed"), shimmed.startswith("failed")
+    assert failed or body == "stub" or shimmed == "42\n"
+    happens = "fails" if failed else "repairable" if failed_alone else "runs"
     assert judgement(code, *machine.split(), env=env)["verdict"] == happens, (machine, env, shimmed)

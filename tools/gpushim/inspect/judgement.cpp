@@ -5,6 +5,7 @@
 #include "image/container.hpp"
 #include "image/empty.hpp"
 #include "inspect/nvidia.hpp"
+#include "plan/apply_plan.hpp"
 #include "plan/capability.hpp"
 #include "plan/kernel_plan.hpp"
 #include "plan/methods/table.hpp"
@@ -101,10 +102,11 @@ void read_running(std::vector<Module>& modules, const plan::Machine& machine,
 
 std::optional<Error> try_kernels(const plan::Plan& plan, plan::Target target,
                                  Judgement& judgement) {
-  const auto lowered = plan::Translator(*plan.image, target, toolchain::tools_in({})).lower({});
+  plan::Translator translator(*plan.image, target, toolchain::tools_in({}));
+  const auto lowered = translator.lower({});
   // A new header alone needs no rewriter.
   if (!lowered)
-    return needs_rewriting(plan, target.sm) ? std::optional(lowered.error()) : std::nullopt;
+    return apply_plan(plan, translator, {}) ? std::nullopt : std::optional(lowered.error());
   for (ptx::Outcome kernel : lowered->kernels) {
     const plan::KernelPlan treatment = plan_kernel(plan, kernel.name, &kernel);
     ++*judgement.kernels;
