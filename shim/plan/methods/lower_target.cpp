@@ -9,7 +9,11 @@ extern constinit const MethodRow kLowerTargetRow{
                     const Machine& machine) { return needs_rewriting(plan, machine.sm); },
     .make = [](const Plan& plan, Translator& translator,
                Selection selection) -> std::optional<Result<Translation>> {
-      if (!may_need_rewriting(plan, translator.target.sm, selection)) return std::nullopt;
+      // Otherwise its turn comes only if the driver has refused the PTX as it is.
+      const bool may_help =
+          translator.image.kind == image::Kind::kPtx && !plan.skips.forbid(method::kLowerTarget);
+      if (!may_help && !may_need_rewriting(plan, translator.target.sm, selection))
+        return std::nullopt;
       return translator.lower(selection);
     }};
 

@@ -107,12 +107,13 @@ std::optional<Error> try_kernels(const plan::Plan& plan, plan::Target target,
   // A new header alone needs no rewriter.
   if (!lowered)
     return apply_plan(plan, translator, {}) ? std::nullopt : std::optional(lowered.error());
+  const bool rewritten = may_need_rewriting(plan, target.sm, {});
   for (ptx::Outcome kernel : lowered->kernels) {
-    const plan::KernelPlan treatment = plan_kernel(plan, kernel.name, &kernel);
+    const plan::KernelPlan planned = plan_kernel(plan, kernel.name, rewritten ? &kernel : nullptr);
     ++*judgement.kernels;
-    if (treatment.left_out && !kernel.refusal) kernel.refusal = {"its repair", treatment.refusal};
-    if (treatment.left_out) judgement.refused.push_back(kernel);
-    judgement.launchable = judgement.launchable || treatment.refusal.empty();
+    if (planned.left_out && !kernel.refusal) kernel.refusal = {"its repair", planned.refusal};
+    if (planned.left_out) judgement.refused.push_back(kernel);
+    judgement.launchable = judgement.launchable || planned.refusal.empty();
     judgement.emulated.insert(kernel.slow.begin(), kernel.slow.end());
   }
   return std::nullopt;
