@@ -13,12 +13,12 @@ set(reads_raw_memory "^gpushim_(base|api|real|image|preload)$")
 # CI has no time for the tests with the label `exhaustive`. Under TSan those are the ones that run
 # the product in one thread, and under ASan those whose time goes to the interpreter or a compiler.
 string(JOIN "|" threaded
-  "(pack|repair)_tests" blas/test_limits "e2e/test_(capability|lower_version)" blas/test_contexts
+  "(pack|cache|toolchain|methods)_tests" blas/test_limits "e2e/test_(capability|lower_version)" blas/test_contexts
   "gpushim/test_(cache|prepare)" "hook/test_(dlopen|imports|loader)" libraries/test_products
   "production/test_(all_calls|faults|late_errors|small_stacks)")
 string(JOIN "|" mostly_outside
-  lowering_tests ptx/kernels/ blas/kernels/test_kernels older/test_sibling repair/test_corpus e2e/test_demo
-  blas/test_simulator test_gpu_checks)
+  lowering_tests ptx/kernels/ blas/kernels/test_kernels methods/test_sibling corpus/test_corpus
+  e2e/test_demo blas/test_simulator test_gpu_checks)
 
 function(gpushim_label_sanitized kind name)
   set(labels sanitized)

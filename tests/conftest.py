@@ -43,7 +43,7 @@ UNSANITIZED = [
     ("*", "production/test_faults.py::test_wherever_the_shim_runs_out*", "it replaces malloc"),
     ("*", "e2e/test_real_libraries.py::*with_no_memory", "it replaces malloc"),
     ("*", "production/test_scarce_repairs.py::*", "it replaces malloc"),
-    ("*", "packs/test_scarce_memory.py::*", "it replaces malloc"),
+    ("*", "pack/test_scarce_memory.py::*", "it replaces malloc"),
     (
         "*",
         "production/test_faults.py::test_a_child_of_fork*",

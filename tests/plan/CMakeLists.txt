@@ -1,1 +1,2 @@
 gpushim_unit_tests(plan_tests gpushim_plan)
+gpushim_add_subfolders()

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "matrix_model.hpp"
+
 // Every form of matrix instruction in a small kernel, with a judge written from the PTX manual.
 // The cases know nothing of what runs them: an interpreter or a GPU, natively or lowered.
 namespace gpushim::matrix_cases {
-
-using Bytes = std::vector<std::uint8_t>;
 
 struct Case {
   std::string name;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "matrix_cases.hpp"
 #include "matrix_model.hpp"
 
 namespace gpushim::matrix_cases {

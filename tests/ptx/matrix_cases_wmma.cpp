@@ -1,5 +1,6 @@
 // wmma fragments are opaque, so these cases go from memory to memory.
 #include "base/text.hpp"
+#include "matrix_cases.hpp"
 #include "matrix_model.hpp"
 
 namespace gpushim::matrix_cases {

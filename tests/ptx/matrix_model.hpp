@@ -1,14 +1,17 @@
 #pragma once
 
+#include <cstdint>
 #include <random>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "base/version.hpp"
-#include "matrix_cases.hpp"
 
 // What the matrix cases share: numbers of every type, a plain product, and a kernel's frame.
 namespace gpushim::matrix_cases {
 
+using Bytes = std::vector<std::uint8_t>;
 using Number = long double;
 
 int bits_of(std::string_view type);

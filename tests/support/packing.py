@@ -9,7 +9,7 @@ from functools import cache
 import nvcc
 from places import BUILD, CUDA_INCLUDE, SOURCE
 
-PROGRAMS = SOURCE / "tests" / "packs" / "programs"
+PROGRAMS = SOURCE / "tests" / "pack" / "programs"
 EXAMPLES = SOURCE / "examples" / "packs"
 PASCAL = "--gpu sm_60 --driver 12.9"
 HOPPER = "--gpu sm_90 --driver 13.0"
@@ -46,7 +46,7 @@ def pack(folder, *entries, **files):
 
 @cache
 def host_library(source=PROGRAMS / "fallbacks.cpp"):
-    output = BUILD / "tests" / "packs" / f"lib{source.stem}.so"
+    output = BUILD / "tests" / "pack" / f"lib{source.stem}.so"
     draft = output.with_suffix(f".{os.getpid()}")
     folders = [f"-I{SOURCE}/include", f"-I{CUDA_INCLUDE}"]
     driver = BUILD / "sim" / "libcuda.so.1"

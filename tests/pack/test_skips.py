@@ -54,7 +54,7 @@ def test_a_repair_is_turned_off_by_kernel_by_library_and_by_method(method, how):
 
 def test_compile_is_turned_off_alone():
     fetched("ptxas-12.0")
-    source = SOURCE / "tests" / "repair" / "wide_atomic.cu"
+    source = SOURCE / "tests/plan/methods/wide_atomic.cu"
     flags = *nvcc.ptx_for(80), *nvcc.compressed("none")
     arguments = "cuModuleLoad", nvcc.compile_to("fatbin", source, *flags)
     text = "print(status(Code(*args).kernel, 'wide_load'))"

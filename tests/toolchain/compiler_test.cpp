@@ -6,7 +6,7 @@
 #include <spawn.h>
 
 #include "image/ptxas_options.hpp"
-#include "repair/scratch.hpp"
+#include "support/scratch.hpp"
 #include "toolchain/subprocess.hpp"
 
 static bool refusing_file_actions = false;

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "image/container.hpp"
-#include "repair/scratch.hpp"
+#include "support/scratch.hpp"
 #include "toolchain/system_tools.hpp"
 
 namespace gpushim::toolchain {

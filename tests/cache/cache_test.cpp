@@ -8,7 +8,7 @@
 #include <random>
 #include <thread>
 
-#include "repair/scratch.hpp"
+#include "support/scratch.hpp"
 
 namespace gpushim::cache {
 namespace {

@@ -1,0 +1,1 @@
+gpushim_unit_tests(cache_tests gpushim_cache)

@@ -1,0 +1,2 @@
+gpushim_unit_tests(methods_tests gpushim_toolchain)
+gpushim_program_tests()

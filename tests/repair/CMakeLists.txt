@@ -1,2 +1,0 @@
-gpushim_unit_tests(repair_tests gpushim_toolchain)
-gpushim_program_tests()

@@ -1,0 +1,1 @@
+gpushim_unit_tests(toolchain_tests gpushim_toolchain)
