@@ -13,7 +13,7 @@ BY_ERROR = {
     "cusolverDnCreate": "need cuSOLVER, which is not simulated",
     "cusparseCreate": "need cuSPARSE, which is not simulated",
     "cublas.(getr[fs]|geqrf|trsm)Batched": "need cuBLAS's solvers, which are not simulated",
-    "'SparseCsrCUDA' backend|not supported on CUDA": "have samples that PyTorch takes on a CPU alone",
+    "'SparseCsrCUDA' backend|not supported on CUDA": "have samples for a CPU alone",
 }
 # Where PyTorch's own CUDA code and CPU code part ways. A pattern matches the start of a case.
 BY_CASE = {

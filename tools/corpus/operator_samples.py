@@ -1,7 +1,7 @@
 """Run PyTorch's operator samples on the GPU and the CPU, and append a JSON line for each case.
 
-operators.py starts this on simgpu, with PyTorch's own Python. A case is an operator and a type. Cases
-that the file has are skipped. A line is written before a case too, so that a crash has a name.
+operators.py starts this on simgpu, with PyTorch's own Python. A case is an operator and a type.
+Cases that the file has are skipped. A line is written before a case too, so a crash has a name.
 """
 
 import argparse

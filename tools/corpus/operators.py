@@ -1,8 +1,8 @@
 """Run PyTorch's own operator samples on simulated GPUs, and compare them with the CPU.
 
-sm_120 runs without gpushim, and is the control. The other GPUs run with it. A run that is
-stopped goes on where it was. Exits with 1 if a case that passes the control
-is wrong on another GPU, if fewer than 98% of those run, or if a failure of the control has no reason.
+sm_120 runs without gpushim, and is the control. The others run with it. A run that is stopped
+goes on where it was. Exits with 1 if a case that passes the control is wrong on another GPU, if
+fewer than 98% of those run, or if a failure of the control has no reason.
 """
 
 import argparse
