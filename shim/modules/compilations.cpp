@@ -95,7 +95,7 @@ void remember_compilation(Bytes cubin, Compiled compiled) {
 
 std::shared_ptr<const Compiled> compilation_of(Bytes code) {
   if (!image::is_elf(code) || runs_on_every_gpu(code)) return nullptr;
-  const auto compiled = remembered_compilation_of(code);
+  auto compiled = remembered_compilation_of(code);
   if (!compiled) return stored_compilation_of(code);
   store_compilation(code, *compiled);
   return compiled;

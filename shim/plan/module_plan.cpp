@@ -180,7 +180,7 @@ void heed_skips(Plan& plan, const Skips& skips) {
 
 // The driver picks an image by the entries' headers, and its compiler then reads what is inside.
 Plan diagnose_in_truth(const Container& claimed, Container& actual, const Machine& machine) {
-  const Plan by_headers = diagnose(claimed, machine);
+  Plan by_headers = diagnose(claimed, machine);
   if (by_headers.cause.empty() && by_headers.image->kind == Kind::kCubin) return by_headers;
   actual = with_true_headers(claimed);
   Plan plan = diagnose(actual, machine);

@@ -271,11 +271,12 @@ TEST(Lockstep, AWaitForALaneOfTheSameWarpHangs) {
       "atom.exch.b32 _, [data], 0;";
   const std::string wait = "spin: ld.volatile.u32 r0, [data]; setp.eq.u32 p1, r0, 0; @p1 bra spin;";
   const std::string set = "st.volatile.u32 [data], 1;";
-  for (const std::string& body :
-       {lock, "mov.u32 r1, 0;" + lock + "add.u32 r1, r1, 1; setp.lt.u32 p1, r1, 3; @p1 bra spin;",
-        kOdd + "@p0 bra odd;" + wait + "bra end; odd:" + set + "end: ret;",
-        kOdd + "@p0 bra odd;" + set + "bra end; odd:" + wait + "end: ret;",
-        kOdd + "@p0 bra odd;" + set + "bra end; odd: call wait, (data); end: ret;"}) {
+  const std::vector<std::string> bodies = {
+      lock, "mov.u32 r1, 0;" + lock + "add.u32 r1, r1, 1; setp.lt.u32 p1, r1, 3; @p1 bra spin;",
+      kOdd + "@p0 bra odd;" + wait + "bra end; odd:" + set + "end: ret;",
+      kOdd + "@p0 bra odd;" + set + "bra end; odd:" + wait + "end: ret;",
+      kOdd + "@p0 bra odd;" + set + "bra end; odd: call wait, (data); end: ret;"};
+  for (const std::string& body : bodies) {
     EXPECT_NO_THROW(run(on_sm(70, body), Words(1))) << body;
     const Fault fault = fault_of(on_sm(61, body));
     EXPECT_EQ(fault.kind, Fault::Kind::kHang) << body;
