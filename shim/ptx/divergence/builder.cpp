@@ -127,7 +127,8 @@ Id Builder::source(std::string_view text, int bits) {
   if (const auto number = parse_literal(text.substr(negative)))
     return constant(extend(negative ? -*number : *number, bits, true));
   std::vector<Id> parts;
-  for (const std::string_view name : identifiers_in(text)) parts.push_back(source(name));
+  for (const std::string_view name : identifiers_in(text))
+    parts.push_back(name == text ? named(name) : source(name));
   return emit(Code::kOther, std::move(parts));
 }
 
