@@ -11,6 +11,7 @@ find_package(Python3 3.8 REQUIRED COMPONENTS Interpreter)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 find_path(SPDLOG_INCLUDE_DIR spdlog/spdlog.h REQUIRED)
+find_path(FMT_INCLUDE_DIR fmt/format.h REQUIRED)
 # Static, because libgpushim.so may depend on glibc alone.
 find_library(LZ4_LIBRARY liblz4.a REQUIRED)
 find_library(ZSTD_LIBRARY libzstd.a REQUIRED)

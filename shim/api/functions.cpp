@@ -88,8 +88,8 @@ IdRange functions_starting_with(const char* prefix) {
 }
 
 std::string_view enum_name(std::string_view type, int value) {
-  const std::string start = cat(type, ' ');
-  const std::string key = cat(' ', value, '=');
+  const std::string start = fmt::format("{} ", type);
+  const std::string key = fmt::format(" {}=", value);
   for (const auto line : split(index::kEnums, '\n')) {
     if (!line.starts_with(start)) continue;
     const std::size_t at = line.find(key);

@@ -45,7 +45,8 @@ std::optional<Arch> Arch::parse(std::string_view text) {
 }
 
 std::string Arch::text() const {
-  return cat("sm_", sm, lock == Lock::kArch ? "a" : "", lock == Lock::kFamily ? "f" : "");
+  return fmt::format("sm_{}{}{}", sm, lock == Lock::kArch ? "a" : "",
+                     lock == Lock::kFamily ? "f" : "");
 }
 
 bool Arch::ptx_runs_on(int gpu) const {

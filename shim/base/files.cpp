@@ -18,7 +18,7 @@ namespace {
 Result<MappedFile> map_open_file(int descriptor, const std::string& path) {
   struct stat status{};
   if (fstat(descriptor, &status) != 0) return system_error(path);
-  if (!S_ISREG(status.st_mode)) return Error{cat(path, ": not a regular file")};
+  if (!S_ISREG(status.st_mode)) return make_error("{}: not a regular file", path);
   const auto size = static_cast<std::size_t>(status.st_size);
   if (size == 0) return MappedFile{};
   void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
@@ -36,7 +36,7 @@ Result<MappedFile> map_file(const std::string& path) {
 
 Error system_error(std::string_view what) {
   const int code = errno;
-  return Error{cat(what, ": ", std::generic_category().message(code))};
+  return make_error("{}: {}", what, std::generic_category().message(code));
 }
 
 bool make_private_folders(const std::string& path) {

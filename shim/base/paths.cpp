@@ -12,7 +12,7 @@ namespace gpushim {
 
 std::string path_in(std::string_view folder, std::string_view name) {
   if (name.starts_with('/')) return std::string(name);
-  return cat(folder, folder.ends_with('/') ? "" : "/", name);
+  return fmt::format("{}{}{}", folder, folder.ends_with('/') ? "" : "/", name);
 }
 
 std::string absolute_path(std::string_view path) {

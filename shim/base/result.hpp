@@ -4,12 +4,19 @@
 #include <utility>
 #include <variant>
 
+#include "base/text.hpp"
+
 namespace gpushim {
 
 // What was wrong and where, in words fit for the user.
 struct Error {
   std::string message;
 };
+
+template <typename... Values>
+Error make_error(fmt::format_string<Values...> format, Values&&... values) {
+  return {fmt::vformat(format, fmt::make_format_args(values...))};
+}
 
 // A value, or the reason why there is none.
 template <typename T, typename E = Error>

@@ -1,11 +1,16 @@
 #include "base/text.hpp"
 
 #include <cxxabi.h>
+// Distributions ship fmt only as a shared library, so its code is compiled here, once.
+#include <fmt/format-inl.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <memory>
+
+template auto fmt::detail::thousands_sep_impl(locale_ref) -> thousands_sep_result<char>;
+template char fmt::detail::decimal_point_impl(locale_ref);
 
 namespace gpushim {
 namespace {
@@ -25,12 +30,6 @@ std::size_t printable_length(std::string_view text) {
 }
 
 }  // namespace
-
-std::string hex(std::uint64_t value) {
-  std::array<char, 16> digits{};
-  return "0x" +
-         std::string(digits.begin(), std::to_chars(digits.begin(), digits.end(), value, 16).ptr);
-}
 
 std::string lower_case(std::string_view text) {
   std::string out(text);
@@ -57,12 +56,7 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string out;
-  for (const std::string& part : parts) {
-    if (&part != parts.data()) out += separator;
-    out += part;
-  }
-  return out;
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 std::vector<const char*> pointers_to(const std::vector<std::string>& words) {
@@ -76,13 +70,11 @@ std::string_view first_line(std::string_view text) { return text.substr(0, text.
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 std::string printable(std::string_view text) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
   std::string out;
   while (!text.empty()) {
     const std::size_t length = printable_length(text);
     const auto byte = static_cast<unsigned char>(text[0]);
-    out += length > 0 ? cat(text.substr(0, length))
-                      : cat("\\x", kDigits[byte >> 4], kDigits[byte & 15]);
+    out += length > 0 ? std::string(text.substr(0, length)) : fmt::format("\\x{:02x}", byte);
     text.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return out;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>  // IWYU pragma: export
+
 #include <charconv>
 #include <concepts>
 #include <cstdint>
@@ -9,21 +11,6 @@
 #include <vector>
 
 namespace gpushim {
-
-inline void append(std::string& out, std::string_view part) { out += part; }
-inline void append(std::string& out, char part) { out += part; }
-template <std::integral T>
-void append(std::string& out, T part) {
-  out += std::to_string(part);
-}
-
-// Strings, characters and integers, one after another.
-template <typename... Parts>
-std::string cat(const Parts&... parts) {
-  std::string out;
-  (append(out, parts), ...);
-  return out;
-}
 
 // The number that `text` is, all of it.
 template <std::integral T>
@@ -36,7 +23,7 @@ std::optional<T> parse_number(std::string_view text, int base = 10) {
   return value;
 }
 
-std::string hex(std::uint64_t value);
+inline std::string hex(std::uint64_t value) { return fmt::format("{:#x}", value); }
 std::string lower_case(std::string_view text);
 std::string_view trim(std::string_view text);
 // The non-empty pieces between separators.

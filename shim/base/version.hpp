@@ -29,7 +29,7 @@ struct Version {
     return Version{*major, *minor};
   }
 
-  std::string text() const { return cat(major, '.', minor); }
+  std::string text() const { return fmt::format("{}.{}", major, minor); }
 };
 
 }  // namespace gpushim

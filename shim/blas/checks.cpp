@@ -43,20 +43,20 @@ bool results_overlap(const Gemm& gemm) {
 
 Check check_type(std::string_view name, Type type) {
   if (size_of(type) != 0) return std::nullopt;
-  if (is_complex_or_packed(type)) return not_implemented(name_of(type), ", the type in ", name);
-  return invalid(name, " is ", name_of(type), ", which no GEMM takes");
+  if (is_complex_or_packed(type)) return not_implemented("{}, the type in {}", name_of(type), name);
+  return invalid("{} is {}, which no GEMM takes", name, name_of(type));
 }
 
 Check check_operation(std::string_view name, std::int64_t operation) {
   if (operation >= 0 && operation <= 2) return std::nullopt;
-  return invalid(name, " is ", operation, ", not CUBLAS_OP_N, CUBLAS_OP_T or CUBLAS_OP_C");
+  return invalid("{} is {}, not CUBLAS_OP_N, CUBLAS_OP_T or CUBLAS_OP_C", name, operation);
 }
 
 Check check_pointer(std::string_view name, const Matrix& matrix) {
-  if (matrix.address == 0) return invalid(name, " is null");
+  if (matrix.address == 0) return invalid("{} is null", name);
   const int size = matrix.indirect != 0 ? static_cast<int>(sizeof(void*)) : size_of(matrix.type);
   if (matrix.address % size == 0) return std::nullopt;
-  return invalid(name, " is not aligned to its elements of ", size, " bytes");
+  return invalid("{} is not aligned to its elements of {} bytes", name, size);
 }
 
 // cuBLAS goes on serving the sizes that it takes, and no fallback adds in the order of its kernels.
@@ -70,9 +70,9 @@ Check check_batch_invariance(const Gemm& gemm, int flags) {
     if (value.empty() || value == "0") return std::nullopt;
   }
   return Rejection{Rejection::Kind::kNotImplemented,
-                   cat(source,
-                       " asks for the same bits at every batch size, and no fallback rounds "
-                       "as cuBLAS does at the sizes that it takes")};
+                   fmt::format("{} asks for the same bits at every batch size, and no fallback "
+                               "rounds as cuBLAS does at the sizes that it takes",
+                               source)};
 }
 
 Result<Matrix, Rejection> read_scalar(std::string_view name, std::uint64_t address, Type type,
@@ -83,7 +83,7 @@ Result<Matrix, Rejection> read_scalar(std::string_view name, std::uint64_t addre
     return scalar;
   }
   const auto value = host_value(reinterpret_cast<const void*>(address), type);
-  if (!value) return invalid(name, " is not in host memory, as the pointer mode says it is");
+  if (!value) return invalid("{} is not in host memory, as the pointer mode says it is", name);
   return Matrix{.constant = *value == 0 ? 0 : constant(*value, arithmetic_for(type)).constant,
                 .type = type};
 }
@@ -94,7 +94,7 @@ Check settle_matrices(Gemm& gemm, const MatrixNames& names) {
   if (gemm.k == 0) gemm.a.indirect = gemm.b.indirect = 0;
   if (gemm.empty()) return std::nullopt;
   if (results_overlap(gemm))
-    return invalid("the matrices of ", names.d, " overlap with a stride of ", gemm.d.stride());
+    return invalid("the matrices of {} overlap with a stride of {}", names.d, gemm.d.stride());
   Check fault;
   if (gemm.k > 0) fault = check_pointer(names.a, gemm.a);
   if (!fault && gemm.k > 0) fault = check_pointer(names.b, gemm.b);

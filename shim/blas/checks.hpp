@@ -10,10 +10,15 @@ namespace gpushim::blas {
 
 using Check = std::optional<Rejection>;
 
-Rejection invalid(const auto&... words) { return {Rejection::Kind::kInvalid, cat(words...)}; }
+template <typename... Values>
+Rejection invalid(fmt::format_string<Values...> format, Values&&... values) {
+  return {Rejection::Kind::kInvalid, fmt::vformat(format, fmt::make_format_args(values...))};
+}
 
-Rejection not_implemented(const auto&... words) {
-  return {Rejection::Kind::kNotImplemented, cat("no fallback implements ", words...)};
+template <typename... Values>
+Rejection not_implemented(fmt::format_string<Values...> format, Values&&... values) {
+  return {Rejection::Kind::kNotImplemented,
+          "no fallback implements " + fmt::vformat(format, fmt::make_format_args(values...))};
 }
 
 Check check_type(std::string_view name, Type type);

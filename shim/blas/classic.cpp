@@ -60,7 +60,7 @@ Check check_sizes(const Arguments& given) {
   using Size = std::pair<const char*, std::int64_t>;
   for (const auto& [name, size] :
        {Size{"m", given.m}, {"n", given.n}, {"k", given.k}, {"batchCount", given.batches}}) {
-    if (size < 0) return invalid(name, " is ", size, ", which is negative");
+    if (size < 0) return invalid("{} is {}, which is negative", name, size);
   }
   using Leading = std::tuple<const char*, std::int64_t, std::int64_t>;
   for (const auto& [name, ld, rows] :
@@ -68,7 +68,7 @@ Check check_sizes(const Arguments& given) {
         {"ldb", given.b.ld, given.transb == 0 ? given.k : given.n},
         {"ldc", given.c.ld, given.m}}) {
     const std::int64_t least = std::max<std::int64_t>(rows, 1);
-    if (ld < least) return invalid(name, " is ", ld, ", and must be at least ", least);
+    if (ld < least) return invalid("{} is {}, and must be at least {}", name, ld, least);
   }
   return std::nullopt;
 }
@@ -78,18 +78,18 @@ Check check_types(const Arguments& given) {
   const Type output = given.c.data_type();
   if (Check fault = check_type("Atype", inputs)) return fault;
   if (given.b.type != given.a.type)
-    return invalid("Btype is ", name_of(given.b.data_type()), ", unlike A's ", name_of(inputs));
+    return invalid("Btype is {}, unlike A's {}", name_of(given.b.data_type()), name_of(inputs));
   if (Check fault = check_type("Ctype", output)) return fault;
   const auto compute = Compute::from(given.compute);
-  if (!compute) return invalid("computeType is ", given.compute, ", which is no compute type");
+  if (!compute) return invalid("computeType is {}, which is no compute type", given.compute);
   if (!is_listed(compute->type, compute->type, inputs, output)) {
-    return invalid("no GEMM has Atype ", name_of(inputs), " and Ctype ", name_of(output),
-                   " with a computeType of ", name_of(compute->type));
+    return invalid("no GEMM has Atype {} and Ctype {} with a computeType of {}", name_of(inputs),
+                   name_of(output), name_of(compute->type));
   }
   const std::int64_t number = given.algorithm;
   const bool numbered = (number >= 0 && number <= 23) || (number >= 100 && number <= 115);
   if (numbered || std::ranges::count(kOpenChoices, number) > 0) return std::nullopt;
-  return invalid("algo is ", number, ", which is no algorithm");
+  return invalid("algo is {}, which is no algorithm", number);
 }
 
 Result<Gemm, Rejection> describe(const Entry& entry, const Arguments& given, const Handle& handle) {
@@ -189,7 +189,7 @@ ParsedCall read_gemm(const api::Call& call, const Entry& entry, const Arguments&
   if (Check fault = check_types(given)) return *fault;
   if (given.handle == 0) return invalid("handle is null");
   Handle handle{.library = &library_of(call), .address = given.handle};
-  if (!handle.read()) return invalid("handle is not one that ", handle.library->path, " knows");
+  if (!handle.read()) return invalid("handle is not one that {} knows", handle.library->path);
   handle.compute = *Compute::from(given.compute);
   if (handle.math_mode == kPedanticMath) handle.compute.pedantic = true;
   const auto gemm = describe(entry, given, handle);

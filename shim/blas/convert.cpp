@@ -175,8 +175,8 @@ class Conversion {
 
   void multiply(const Gemm& product) {
     if (const int status = request_.product(product); status != 0) {
-      error_ = Error{cat("multiplying ", name_of(form_.a), " copies failed with ",
-                         api::status_name(api::Library::kCublas, status))};
+      error_ = make_error("multiplying {} copies failed with {}", name_of(form_.a),
+                          api::status_name(api::Library::kCublas, status));
     }
   }
 
@@ -207,8 +207,9 @@ Outcome convert(const Request& request, Step step, bool copy_all) {
     const Scratch scratch(panel.size, request.stream);
     if (scratch.status() == 0) return Conversion(request, *form, panel, scratch.address()).run();
     if (scratch.status() != CUDA_ERROR_OUT_OF_MEMORY || attempt == kAllocationAttempts) {
-      return {Outcome::Kind::kDeclined,
-              driver_error(cat("allocating ", panel.size, " bytes"), scratch.status()).message};
+      return {
+          Outcome::Kind::kDeclined,
+          driver_error(fmt::format("allocating {} bytes", panel.size), scratch.status()).message};
     }
     budget = panel.size / 4;
   }

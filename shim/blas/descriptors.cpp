@@ -133,7 +133,7 @@ Result<Descriptors, Rejection> read_descriptors(const Library& library,
   if (!read_layout(library, handles.b, read.b)) unread = "Bdesc";
   if (!read_layout(library, handles.a, read.a)) unread = "Adesc";
   if (!read_operation(library, handles.operation, read.operation)) unread = "computeDesc";
-  if (unread != nullptr) return invalid(unread, " is not a descriptor");
+  if (unread != nullptr) return invalid("{} is not a descriptor", unread);
   return read;
 }
 

@@ -82,7 +82,7 @@ int call_entry(const Library& library, const Entry& entry, Arguments arguments) 
     words.at(count++) = value;
     wide = wide || (width == Width::kSize && !std::in_range<std::int32_t>(value));
   });
-  const std::string name = cat(entry.name, wide ? kWideEnding : "");
+  const std::string name = fmt::format("{}{}", entry.name, wide ? kWideEnding : "");
   return std::apply([&](auto... word) { return library.call(name.c_str(), word...); }, words);
 }
 

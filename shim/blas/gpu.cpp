@@ -101,7 +101,7 @@ Result<CUfunction> load(const Kernel& kernel) {
   CUfunction function = nullptr;
   int status = real::driver("cuModuleLoadData", &module, ptx_of(kernel).c_str());
   if (status == 0) status = real::driver("cuModuleGetFunction", &function, module, kernel.name());
-  if (status != 0) return driver_error(cat("loading ", kernel.name()), status);
+  if (status != 0) return driver_error(fmt::format("loading {}", kernel.name()), status);
   return function;
 }
 
@@ -182,7 +182,7 @@ std::optional<Error> launch(const Kernel& kernel, const void* parameter, Gemm::B
   const int status = launch_kernel(*function, tiles(extent.rows), tiles(extent.columns),
                                    static_cast<unsigned>(extent.batches), kernel.threads(), 1, 1, 0,
                                    stream, &parameter, nullptr);
-  if (status != 0) return driver_error(cat("launching ", kernel.name()), status);
+  if (status != 0) return driver_error(fmt::format("launching {}", kernel.name()), status);
   return std::nullopt;
 }
 
@@ -219,7 +219,8 @@ Scratch::~Scratch() {
 }
 
 Error driver_error(std::string_view action, int status) {
-  return {cat(action, " failed with ", api::status_name(api::Library::kDriver, status))};
+  return {
+      fmt::format("{} failed with {}", action, api::status_name(api::Library::kDriver, status))};
 }
 
 }  // namespace gpushim::blas

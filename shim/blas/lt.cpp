@@ -139,7 +139,7 @@ ParsedCall request_of(const MatmulCall& call, const Result<Descriptors, Rejectio
   if (!gemm) return gemm.error();
   if (call.workspace_size != 0 && call.workspace == 0) return invalid("workspace is null");
   if (call.workspace_size != 0 && call.workspace % kWorkspaceAlignment != 0)
-    return invalid("workspace is not aligned to ", kWorkspaceAlignment, " bytes");
+    return invalid("workspace is not aligned to {} bytes", kWorkspaceAlignment);
   const bool chose = call.algorithm != nullptr && !call.has_stand_in();
   const bool pedantic = Compute::from(read->operation.compute)->pedantic;
   const auto ask_again = [call](Step step) -> std::optional<int> {
@@ -164,7 +164,7 @@ Check check_workspace(const MatmulCall& call) {
   const int status = call.library->call("cublasLtMatmulAlgoCheck", call.handle, operation, a, b,
                                         c != nullptr ? c : d, d, call.algorithm, &needs);
   if (status != 0 || needs.workspace_size <= call.workspace_size) return std::nullopt;
-  return invalid("workspaceSizeInBytes is ", call.workspace_size, ", and the algorithm needs ",
+  return invalid("workspaceSizeInBytes is {}, and the algorithm needs {}", call.workspace_size,
                  needs.workspace_size);
 }
 
@@ -181,9 +181,9 @@ Result<Gemm, Rejection> outline_of_query(const api::Call& call) {
   using Pointer = std::pair<const char*, int>;
   for (const auto& [name, slot] :
        {Pointer{"preference", 6}, {"heuristicResultsArray", 8}, {"returnAlgoCount", 9}}) {
-    if (call.get<void*>(slot) == nullptr) return invalid(name, " is null");
+    if (call.get<void*>(slot) == nullptr) return invalid("{} is null", name);
   }
-  if (call.get<int>(7) <= 0) return invalid("requestedAlgoCount is ", call.get<int>(7));
+  if (call.get<int>(7) <= 0) return invalid("requestedAlgoCount is {}", call.get<int>(7));
   return outline_of(call);
 }
 

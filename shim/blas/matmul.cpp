@@ -33,33 +33,34 @@ constexpr auto kPointerModes = std::to_array<std::pair<Scalar, Scalar>>({
 Check check_layout(std::string_view name, const Layout& layout, bool may_broadcast) {
   if (Check fault = check_type(name, layout.type)) return fault;
   if (layout.order != 0 && layout.order != kRowOrder)
-    return not_implemented("tiled orders such as COL32, as in ", name);
-  if (layout.plane_offset != 0) return not_implemented("planar layouts, as in ", name);
+    return not_implemented("tiled orders such as COL32, as in {}", name);
+  if (layout.plane_offset != 0) return not_implemented("planar layouts, as in {}", name);
   if (layout.batch_mode != 0 && layout.batch_mode != kPointerArrays)
-    return not_implemented("grouped batches, as in ", name);
+    return not_implemented("grouped batches, as in {}", name);
   if (layout.foreign_attribute != 0)
-    return not_implemented("attribute ", layout.foreign_attribute, " of ", name);
+    return not_implemented("attribute {} of {}", layout.foreign_attribute, name);
   if (layout.rows < 0 || layout.columns < 0 || layout.batches < 0)
-    return invalid(name, " has a negative size");
+    return invalid("{} has a negative size", name);
   const std::int64_t least = layout.order == kRowOrder ? layout.columns : layout.rows;
   if (layout.ld >= least || (may_broadcast && layout.ld == 0)) return std::nullopt;
-  return invalid(name, " has a leading dimension of ", layout.ld, ", and needs at least ", least);
+  return invalid("{} has a leading dimension of {}, and needs at least {}", name, layout.ld, least);
 }
 
 Check check_operation(const Operation& operation) {
   if (Check fault = blas::check_operation("computeDesc's TRANSA", operation.transa)) return fault;
   if (Check fault = blas::check_operation("computeDesc's TRANSB", operation.transb)) return fault;
   if (operation.pointer_mode < 0 || operation.pointer_mode >= std::ssize(kPointerModes))
-    return invalid("computeDesc's pointer mode is ", operation.pointer_mode);
+    return invalid("computeDesc's pointer mode is {}", operation.pointer_mode);
   if (operation.transc != 0) return not_implemented("a transposed C");
   if (operation.fill_mode != kFullMatrix) return not_implemented("a triangular fill mode");
   if (std::ranges::count(kEpilogues, operation.epilogue) == 0) {
-    return not_implemented("epilogue ", operation.epilogue,
-                           ", or any other with an auxiliary matrix or a gradient");
+    return not_implemented("epilogue {}, or any other with an auxiliary matrix or a gradient",
+                           operation.epilogue);
   }
   if (const int attribute = operation.foreign_attribute) {
     const auto name = api::enum_name("cublasLtMatmulDescAttributes_t", attribute);
-    return not_implemented("attribute ", attribute, name.empty() ? "" : cat(" (", name, ')'));
+    return not_implemented("attribute {}{}", attribute,
+                           name.empty() ? "" : fmt::format(" ({})", name));
   }
   return std::nullopt;
 }
@@ -79,17 +80,18 @@ Check check_vectors(const Descriptors& given) {
 Check check_types(const Descriptors& given) {
   const auto& [operation, a, b, c, d] = given;
   const auto compute = Compute::from(operation.compute);
-  if (!compute) return invalid("computeDesc's compute type is ", operation.compute);
+  if (!compute) return invalid("computeDesc's compute type is {}", operation.compute);
   const bool listed = is_fp8(a.type)
                           ? is_listed_fp8(a.type, b.type, c.type, d.type) &&
                                 compute->type == Type::kF32 && operation.scale_type == Type::kF32
                           : a.type == b.type && c.type == d.type &&
                                 is_listed(compute->type, operation.scale_type, a.type, d.type);
   if (!listed) {
-    return invalid("no matmul has ", name_of(a.type), " in Adesc, ", name_of(b.type), " in Bdesc, ",
-                   name_of(c.type), " in Cdesc and ", name_of(d.type),
-                   " in Ddesc while computeDesc has ", name_of(compute->type), " sums and ",
-                   name_of(operation.scale_type), " scalars");
+    return invalid(
+        "no matmul has {} in Adesc, {} in Bdesc, {} in Cdesc and {} in Ddesc while computeDesc has "
+        "{} sums and {} scalars",
+        name_of(a.type), name_of(b.type), name_of(c.type), name_of(d.type), name_of(compute->type),
+        name_of(operation.scale_type));
   }
   if (operation.scale_type == Type::kI32 && operation.epilogue != kNoEpilogue)
     return not_implemented("an epilogue in integers");
@@ -102,11 +104,11 @@ Check check_sizes(const Descriptors& given, const Gemm& gemm) {
                             std::int64_t rows, std::int64_t columns) -> Check {
     if (transposed) std::swap(rows, columns);
     if (layout.rows != rows || layout.columns != columns) {
-      return invalid(name, " is ", layout.rows, " by ", layout.columns, ", where ", rows, " by ",
-                     columns, " would fit");
+      return invalid("{} is {} by {}, where {} by {} would fit", name, layout.rows, layout.columns,
+                     rows, columns);
     }
     if (layout.batches == d.batches) return std::nullopt;
-    return invalid(name, " has a batch of ", layout.batches, ", unlike D's ", d.batches);
+    return invalid("{} has a batch of {}, unlike D's {}", name, layout.batches, d.batches);
   };
   if (Check fault = mismatch("Adesc", a, operation.transa != 0, gemm.m, gemm.k)) return fault;
   if (Check fault = mismatch("Bdesc", b, operation.transb != 0, gemm.k, gemm.n)) return fault;
@@ -127,7 +129,7 @@ Check add_scales(Gemm& gemm, const Operation& operation) {
   for (std::size_t i = 0; i < scales.size(); ++i) {
     const int mode = operation.scale_modes[i];
     const bool vector = mode == kOuterVectorScales && i < 2;
-    if (mode != 0 && !vector) return not_implemented("block or per-batch scales (mode ", mode, ')');
+    if (mode != 0 && !vector) return not_implemented("block or per-batch scales (mode {})", mode);
     // The manual does not say where the next matrix's scales would be.
     if (vector && gemm.batches > 1) return not_implemented("vectors of scales for a batch");
     if (operation.scales[i] == 0) continue;
@@ -155,7 +157,7 @@ Check add_epilogue(Gemm& gemm, const Operation& operation) {
   const Type type =
       operation.bias_type < 0 ? default_bias_type(gemm) : static_cast<Type>(operation.bias_type);
   if (size_of(type) < 2 || arithmetic_for(type) != gemm.arithmetic())
-    return invalid("computeDesc's bias type is ", name_of(type), ", which does not suit D");
+    return invalid("computeDesc's bias type is {}, which does not suit D", name_of(type));
   gemm.bias = dense(operation.bias, type, 0, operation.bias_stride);
   return std::nullopt;
 }

@@ -37,7 +37,7 @@ void keep_for_exit(const plan::Diagnosis& words) {
   LeftToProgram& kept = left.get();
   const std::lock_guard lock(kept.mutex);
   if (kept.lines.empty()) on_exit(explain_failed_exit, nullptr);
-  kept.lines = {words.message, cat("Not repaired: ", words.not_repaired)};
+  kept.lines = {words.message, fmt::format("Not repaired: {}", words.not_repaired)};
 }
 
 }  // namespace
@@ -70,11 +70,12 @@ void RefusedCall::repaired(plan::Method method, std::string_view detail,
   std::string account(detail);
   for (const Refusal& one : refusals_) {
     if (one.by_user) act(trace::record_refusal, one.method, one.reason);
-    if (!one.by_user && one.method != method) account += cat("; ", one.method, ": ", one.reason);
+    if (!one.by_user && one.method != method)
+      account += fmt::format("; {}: {}", one.method, one.reason);
   }
   act(trace::record_repair, method, account);
-  trace::say(cat("GEMM", method, topic),
-             {cat(failure_->diagnosis.message, " Repaired by ", method, '.')});
+  trace::say(fmt::format("GEMM{}{}", method, topic),
+             {fmt::format("{} Repaired by {}.", failure_->diagnosis.message, method)});
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the work is done.
 }
 
@@ -99,7 +100,7 @@ int reject_call(const api::Call& call, int status, RefusedCall::Origin origin,
   if (rejection.kind == Rejection::Kind::kInvalid) {
     return RefusedCall(call, status, origin,
                        {plan::cause::kInvalidArgument,
-                        cat(name, " was given a wrong argument: ", rejection.reason, '.'),
+                        fmt::format("{} was given a wrong argument: {}.", name, rejection.reason),
                         "Correct the call; the trace has all of its arguments."},
                        expected)
         .fail();
@@ -107,7 +108,7 @@ int reject_call(const api::Call& call, int status, RefusedCall::Origin origin,
   RefusedCall refused_call(
       call, status, origin,
       {plan::cause::kCublasUnsupportedCall,
-       cat("this cuBLAS does not serve a call of ", name, " on this GPU."),
+       fmt::format("this cuBLAS does not serve a call of {} on this GPU.", name),
        "Turn that feature off in the program, or use a GPU and a cuBLAS that have it."},
       expected);
   refused_call.refuse({}, rejection.reason);
@@ -122,31 +123,34 @@ std::optional<std::string> forbidden(const api::Call& call, plan::Method method)
 }
 
 std::string types_of(const Gemm& gemm) {
-  return cat(name_of(gemm.a.type), gemm.b.type != gemm.a.type ? " and " + name_of(gemm.b.type) : "",
-             " to ", name_of(gemm.d.type));
+  return fmt::format("{}{} to {}", name_of(gemm.a.type),
+                     gemm.b.type != gemm.a.type ? " and " + name_of(gemm.b.type) : "",
+                     name_of(gemm.d.type));
 }
 
 plan::Diagnosis explain_refusal(const api::Call& call, const Gemm& gemm) {
   return {plan::cause::kCublasUnsupportedCall,
-          cat(file_name(library_of(call).path), " has no kernel on this GPU for a valid ",
-              call.function().name(), " (", types_of(gemm), ", ", gemm.m, " x ", gemm.n, " x ",
-              gemm.k, ")."),
+          fmt::format("{} has no kernel on this GPU for a valid {} ({}, {} x {} x {}).",
+                      file_name(library_of(call).path), call.function().name(), types_of(gemm),
+                      gemm.m, gemm.n, gemm.k),
           "cuBLAS itself may take another data type, or sizes and addresses that are multiples of "
           "16."};
 }
 
 plan::Diagnosis explain_old_library(const api::Call& call, std::string_view argument) {
   return {plan::cause::kCublasWrongMajor,
-          cat(call.function().name(), " was given a ", argument, " of cuBLAS 11 or later, but ",
-              library_of(call).path, " is cuBLAS 10."),
+          fmt::format("{} was given a {} of cuBLAS 11 or later, but {} is cuBLAS 10.",
+                      call.function().name(), argument, library_of(call).path),
           "Install the cuBLAS that the program was built for, or name its folder in "
           "GPUSHIM_LIBRARIES."};
 }
 
 std::optional<std::string> left_to_program(std::string_view did) {
   if (trace::settings().repair != plan::Mode::kSafe) return std::nullopt;
-  return cat("the program ", did,
-             ", so it is taken to have its own fallback; GPUSHIM_REPAIR=all would serve this call");
+  return fmt::format(
+      "the program {}, so it is taken to have its own fallback; GPUSHIM_REPAIR=all would serve "
+      "this call",
+      did);
 }
 
 bool has_own_fallback(const Gemm& gemm) { return !is_fp8(gemm.a.type); }

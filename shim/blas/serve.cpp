@@ -19,8 +19,8 @@ plan::Method method_of(Step step) { return kSteps[static_cast<int>(step)].method
 plan::Diagnosis explain(const api::Call& call, const Request& request) {
   if (!forced_method().empty()) {
     return {plan::cause::kCublasUnsupportedCall,
-            cat("GPUSHIM_FORCE_GEMM sends ", call.function().name(), " (", types_of(request.gemm),
-                ") to a fallback."),
+            fmt::format("GPUSHIM_FORCE_GEMM sends {} ({}) to a fallback.", call.function().name(),
+                        types_of(request.gemm)),
             "Unset GPUSHIM_FORCE_GEMM."};
   }
   return request.wrong_major ? explain_old_library(call, "computeType")

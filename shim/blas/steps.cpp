@@ -18,8 +18,9 @@ Outcome ask_again(const Request& request, Step step) {
   const auto status = request.ask_again(step);
   if (!status) return {Kind::kNotApplicable};
   if (*status == 0) return {Kind::kDone};
-  return {is_refusal(*status) ? Kind::kDeclined : Kind::kBroken,
-          cat("asking again failed with ", api::status_name(api::Library::kCublas, *status))};
+  return {
+      is_refusal(*status) ? Kind::kDeclined : Kind::kBroken,
+      fmt::format("asking again failed with {}", api::status_name(api::Library::kCublas, *status))};
 }
 
 Outcome run_kernel(const Request& request) {

@@ -62,7 +62,7 @@ int size_of(Type type) {
 
 std::string name_of(Type type) {
   const std::string_view name = api::enum_name("cudaDataType", static_cast<int>(type));
-  return name.empty() ? cat(static_cast<int>(type)) : std::string(name);
+  return name.empty() ? fmt::to_string(static_cast<int>(type)) : std::string(name);
 }
 
 bool is_fp8(Type type) { return type == kE4m3 || type == kE5m2; }

@@ -90,12 +90,12 @@ std::optional<Error> Cache::store(const Digest& key, const std::string& content)
   if (content.size() > kLargestEntry) return Error{"an entry may not be larger than 2 GB"};
   const std::string entry = seal(key, content);
   if (entry.size() > limit_)
-    return Error{cat("an entry of ", entry.size(), " bytes is more than GPUSHIM_CACHE_SIZE")};
+    return make_error("an entry of {} bytes is more than GPUSHIM_CACHE_SIZE", entry.size());
   store->make_room(entry.size(), limit_);
 
   const int folder = **store;
   const std::string name = key.text();
-  const std::string draft = cat(name, Store::kDraftSuffix);
+  const std::string draft = fmt::format("{}{}", name, Store::kDraftSuffix);
   unlinkat(folder, draft.c_str(), 0);  // a killed writer's
   const Descriptor file(
       openat(folder, draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
@@ -128,7 +128,7 @@ Result<Cache::Usage> Cache::clear() const {
     if (!store.is_own()) continue;
     for (const Store::File& file : store.files()) {
       if (unlinkat(*store, file.name.c_str(), 0) != 0 && errno != ENOENT)
-        return system_error(cat(store.path(), '/', file.name));
+        return system_error(fmt::format("{}/{}", store.path(), file.name));
       count(removed, file);
     }
     store.remove();

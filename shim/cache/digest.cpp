@@ -8,13 +8,7 @@
 
 namespace gpushim::cache {
 
-std::string Digest::text() const {
-  std::string digits;
-  for (const std::uint64_t half : {high, low}) {
-    for (int shift = 60; shift >= 0; shift -= 4) digits += "0123456789abcdef"[half >> shift & 15];
-  }
-  return digits;
-}
+std::string Digest::text() const { return fmt::format("{:016x}{:016x}", high, low); }
 
 Digest digest_of(std::string_view bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
@@ -25,7 +19,7 @@ Digest key_for(std::string_view description) {
   constexpr std::string_view kSource =
 #include "source_digest.inc"
       ;
-  return digest_of(cat(release(), ' ', kSource, ' ', description));
+  return digest_of(fmt::format("{} {} {}", release(), kSource, description));
 }
 
 }  // namespace gpushim::cache

@@ -33,10 +33,10 @@ Result<Descriptor> open_cache_folder(const std::string& path, bool make) {
       return system_error(path);
     }
     if (status->st_uid != geteuid() && status->st_uid != 0)
-      return Error{cat(path, ": ", name, " is another user's link")};
+      return make_error("{}: {} is another user's link", path, name);
     std::array<char, PATH_MAX> target{};
     if (readlinkat(*next, "", target.data(), target.size() - 1) < 0) return system_error(path);
-    rest = cat(target.data(), '/', rest);
+    rest = fmt::format("{}/{}", target.data(), rest);
   }
   return here;
 }

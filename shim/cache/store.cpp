@@ -18,7 +18,7 @@ constexpr const char* kLedger = "ledger";
 constexpr const char* kCommonStore = "kernels";
 constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
 
-std::string store_of(uid_t user) { return cat(kCommonStore, '-', user); }
+std::string store_of(uid_t user) { return fmt::format("{}-{}", kCommonStore, user); }
 
 // With an access control list, the group's bits are the most that any other user is granted.
 bool only_we_or_root_can_write(const Descriptor& file) {
@@ -57,7 +57,7 @@ std::optional<std::uint64_t> read_tally(const Descriptor& ledger) {
 }  // namespace
 
 Store::Store(const Descriptor& cache, const std::string& cache_path, const std::string& name)
-    : path_(cat(cache_path, '/', name)),
+    : path_(fmt::format("{}/{}", cache_path, name)),
       folder_(openat(*cache, name.c_str(), kFolderFlags | O_NOFOLLOW)) {}
 
 std::vector<Store> Store::all_in(const std::string& cache) {
@@ -81,10 +81,10 @@ Result<Store> Store::own_in(const std::string& cache) {
   if (mkdirat(*top, name.c_str(), S_IRWXU) != 0 && errno != EEXIST) return system_error(cache);
   Store store(top, cache, name);
   if (!store.folder_ && (errno == ELOOP || errno == ENOTDIR))
-    return Error{cat(store.path_, " is a link or a file, not a folder")};
+    return Error{store.path_ + " is a link or a file, not a folder"};
   if (!store.folder_) return system_error(store.path_);
-  if (!store.is_own()) return Error{cat(store.path_, " belongs to another user")};
-  if (!store.is_trusted()) return Error{cat("other users can write to ", store.path_)};
+  if (!store.is_own()) return Error{store.path_ + " belongs to another user"};
+  if (!store.is_trusted()) return Error{"other users can write to " + store.path_};
   return store;
 }
 

@@ -27,9 +27,9 @@ void announce(const api::Call& call, const capability::Group& group, const real:
               const plan::Alteration& reason) {
   const auto body = group.largest_body();
   const std::string detail =
-      cat("told ", body ? file_name(body->path) : "the program", " that this ", device.name,
-          " (sm_", device.sm, ") is sm_", reason.sm, ", because its device code is ",
-          reason.method == plan::method::kSibling ? "" : "PTX ", "for sm_", reason.sm, '.');
+      fmt::format("told {} that this {} (sm_{}) is sm_{}, because its device code is {}for sm_{}.",
+                  body ? file_name(body->path) : "the program", device.name, device.sm, reason.sm,
+                  reason.method == plan::method::kSibling ? "" : "PTX ", reason.sm);
   trace::record_repair(
       {call.function(), 0, {device, real::driver_version()}, reason.cause, reason.method, detail});
   trace::say(detail, {detail, "GPUSHIM_REPAIR=off turns this off."});

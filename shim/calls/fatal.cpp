@@ -21,8 +21,8 @@ void stop_if_fatal(const api::Call& call, int status) noexcept {
             (is_launch(function) || ends_a_hidden_launch(call));
     if (!fatal) return;
     trace::finish_trace();
-    trace::say("fatal", {cat("aborting, as GPUSHIM_FATAL=launch asks: ", function.name(),
-                             " failed with ", status, '.')});
+    trace::say("fatal", {fmt::format("aborting, as GPUSHIM_FATAL=launch asks: {} failed with {}.",
+                                     function.name(), status)});
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): only the message is lost.
   }
   if (fatal) std::abort();

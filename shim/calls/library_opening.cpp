@@ -88,7 +88,7 @@ void* serve_pair(const Request& request, explain::Conflict conflict,
     if (const auto reason = plan::misfit(pair->cublas, {real::driver_version()}))
       return Error{*reason};
     const bool wants_lt = request.name.kind == Library::kCublasLt;
-    if (wants_lt && !pair->lt) return Error{cat(pair->cublas.path, " has no libcublasLt")};
+    if (wants_lt && !pair->lt) return make_error("{} has no libcublasLt", pair->cublas.path);
     const auto opened = wants_lt ? libraries::open_library(*pair->lt, request.flags)
                                  : libraries::open_pair(*pair, request.flags);
     if (!opened) return opened.error();
@@ -170,7 +170,7 @@ void* serve_missing(const Request& request) {
   const plan::LibraryName& name = request.name;
   // cuDNN asks for its parts by their full version first, which no wheel has in a file's name.
   const std::string shorter =
-      name.version.size() > 1 ? cat(name.stem, ".so.", name.version[0]) : "";
+      name.version.size() > 1 ? fmt::format("{}.so.{}", name.stem, name.version[0]) : "";
   if (!shorter.empty() && (libraries::is_loaded(shorter) ||
                            !libraries::loader_choice(shorter, request.caller).empty())) {
     return nullptr;

@@ -272,9 +272,10 @@ int adopt_linked(const api::Call& call, modules::LoadedModule& module) {
   planned.plan.whole = {};
   if (record) {
     planned.plan.whole.cause = plan::cause::kCapabilityAltered;
-    planned.plan.whole.not_repaired = cat(
-        "It was linked while its program saw sm_", record->heard,
-        ". Clear the cache of kernels that keeps it. GPUSHIM_REPAIR=all would run it regardless.");
+    planned.plan.whole.not_repaired = fmt::format(
+        "It was linked while its program saw sm_{}. Clear the cache of kernels that keeps it. "
+        "GPUSHIM_REPAIR=all would run it regardless.",
+        record->heard);
   } else {
     planned.damage = record.error();
   }

@@ -57,9 +57,10 @@ void remember(const repair::Access& access, void* handle, const std::string& nam
   if (known.varies_by_gpu || known.kernel_plan.original_sm != 0)
     modules::any_kernel_repaired = true;
   if (!known.kernel_plan.emulated.empty()) {
-    const std::string message = cat("this GPU emulates ", known.kernel_plan.emulated,
-                                    ", which is much slower than a build made for it would be.");
-    trace::say(message, {message, cat("First used by ", demangle(name), '.'),
+    const std::string message =
+        fmt::format("this GPU emulates {}, which is much slower than a build made for it would be.",
+                    known.kernel_plan.emulated);
+    trace::say(message, {message, fmt::format("First used by {}.", demangle(name)),
                          modules::native_build_advice(known.module->source)});
   }
   modules::registry().add(handle, std::move(known));

@@ -67,7 +67,7 @@ void report_missing_function(const api::Call& call) try {
   trace::Failure failure = explain::failure_of(call, status);
   failure.diagnosis = {
       plan::cause::kLibraryNotFound,
-      cat("the program called ", call.function().name(), ", which no loaded library has."),
+      fmt::format("the program called {}, which no loaded library has.", call.function().name()),
       "Its CUDA library is not loaded, or is older than the program needs."};
   explain::report_unrepaired(failure, trace::record_failure(failure));
 } catch (const std::exception&) {

@@ -86,15 +86,16 @@ std::string compile_for_older_gpu(const api::Call& call, std::vector<const char*
   if (trace::settings().repair == plan::Mode::kOff)
     return "Repairs are turned off by GPUSHIM_REPAIR=off.";
   if (trace::settings().repair != plan::Mode::kAll && !is_for_gpu_here(asked)) {
-    return cat("this process has no such GPU open. GPUSHIM_REPAIR=all would compile with ", option,
-               " regardless.");
+    return fmt::format(
+        "this process has no such GPU open. GPUSHIM_REPAIR=all would compile with {} regardless.",
+        option);
   }
   if (auto reason = trace::turned_off(plan::method::kRecoverPtx)) return *std::move(reason);
   options[asked.place] = option.c_str();
   options.push_back(kKeepPtx);
   if (compile_with(call, options)) return {};
   compile_with(call, options_given(call));  // for the log that the program reads
-  return cat("the source does not compile with ", option, " either.");
+  return fmt::format("the source does not compile with {} either.", option);
 }
 
 // Machine code for an altered capability runs only by way of its PTX.
@@ -131,14 +132,15 @@ std::uint64_t nvrtc_compile_program(api::Call& call) {
   const trace::EventId id =
       trace::worth_recording(call, status, false) ? trace::record_failure(failure) : 0;
   if (const auto older = plan::newest_gpu_known(*compiler, asked->arch.sm)) {
-    const std::string option = cat(asked->before_number, *older);
+    const std::string option = fmt::format("{}{}", asked->before_number, *older);
     const std::string reason = compile_for_older_gpu(call, options, *asked, option);
     trace::Action action{call.function(),           id,    failure.subject, diagnosis->cause,
                          plan::method::kRecoverPtx, reason};
     if (reason.empty()) {
-      action.detail = cat("compiled with ", option);
+      action.detail = fmt::format("compiled with {}", option);
       trace::record_repair(action);
-      trace::say(diagnosis->message, {cat(diagnosis->message, " Repaired: ", action.detail, '.')});
+      trace::say(diagnosis->message,
+                 {fmt::format("{} Repaired: {}.", diagnosis->message, action.detail)});
       return 0;
     }
     if (id != 0) trace::record_refusal(action);

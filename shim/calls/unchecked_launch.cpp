@@ -62,9 +62,9 @@ void explain_failed_wait(const api::Call& call, int status) try {
   trace::Failure failure = explain::failure_of(call, status);
   failure.diagnosis = {
       plan::cause::kCapabilityAltered,
-      cat(call.function().name(),
-          " fails too, since the program did not check the launch that was "
-          "refused, and would go on with a result that was never computed."),
+      fmt::format("{} fails too, since the program did not check the launch that was refused, and "
+                  "would go on with a result that was never computed.",
+                  call.function().name()),
       "It may have chosen that kernel for the compute capability that gpushim reported. With "
       "GPUSHIM_REPAIR=off it sees the true one."};
   explain::report_unrepaired(failure, trace::record_failure(failure));

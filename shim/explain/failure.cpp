@@ -98,7 +98,7 @@ void report_unrepaired(const trace::Failure& failure, trace::EventId id) {
   if (failure.expected) return;
   const auto& [cause, message, advice, not_repaired] = failure.diagnosis;
   const std::string note =
-      not_repaired.empty() ? "" : cat("Not repaired: ", first_line(not_repaired));
+      not_repaired.empty() ? "" : fmt::format("Not repaired: {}", first_line(not_repaired));
   const std::string heading = failure.subject.launch ? cannot_run(failure.subject) : "";
   const std::string log(first_line(failure.jit_log));
   trace::say(message,
@@ -106,11 +106,10 @@ void report_unrepaired(const trace::Failure& failure, trace::EventId id) {
 }
 
 std::string cannot_run(const trace::Subject& subject) {
-  return cat("cannot run ", subject.kernel.empty() ? "a kernel" : demangle(subject.kernel),
-             subject.device
-                 ? cat(" on this ", subject.device->name, " (sm_", subject.device->sm, ')')
-                 : "",
-             '.');
+  return fmt::format(
+      "cannot run {}{}.", subject.kernel.empty() ? "a kernel" : demangle(subject.kernel),
+      subject.device ? fmt::format(" on this {} (sm_{})", subject.device->name, subject.device->sm)
+                     : "");
 }
 
 }  // namespace gpushim::explain

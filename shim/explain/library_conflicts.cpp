@@ -84,7 +84,7 @@ void report_missing(int exit_status) try {
     trace::record_failure(failure);
     const plan::Diagnosis& words = failure.diagnosis;
     const std::string note =
-        words.not_repaired.empty() ? "" : cat("Not repaired: ", words.not_repaired, '.');
+        words.not_repaired.empty() ? "" : fmt::format("Not repaired: {}.", words.not_repaired);
     if (exit_status != 0) trace::say(words.message, {words.message, note, words.advice});
   }
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the program is exiting.
@@ -116,7 +116,8 @@ Outcome resolve(Conflict conflict, const std::function<Result<Files>()>& serve) 
   const Result<Files> served = serve_if_allowed(conflict, serve);
   add_files(failure.subject, "faulty", conflict.files);
   if (!served && !failure.expected) leave_conflict(conflict, 0);
-  if (!is_news(cat(words.message, served ? "+" : "-"))) return {static_cast<bool>(served), false};
+  if (!is_news(fmt::format("{}{}", words.message, served ? "+" : "-")))
+    return {static_cast<bool>(served), false};
 
   const trace::EventId id = trace::record_failure(failure);
   trace::Action action{failure.function, id, failure.subject, words.cause, plan::method::kLibrary};
@@ -124,17 +125,17 @@ Outcome resolve(Conflict conflict, const std::function<Result<Files>()>& serve) 
   if (served) {
     std::vector<std::string> names;
     for (const plan::LibraryFile& file : *served) names.push_back(plan::library_words(file));
-    action.detail = cat("served it from ", join(names, " and "), '.');
+    action.detail = fmt::format("served it from {}.", join(names, " and "));
     add_files(action.subject, "served", *served);
     trace::record_repair(action);
     if (!failure.expected)
-      trace::say(action.detail, {words.message, cat("Repaired: ", action.detail)});
+      trace::say(action.detail, {words.message, fmt::format("Repaired: {}", action.detail)});
   } else {
     action.detail = served.error().message;
     trace::record_refusal(action);
     if (failure.expected) return {false, true};
     trace::say(words.message,
-               {words.message, cat("Not repaired: ", action.detail, '.'), words.advice});
+               {words.message, fmt::format("Not repaired: {}.", action.detail), words.advice});
     leave_conflict(conflict, id);
   }
   return {static_cast<bool>(served), true};

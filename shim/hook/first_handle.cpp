@@ -30,7 +30,7 @@ Result<real::Object> object_of(const LibraryFile& file) {
   const char* name = file.kind == api::Library::kCublas ? "cublasCreate_v2" : "cublasLtCreate";
   const auto object =
       handle != nullptr ? real::object_at(real::glibc_loader().dlsym(handle, name)) : std::nullopt;
-  if (!object) return Error{cat(file.path, " has no ", name)};
+  if (!object) return make_error("{} has no {}", file.path, name);
   return *object;
 }
 
@@ -47,8 +47,8 @@ std::optional<Error> unswappable_import(const LibrarySwap& swap, bool also_missi
           return;
         }
         if (!api::find_function(name) || (also_missing && !swap.to.symbols().find(name))) {
-          found = Error{
-              cat(object.path(), " needs ", name, ", which cannot be taken from ", swap.to.path())};
+          found = make_error("{} needs {}, which cannot be taken from {}", object.path(), name,
+                             swap.to.path());
         }
       });
     }
@@ -67,7 +67,7 @@ Result<Files> exchange(const Files& faulty, int major, bool mixed) {
     const auto from = object_of(file);
     const auto to = object_of(served[file.kind == api::Library::kCublas ? 0 : 1]);
     if (!from || !to) return from ? to.error() : from.error();
-    if (from->base == to->base) return Error{cat(file.path, " is bound to another libcublasLt")};
+    if (from->base == to->base) return make_error("{} is bound to another libcublasLt", file.path);
     swaps.push_back({*from, *to});
     if (auto stranded = unswappable_import(swaps.back(), mixed)) return *stranded;
   }

@@ -64,7 +64,7 @@ std::optional<Error> swap_libraries(std::span<const LibrarySwap> swaps) {
   const std::lock_guard lock(copies.mutex);
   for (const LibrarySwap& swap : swaps) {
     if (std::ranges::any_of(copies.claimed, [&](auto at) { return swap.from.contains(at); }))
-      return Error{cat("the program already has a handle from ", swap.from.path())};
+      return make_error("the program already has a handle from {}", swap.from.path());
   }
   any_done = true;
   for (const LibrarySwap& swap : swaps) {

@@ -12,7 +12,7 @@ namespace {
 Result<Container> read_ptx(Bytes bytes) {
   const Bytes text(bytes.string_at(0));
   const auto header = ptx::read_header(text.text());
-  if (!header) return Error{cat("not a fat binary, a cubin or PTX: ", header.error().message)};
+  if (!header) return make_error("not a fat binary, a cubin or PTX: {}", header.error().message);
   const Image image{.kind = Kind::kPtx,
                     .arch = header->target,
                     .ptx_version = header->version,

@@ -80,7 +80,7 @@ Signature signature_in_info(Bytes section) {
 
 std::optional<Signature> cubin_signature(Bytes cubin, std::string_view kernel) {
   const auto elf = read_elf(cubin);
-  const Section* info = elf ? elf->section(cat(".nv.info.", kernel)) : nullptr;
+  const Section* info = elf ? elf->section(fmt::format(".nv.info.{}", kernel)) : nullptr;
   if (info == nullptr) return std::nullopt;
   return signature_in_info(info->content);
 }

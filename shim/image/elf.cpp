@@ -65,7 +65,7 @@ Result<Elf> read_elf(Bytes bytes) {
   if (header->e_ident[EI_CLASS] != ELFCLASS64) return Error{"the ELF file is not a 64-bit one"};
   const std::uint64_t size = elf_size(bytes);
   if (size > bytes.size()) {
-    return Error{cat("the ELF file is cut short or damaged: it claims ", size, " bytes")};
+    return make_error("the ELF file is cut short or damaged: it claims {} bytes", size);
   }
   Elf elf{*header, {}};
   const std::uint64_t count = section_count(bytes, *header);

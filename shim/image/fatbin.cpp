@@ -101,7 +101,8 @@ void write_entry(std::string& out, const Entry& entry) {
       entry.kind == Kind::kPtx && !options.empty()) {
     const OptionsPlace place{sizeof header + sizeof place,
                              static_cast<std::uint32_t>(options.size())};
-    tail = cat(bytes_of(place), options, std::string(8 - options.size() % 8, '\0'));
+    tail =
+        fmt::format("{}{}{}", bytes_of(place), options, std::string(8 - options.size() % 8, '\0'));
     header.options_offset = sizeof header;
     header.header_size = static_cast<std::uint32_t>(sizeof header + tail.size());
   }
@@ -132,13 +133,13 @@ Result<Container> read_fatbin(Bytes bytes) {
     return Error{"the fat binary's header is damaged"};
   const auto whole = bytes.slice(0, fatbin_size(bytes));
   if (!whole || file->size > kLargestImage) {
-    return Error{cat("the fat binary is cut short or damaged: it claims ", file->size, " bytes")};
+    return make_error("the fat binary is cut short or damaged: it claims {} bytes", file->size);
   }
   Container container{.fat = true, .bytes = *whole};
   for (Bytes rest = whole->from(file->header_size); rest.size() > 0;) {
     const auto fault = [&](std::string_view what) {
-      return Error{cat("the fat binary's entry at byte ", whole->size() - rest.size(),
-                       " is damaged: ", what)};
+      return make_error("the fat binary's entry at byte {} is damaged: {}",
+                        whole->size() - rest.size(), what);
     };
     const auto header = rest.read<EntryHeader>(0);
     if (!header || header->header_size < sizeof(EntryHeader))

@@ -85,7 +85,7 @@ std::string build_id_in(Bytes notes, std::uint64_t alignment) {
     const auto id = notes.slice(content, note->n_descsz);
     if (id && note->n_type == NT_GNU_BUILD_ID && notes.string_at(at + sizeof *note) == "GNU") {
       std::string digits;
-      for (const unsigned char byte : id->text()) digits += hex(0x100 + byte).substr(sizeof "0x");
+      for (const unsigned char byte : id->text()) digits += fmt::format("{:02x}", byte);
       return digits;
     }
     at = aligned(content + note->n_descsz);

@@ -27,7 +27,7 @@ Result<std::string> decompress(const Image& image) {
   // What neither format can reach, so that a wrong size is refused before its memory is taken.
   const std::uint64_t most = packed.size() * (image.compression == Compression::kLz4 ? 255 : 32768);
   if (size > std::min(kLargestImage, most) || zstd_frame_disagrees(image)) {
-    return Error{cat("an image of ", packed.size(), " bytes claims to unpack to ", size)};
+    return make_error("an image of {} bytes claims to unpack to {}", packed.size(), size);
   }
   std::string out(size, '\0');
   if (image.compression == Compression::kLz4) {
@@ -39,11 +39,11 @@ Result<std::string> decompress(const Image& image) {
     const std::size_t made = ZSTD_decompress(out.data(), size, packed.data(), packed.size());
     if (ZSTD_getErrorCode(made) == ZSTD_error_memory_allocation) throw std::bad_alloc();
     if (ZSTD_isError(made) != 0)
-      return Error{cat("an image's zstd data is damaged: ", ZSTD_getErrorName(made))};
+      return make_error("an image's zstd data is damaged: {}", ZSTD_getErrorName(made));
     out.resize(made);
   }
   if (out.size() != size)
-    return Error{cat("an image unpacks to ", out.size(), " bytes, not ", size)};
+    return make_error("an image unpacks to {} bytes, not {}", out.size(), size);
   return out;
 }
 

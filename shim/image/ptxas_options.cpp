@@ -24,7 +24,7 @@ Result<std::vector<std::string>> options_in(const Image& image) {
   std::vector<std::string> options;
   for (const std::string_view option : split(ptxas_options(image), ' ')) {
     if (names_a_file(option))
-      return Error{cat("its ptxas option ", printable(option), " names a file")};
+      return make_error("its ptxas option {} names a file", printable(option));
     options.emplace_back(option);
   }
   return options;
@@ -62,7 +62,7 @@ std::string options_that_matter(std::string_view command_line) {
         std::ranges::find_if(kNames, [&](auto& one) { return one[0] == name || one[1] == name; });
     const auto is_plain = [](unsigned char one) { return std::isalnum(one) != 0 || one == ','; };
     if (row != kNames.end() && !value.empty() && std::ranges::all_of(value, is_plain))
-      options += cat(options.empty() ? "--" : " --", row->front(), '=', value);
+      options += fmt::format("{}{}={}", options.empty() ? "--" : " --", row->front(), value);
   }
   return options;
 }

@@ -17,7 +17,7 @@ class StringTable {
   Result<std::string_view> at(std::uint64_t offset) {
     const std::string_view name = table_.string_at(offset);
     if (name.size() > left_)
-      return Error{cat("the ELF file's ", what_, " are over ", kMostSharing, " times its size")};
+      return make_error("the ELF file's {} are over {} times its size", what_, kMostSharing);
     left_ -= name.size();
     return name;
   }

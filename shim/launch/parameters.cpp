@@ -27,9 +27,8 @@ std::vector<std::string> declared_types(std::string_view name) {
 
 std::string bytes_in_hex(Bytes bytes) {
   std::string text;
-  for (const char byte : bytes.text().substr(0, kMostBytesShown)) {
-    text += hex(0x100U | static_cast<unsigned char>(byte)).substr(sizeof "0x1" - 1);
-  }
+  for (const char byte : bytes.text().substr(0, kMostBytesShown))
+    text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
   return bytes.size() > kMostBytesShown ? text + "..." : text;
 }
 

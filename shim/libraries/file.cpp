@@ -24,7 +24,7 @@ std::string build_of(const std::string& path) {
   const auto elf = file ? image::read_elf(file->bytes) : file.error();
   if (!elf) return {};
   const image::Section* id = elf->section(".note.gnu.build-id");
-  return cat(file->bytes.size(), ' ', id != nullptr ? id->content.text() : "");
+  return fmt::format("{} {}", file->bytes.size(), id != nullptr ? id->content.text() : "");
 }
 
 std::vector<std::string> folders_in(std::string_view run_path, const std::string& origin) {
@@ -32,7 +32,8 @@ std::vector<std::string> folders_in(std::string_view run_path, const std::string
   for (const std::string_view folder : split(run_path, ':')) {
     folders.emplace_back(folder);
     for (const std::string_view token : {"$ORIGIN", "${ORIGIN}"}) {
-      if (folder.starts_with(token)) folders.back() = cat(origin, folder.substr(token.size()));
+      if (folder.starts_with(token))
+        folders.back() = fmt::format("{}{}", origin, folder.substr(token.size()));
     }
   }
   return folders;
@@ -59,7 +60,8 @@ std::vector<std::string> wheel_records(const LibraryFile& library) {
   if (library.kind == api::Library::kRuntime) wheel = "cuda_runtime";
   if (library.kind == api::Library::kCudnn) wheel = "cudnn";
   if (library.kind == api::Library::kNvrtc) wheel = "cuda_nvrtc";
-  const std::string pattern = cat("nvidia_", wheel, "{,_cu*}-", library.major, ".*.dist-info");
+  const std::string pattern =
+      fmt::format("nvidia_{}{{,_cu*}}-{}.*.dist-info", wheel, library.major);
   return paths_under(library.path.substr(0, site), pattern);
 }
 
@@ -79,7 +81,8 @@ LibraryRelease release_in_header(const std::string& header) {
   for (const std::string_view macro :
        {"#define CUDNN_MAJOR ", "#define CUDNN_MINOR ", "#define CUDNN_PATCHLEVEL "}) {
     const std::size_t at = text.find(macro);
-    if (at != text.npos) numbers += cat(trim(first_line(text.substr(at + macro.size()))), '.');
+    if (at != text.npos)
+      numbers += fmt::format("{}.", trim(first_line(text.substr(at + macro.size()))));
   }
   return plan::parse_release(numbers);
 }
@@ -89,7 +92,8 @@ LibraryRelease release_of_neighbour(const LibraryFile& library) {
   if (library.kind == api::Library::kCudnn)
     return release_in_header(folder + "/../include/cudnn_version.h");
   if (library.kind != api::Library::kNvrtc) return {};
-  const auto builtins = paths_under(folder, cat("libnvrtc-builtins.so.", library.major, ".*"));
+  const auto builtins =
+      paths_under(folder, fmt::format("libnvrtc-builtins.so.{}.*", library.major));
   const auto name = builtins.empty() ? std::nullopt : plan::parse_library_name(builtins.back());
   return name ? name->version : LibraryRelease{};
 }
@@ -135,12 +139,12 @@ std::optional<LibraryFile> read_library(const std::string& path, plan::Origin or
   library.release = release_of(library);
   library.build = build_of(path);
   if (const std::string partner = plan::partner_soname(library); !partner.empty())
-    library.partner_build = build_of(cat(folder_of(library.path), '/', partner));
+    library.partner_build = build_of(fmt::format("{}/{}", folder_of(library.path), partner));
   return library;
 }
 
 std::optional<LibraryFile> library_beside(const LibraryFile& file, std::string_view name) {
-  return read_library(cat(folder_of(file.path), '/', name), file.origin);
+  return read_library(fmt::format("{}/{}", folder_of(file.path), name), file.origin);
 }
 
 int compiled_with(const std::string& path) {
@@ -170,7 +174,7 @@ int cuda_of_cudnn(const LibraryFile& cudnn) {
     if (const auto major = parse_number<int>(name.substr(name.rfind("_cu") + 3))) return *major;
   }
   const auto parts =
-      paths_under(folder_of(cudnn.path), cat("libcudnn_ops{,_infer}.so.", cudnn.major));
+      paths_under(folder_of(cudnn.path), fmt::format("libcudnn_ops{{,_infer}}.so.{}", cudnn.major));
   return compiled_with(parts.empty() ? cudnn.path : parts[0]);
 }
 
@@ -183,10 +187,12 @@ std::vector<std::string> paths_under(std::string_view folder, std::string_view p
   std::vector<std::string> paths;
   if (!folder.starts_with('/')) return paths;
   std::string escaped;
-  for (const char letter : folder) escaped += letter == '/' ? cat(letter) : cat('\\', letter);
+  for (const char letter : folder)
+    escaped += letter == '/' ? std::string(1, letter) : fmt::format("\\{}", letter);
   glob_t found{};
   const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
-  const int status = glob(cat(escaped, '/', pattern).c_str(), GLOB_BRACE, nullptr, &found);
+  const int status =
+      glob(fmt::format("{}/{}", escaped, pattern).c_str(), GLOB_BRACE, nullptr, &found);
   if (status == GLOB_NOSPACE) throw std::bad_alloc();
   if (status == 0) paths.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
   return paths;

@@ -38,7 +38,7 @@ std::string first_in(const std::vector<std::string>& folders, const std::string&
   std::size_t defaults = std::max<std::size_t>(folders.size(), 1) - 1;
   for (const std::string& folder : folders) {
     if (folder == "/lib/x86_64-linux-gnu" || folder == "/lib64") defaults = paths.size();
-    paths.push_back(cat(folder, '/', name));
+    paths.push_back(fmt::format("{}/{}", folder, name));
   }
   auto cached = cached_libraries(name);
   std::erase_if(cached, [&](const std::string& path) { return file_name(path) != name; });
@@ -66,7 +66,7 @@ Result<void*> open_at_depth(const LibraryFile& file, int flags, int depth) {
   }
   if (void* handle = real::glibc_loader().dlopen(file.path.c_str(), flags)) return handle;
   const char* reason = dlerror();
-  return Error{reason != nullptr ? reason : cat(file.path, " cannot be loaded")};
+  return Error{reason != nullptr ? reason : fmt::format("{} cannot be loaded", file.path)};
 }
 
 }  // namespace
@@ -151,11 +151,11 @@ std::optional<LibraryFile> bound_lt(const void* address) {
 
 // A second libcublasLt is no cure: programs pass a cuBLAS handle to the one that they have.
 Result<plan::CublasPair> find_pair(int major) {
-  const auto standing = standing_lt(cat("libcublasLt.so.", major));
+  const auto standing = standing_lt(fmt::format("libcublasLt.so.{}", major));
   const auto lts = standing ? std::vector{*standing} : available_libraries("libcublasLt");
   if (auto pair = plan::choose_pair(major, available_libraries("libcublas"), lts)) return *pair;
-  return Error{standing ? cat("found no libcublas that matches ", plan::library_words(*standing))
-                        : cat("found no cuBLAS ", major, " on disk")};
+  return Error{standing ? "found no libcublas that matches " + plan::library_words(*standing)
+                        : fmt::format("found no cuBLAS {} on disk", major)};
 }
 
 Result<void*> open_library(const LibraryFile& file, int flags) {

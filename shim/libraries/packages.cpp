@@ -41,7 +41,7 @@ bool record_lists(const std::string& dist_info, const std::string& relative) {
   const auto file = map_file(path_in(dist_info, "RECORD"));
   if (!file) return false;
   const std::string field =
-      relative.find(',') == std::string::npos ? relative + ',' : cat('"', relative, "\",");
+      relative.find(',') == std::string::npos ? relative + ',' : fmt::format(R"("{}",)", relative);
   const std::string_view lines = file->bytes.text();
   return lines.starts_with(field) || lines.find('\n' + field) != std::string_view::npos;
 }
@@ -58,7 +58,7 @@ std::optional<plan::Package> pip_owner(const std::string& root, const std::strin
 // A record's name is NAME-VERSION-BUILD.json, and only NAME may have hyphens.
 std::optional<plan::Package> conda_owner(const std::string& root, const std::string& relative) {
   for (const std::string& record : entries_of(path_in(root, "conda-meta"), ".json")) {
-    if (!file_has(record, cat('"', relative, '"'))) continue;
+    if (!file_has(record, fmt::format(R"("{}")", relative))) continue;
     const std::string_view name = file_name(record);
     const std::string release(name.substr(0, name.rfind('-')));
     const std::size_t hyphen = release.rfind('-');
@@ -82,7 +82,7 @@ std::optional<Owner> search_above(const std::string& file) {
 std::string without_dots(std::string_view path) {
   std::string plain;
   for (const std::string_view name : split(path, '/')) {
-    if (name != ".") plain = name == ".." ? folder_of(plain) : cat(plain, '/', name);
+    if (name != ".") plain = name == ".." ? folder_of(plain) : fmt::format("{}/{}", plain, name);
   }
   return plain;
 }

@@ -60,13 +60,13 @@ void add_environment(Folders& folders, const std::string& python) {
   for (const std::string_view site : split(python_path, ':')) folders.add(kOrigin, site, kInSite);
   for (const std::string& prefix :
        python.empty() ? own_prefixes() : std::vector{prefix_of(python)}) {
-    folders.add(kOrigin, prefix, cat(kSites, kInSite));
+    folders.add(kOrigin, prefix, fmt::format("{}{}", kSites, kInSite));
     if (!paths_under(prefix, "conda-meta").empty()) folders.add(kOrigin, prefix, kInToolkit);
   }
   if (python.empty()) {
     for (const std::string& site : sites_in_use()) folders.add(kOrigin, site, kInSite);
   }
-  folders.add(kOrigin, variable("HOME"), cat(".local/", kSites, kInSite));
+  folders.add(kOrigin, variable("HOME"), fmt::format(".local/{}{}", kSites, kInSite));
 }
 
 void add_system(Folders& folders) {
@@ -79,8 +79,8 @@ void add_system(Folders& folders) {
   }
   for (const char* name : {"CUDA_HOME", "CUDA_PATH"})
     folders.add(kOrigin, variable(name), kInToolkit);
-  folders.add(kOrigin, "/", cat("{usr/local,opt}/cuda*/", kInToolkit));
-  folders.add(kOrigin, "/usr", cat("{local/,}", kSites, kInSite));
+  folders.add(kOrigin, "/", fmt::format("{{usr/local,opt}}/cuda*/{}", kInToolkit));
+  folders.add(kOrigin, "/usr", fmt::format("{{local/,}}{}{}", kSites, kInSite));
   folders.add(kOrigin, "/usr", "{lib/x86_64-linux-gnu,lib64,{local/,}lib/ollama/cuda_v*}");
 }
 
@@ -105,7 +105,8 @@ std::vector<LibraryFolder> library_folders(const std::vector<std::string>& given
                                            const std::string& python) {
   Folders folders;
   for (const std::string& folder : given)
-    folders.add(Origin::kGiven, folder, cat("{.,", kInToolkit, ",{,", kSites, '}', kInSite, '}'));
+    folders.add(Origin::kGiven, folder,
+                fmt::format("{{.,{},{{,{}}}{}}}", kInToolkit, kSites, kInSite));
   add_environment(folders, python);
   add_system(folders);
   return folders.all();
@@ -116,7 +117,7 @@ std::vector<plan::LibraryFile> find_libraries(std::string_view stem,
   std::vector<plan::LibraryFile> found;
   std::set<std::string> seen;
   for (const LibraryFolder& folder : folders) {
-    for (const std::string& path : paths_under(folder.path, cat(stem, ".so*"))) {
+    for (const std::string& path : paths_under(folder.path, fmt::format("{}.so*", stem))) {
       if (!plan::parse_library_name(path) || !seen.insert(real_path(path)).second) continue;
       auto library = read_library(path, folder.origin);
       if (library && library->stem == stem) found.push_back(*std::move(library));

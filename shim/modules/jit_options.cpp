@@ -73,14 +73,18 @@ std::vector<std::string> JitOptions::for_ptxas() const {
   std::vector<std::string> options;
   for (std::size_t i = 0; i < names_.size(); ++i) {
     const auto value = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(values_[i]));
-    if (names_[i] == CU_JIT_OPTIMIZATION_LEVEL) options.push_back(cat("--opt-level=", value));
+    if (names_[i] == CU_JIT_OPTIMIZATION_LEVEL)
+      options.push_back(fmt::format("--opt-level={}", value));
     if (value == 0) continue;
-    if (names_[i] == CU_JIT_MAX_REGISTERS) options.push_back(cat("--maxrregcount=", value));
+    if (names_[i] == CU_JIT_MAX_REGISTERS)
+      options.push_back(fmt::format("--maxrregcount={}", value));
     // Unlike --maxntid, this option does not forbid larger blocks.
     if (names_[i] == CU_JIT_THREADS_PER_BLOCK && value_of(CU_JIT_MAX_REGISTERS) == nullptr)
-      options.push_back(cat("--maxrregcount=", std::min(255U, kRegistersOfBlock / value / 8 * 8)));
+      options.push_back(
+          fmt::format("--maxrregcount={}", std::min(255U, kRegistersOfBlock / value / 8 * 8)));
     if (names_[i] == CU_JIT_CACHE_MODE)
-      options.push_back(cat("--def-load-cache=", value == CU_JIT_CACHE_OPTION_CG ? "cg" : "ca"));
+      options.push_back(
+          fmt::format("--def-load-cache={}", value == CU_JIT_CACHE_OPTION_CG ? "cg" : "ca"));
   }
   return options;
 }

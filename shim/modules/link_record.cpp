@@ -49,8 +49,9 @@ std::string_view lasting(std::string_view word) {
 std::string with_link_record(Bytes cubin, const LinkRecord& record) {
   const std::string encoded = write_record(record);
   const auto size = static_cast<std::uint32_t>(encoded.size() + sizeof(cache::Digest));
-  std::string output = cat(cubin.text().substr(0, image::elf_size(cubin)), encoded);
-  output.replace(EI_PAD, EI_NIDENT - EI_PAD, cat(kLinkMark, Bytes(&size, sizeof size).text()));
+  std::string output = fmt::format("{}{}", cubin.text().substr(0, image::elf_size(cubin)), encoded);
+  output.replace(EI_PAD, EI_NIDENT - EI_PAD,
+                 fmt::format("{}{}", kLinkMark, Bytes(&size, sizeof size).text()));
   const cache::Digest checksum = cache::digest_of(output);
   return output.append(Bytes(&checksum, sizeof checksum).text());
 }

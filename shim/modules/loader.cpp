@@ -57,8 +57,9 @@ bool has_context_on(int sm) {
 }
 
 Error refused_by_driver(int status, const std::string& log) {
-  return {cat("the driver refused the repaired code with ",
-              api::status_name(api::Library::kDriver, status), log.empty() ? "" : ": ", log)};
+  return {fmt::format("the driver refused the repaired code with {}{}{}",
+                      api::status_name(api::Library::kDriver, status), log.empty() ? "" : ": ",
+                      log)};
 }
 
 Loader::Loaded probe(Bytes image) {

@@ -67,7 +67,7 @@ PackKernels::Answer PackKernels::variable(const std::string& name) {
   if (own_ == Own::kNothing && std::ranges::count(tags, name) > 0) {
     std::string text = plan::empty_module(planned_.target());
     for (const std::string& tag : tags)
-      text += cat(".visible .global .align 1 .b8 ", tag, "[1];\n");
+      text += fmt::format(".visible .global .align 1 .b8 {}[1];\n", tag);
     const auto holder = load_text(text);
     if (!holder) return holder.error();
     return Supplied{{*holder, name}};
@@ -77,7 +77,7 @@ PackKernels::Answer PackKernels::variable(const std::string& name) {
   if (!*candidate) return candidate->error();
   std::string methods;
   const auto held = load_pack_code(**candidate, methods);
-  if (!held) return Error{cat((*candidate)->file(), ": ", held.error().message)};
+  if (!held) return make_error("{}: {}", (*candidate)->file(), held.error().message);
   return Supplied{*held};
 }
 
@@ -95,7 +95,7 @@ Result<PackKernels::Supplied> PackKernels::load_kernel(const std::string& name,
   std::string methods;
   auto held = replacement.pack_code ? load_pack_code(replacement, methods)
                                     : load_host(name, replacement, target_gpu);
-  if (!held) return Error{cat(replacement.file(), ": ", held.error().message)};
+  if (!held) return make_error("{}: {}", replacement.file(), held.error().message);
   held->kernel_plan.original_sm = replacement.sm;
   held->kernel_plan.status = status_;
   held->kernel_plan.cause =
@@ -107,7 +107,7 @@ Result<PackKernels::Supplied> PackKernels::load_kernel(const std::string& name,
     assumed_.insert(decides ? pack_code->plan.assumed_sm : target_gpu.reported_sm);
   }
   return Supplied{*std::move(held), replacement.file(),
-                  cat(replacement.entry->key(), ' ', replacement.file(), methods)};
+                  fmt::format("{} {}{}", replacement.entry->key(), replacement.file(), methods)};
 }
 
 // The program's handle is a real one, so that it can ask for attributes and occupancy. Should a
@@ -157,7 +157,7 @@ Result<Held> PackKernels::load_pack_code(const pack::Replacement& replacement,
   const plan::KernelPlan kernel_plan =
       is_kernel ? repaired.kernel_plan(replacement.name) : plan::KernelPlan();
   if (!kernel_plan.refusal.empty()) return Error{kernel_plan.refusal};
-  for (const plan::Method method : repaired.methods()) methods += cat(", then ", method);
+  for (const plan::Method method : repaired.methods()) methods += fmt::format(", then {}", method);
   return Held{holder->handle, replacement.name, kernel_plan};
 }
 

@@ -156,9 +156,9 @@ Result<RepairedModule::Holder> RepairedModule::load_part(std::size_t part) {
   adopt(*taken, planned_.whole());
   const plan::Translation& made = taken->translation;
   holder.method = taken->methods.back();
-  holder.detail = cat(planned_.whole().image->arch.text(), " to ", made.entry.arch.text(),
-                      made.compiler.empty() ? "" : " with ", made.compiler,
-                      made.cached ? ", from the cache" : "");
+  holder.detail = fmt::format("{} to {}{}{}{}", planned_.whole().image->arch.text(),
+                              made.entry.arch.text(), made.compiler.empty() ? "" : " with ",
+                              made.compiler, made.cached ? ", from the cache" : "");
   return holder;
 }
 

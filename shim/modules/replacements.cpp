@@ -60,7 +60,7 @@ std::optional<Error> replace(Replacement replacement, image::Entry entry) {
         earlier.original.objects == replacement.original.objects)
       return overwrite(earlier.wrapper, protection, earlier.fatbin.data());
   }
-  entry.content += cat("\n.visible .global .b8 ", kMarker, '[', state.all.size() + 1, "];\n");
+  entry.content += fmt::format("\n.visible .global .b8 {}[{}];\n", kMarker, state.all.size() + 1);
   replacement.fatbin = image::write_fatbin({&entry, 1});
   const Replacement& kept = state.all.emplace_back(std::move(replacement));
   any_replaced = true;

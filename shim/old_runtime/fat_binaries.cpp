@@ -66,7 +66,7 @@ void repair_at_first_use(const image::Wrapper* wrapper,
                          std::span<const modules::ModulePlan> plans) {
   const auto oldest = std::ranges::min(plans, {}, &modules::ModulePlan::target).target();
   if (const auto error = modules::replace_with_placeholder(wrapper, oldest))
-    trace::say(error->message, {cat("cannot repair device code: ", error->message, '.')});
+    trace::say(error->message, {fmt::format("cannot repair device code: {}.", error->message)});
 }
 
 // nvcc's device link step adds a module with no kernels to every program.

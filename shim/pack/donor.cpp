@@ -55,7 +55,7 @@ Result<Donor> Donor::open(const std::string& path, const cache::Cache& cache) {
   if (donor.rows_.empty()) {
     const image::Image* image = lightest_image(all.front().container);
     const auto inventory = image != nullptr ? inventory_of(*image) : Inventory();
-    return Error{cat(path, ": ", inventory ? "it has no kernels" : inventory.error().message)};
+    return make_error("{}: {}", path, inventory ? "it has no kernels" : inventory.error().message);
   }
   std::ranges::stable_sort(donor.rows_, {}, &Row::name);
   return donor;
@@ -69,7 +69,8 @@ void Donor::add_rows(std::string& record, const Module& module, std::size_t numb
     const auto inventory =
         !module.in_host_file || &image == lightest ? inventory_of(image) : Error{};
     if (!inventory) continue;
-    const std::uint64_t form = digest(cat(static_cast<int>(image.kind), image.arch.text()));
+    const std::uint64_t form =
+        digest(fmt::format("{}{}", static_cast<int>(image.kind), image.arch.text()));
     for (const auto& [name, kernel] : inventory->kernels) {
       const Row row{digest(normalised(name)), digest(name), number, kernel.code, form};
       if (seen.insert(name).second) record += Bytes(&row, sizeof row).text();
@@ -119,12 +120,13 @@ Result<const Module*> Donor::module_with(const std::string& kernel, std::string_
   for (const Row& row : rows) {
     if (rank(row) != rank(best)) continue;
     if (row.exact != best.exact)
-      return Error{cat(chosen, ": several source files of one name have a kernel of this name")};
+      return make_error("{}: several source files of one name have a kernel of this name", chosen);
     // nvcc gives a static kernel the same name in every source file. CUB's have one definition.
     if (row.form == best.form && row.code != best.code && !tuned_for(kernel)) {
       const std::string& other = modules_[row.module].file;
-      return Error{cat(chosen, other == chosen ? ": two of its modules" : ": it and " + other,
-                       " have different kernels of this name, and either may be the original's")};
+      return make_error(
+          "{}{} have different kernels of this name, and either may be the original's", chosen,
+          other == chosen ? ": two of its modules" : ": it and " + other);
     }
   }
   return &modules_[best.module];
@@ -151,19 +153,20 @@ std::optional<std::string> release_difference(const std::string& original,
     theirs = *their_package;
   }
   // libfoo.so.1 may be libfoo.so.1.2.
-  const bool alike = ours.version.empty() || theirs.version.empty() ||
-                     cat(ours.version, '.').starts_with(cat(theirs.version, '.')) ||
-                     cat(theirs.version, '.').starts_with(cat(ours.version, '.'));
+  const bool alike =
+      ours.version.empty() || theirs.version.empty() ||
+      fmt::format("{}.", ours.version).starts_with(fmt::format("{}.", theirs.version)) ||
+      fmt::format("{}.", theirs.version).starts_with(fmt::format("{}.", ours.version));
   if (alike || (!same_file_name && ours.library != theirs.library)) return std::nullopt;
-  return cat("it is of ", theirs.library, ' ', theirs.version, ", and the original is of ",
-             ours.library, ' ', ours.version);
+  return fmt::format("it is of {} {}, and the original is of {} {}", theirs.library, theirs.version,
+                     ours.library, ours.version);
 }
 
 std::string stamp_of(const std::string& path) {
   struct stat file{};
   stat(path.c_str(), &file);
-  return cat(file.st_dev, ' ', file.st_ino, ' ', file.st_size, ' ', file.st_ctim.tv_sec, ' ',
-             file.st_ctim.tv_nsec);
+  return fmt::format("{} {} {} {} {}", file.st_dev, file.st_ino, file.st_size, file.st_ctim.tv_sec,
+                     file.st_ctim.tv_nsec);
 }
 
 }  // namespace gpushim::pack

@@ -41,7 +41,7 @@ class Inputs {
     if (!is_regular_file(real) || !seen_.insert(real).second) return true;
     const auto text = read_text(real);
     if (!text) return false;
-    digests += cat(path, ' ', cache::digest_of(*text).text(), '\n');
+    digests += fmt::format("{} {}\n", path, cache::digest_of(*text).text());
     return std::ranges::all_of(split(*text, '\n'), [&](std::string_view line) {
       return follow(trim(line), folder_of(path));
     });

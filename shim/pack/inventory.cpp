@@ -83,8 +83,9 @@ std::optional<Error> read_ptx(std::string_view text, Inventory& inventory) {
 
 std::string layout_words(const image::Signature& signature) {
   std::vector<std::string> parts;
-  for (const image::Parameter& one : signature) parts.push_back(cat(one.size, " at ", one.offset));
-  return cat('(', join(parts, ", "), ')');
+  for (const image::Parameter& one : signature)
+    parts.push_back(fmt::format("{} at {}", one.size, one.offset));
+  return fmt::format("({})", join(parts, ", "));
 }
 
 }  // namespace
@@ -139,8 +140,9 @@ std::optional<std::string> layout_difference(const image::Signature& original,
     return std::pair(one.offset % kAlignmentOfStart, one.size);
   };
   if (std::ranges::equal(original, replacement, {}, place, place)) return std::nullopt;
-  return cat("its parameters have another layout: in bytes they are ", layout_words(replacement),
-             ", and the original's are ", layout_words(original));
+  return fmt::format(
+      "its parameters have another layout: in bytes they are {}, and the original's are {}",
+      layout_words(replacement), layout_words(original));
 }
 
 }  // namespace gpushim::pack

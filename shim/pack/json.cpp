@@ -33,7 +33,7 @@ class JsonBuilder final : public nlohmann::json::json_sax_t {
   bool parse_error(std::size_t, const std::string&,
                    const nlohmann::json::exception& exception) override {
     const std::string_view words = exception.what();
-    return stop("it is not JSON: ", words.substr(words.find(' ') + 1));
+    return stop(fmt::format("it is not JSON: {}", words.substr(words.find(' ') + 1)));
   }
 
   JsonValue root;
@@ -43,7 +43,8 @@ class JsonBuilder final : public nlohmann::json::json_sax_t {
   using Kind = JsonValue::Kind;
 
   bool add(JsonValue value) {
-    if (++count_ > kMostJsonValues) return stop("it has more than ", kMostJsonValues, " values");
+    if (++count_ > kMostJsonValues)
+      return stop(fmt::format("it has more than {} values", kMostJsonValues));
     value.key = std::exchange(key_, {});
     (open_.empty() ? root : open_.back()->children.emplace_back()) = std::move(value);
     return true;
@@ -55,7 +56,8 @@ class JsonBuilder final : public nlohmann::json::json_sax_t {
   }
 
   bool open(Kind kind) {
-    if (open_.size() == kDeepestJson) return stop("it is nested more than ", kDeepestJson, " deep");
+    if (open_.size() == kDeepestJson)
+      return stop(fmt::format("it is nested more than {} deep", kDeepestJson));
     if (!add({.kind = kind})) return false;
     open_.push_back(open_.empty() ? &root : &open_.back()->children.back());
     return true;
@@ -66,9 +68,8 @@ class JsonBuilder final : public nlohmann::json::json_sax_t {
     return true;
   }
 
-  template <typename... Words>
-  bool stop(const Words&... words) {
-    error = {cat(words...)};
+  bool stop(std::string why) {
+    error = {std::move(why)};
     return false;
   }
 

@@ -30,7 +30,7 @@ constexpr auto kKinds = std::to_array<KindRow>({{"source", Entry::Kind::kSource,
 
 Result<std::string> text_at(const JsonValue& item, const char* key) {
   const JsonValue* value = item.member(key);
-  if (value == nullptr || value->text.empty()) return Error{cat("needs a text as \"", key, '"')};
+  if (value == nullptr || value->text.empty()) return make_error(R"(needs a text as "{}")", key);
   return value->text;
 }
 
@@ -42,7 +42,7 @@ Result<Entry> read_entry(const JsonValue& item, const std::string& folder) {
   for (const JsonValue& member : item.children) {
     const std::string& key = member.key;
     if (key != "match" && key != row.key && key != row.extra)
-      return Error{cat("has \"", key, "\", which a ", row.key, " does not take")};
+      return make_error(R"(has "{}", which a {} does not take)", key, row.key);
   }
   const auto match = text_at(item, "match");
   const auto file = text_at(item, row.key);
@@ -70,14 +70,14 @@ Result<std::vector<Entry>> read_entries(std::string_view text, const std::string
   if (!pack) return pack.error();
   if (const JsonValue* schema = pack->member("schema");
       schema == nullptr || schema->number != kSchema)
-    return Error{cat("it needs \"schema\": ", kSchema, ", the only one that this gpushim reads")};
+    return make_error(R"(it needs "schema": {}, the only one that this gpushim reads)", kSchema);
   const JsonValue* kernels = pack->member("kernels");
   if (kernels == nullptr || kernels->kind != JsonKind::kList)
     return Error{R"(it needs a list as "kernels")"};
   std::vector<Entry> entries;
   for (const JsonValue& item : kernels->children) {
     auto entry = read_entry(item, folder);
-    if (!entry) return Error{cat("entry ", entries.size() + 1, ' ', entry.error().message)};
+    if (!entry) return make_error("entry {} {}", entries.size() + 1, entry.error().message);
     entries.push_back(*std::move(entry));
   }
   return entries;
@@ -102,14 +102,14 @@ Result<std::vector<Entry>> read_pack(const std::string& path) {
   const auto text = read_text(file);
   if (!text) return text.error();
   auto entries = read_entries(*text, folder_of(file));
-  if (!entries) return Error{cat(file, ": ", entries.error().message)};
+  if (!entries) return make_error("{}: {}", file, entries.error().message);
   return entries;
 }
 
 Result<std::string> read_text(const std::string& path) {
   const auto file = map_file(path);
   if (!file) return file.error();
-  if (file->bytes.size() > kLargestText) return Error{cat(path, ": it is larger than 16 MiB")};
+  if (file->bytes.size() > kLargestText) return make_error("{}: it is larger than 16 MiB", path);
   return std::string(without_byte_order_mark(file->bytes.text()));
 }
 

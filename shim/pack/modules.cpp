@@ -23,7 +23,7 @@ constexpr int kDeepestFolder = 64;
 Result<std::vector<Module>> modules_in(const std::string& path) {
   const auto file = map_file(path);
   if (!file) return file.error();
-  const auto fault = [&](std::string_view words) { return Error{cat(path, ": ", words)}; };
+  const auto fault = [&](std::string_view words) { return make_error("{}: {}", path, words); };
   if (file->bytes.text().starts_with("PK\3\4"))
     return fault("it is an archive. Unpack it, and name the folder or the library in it");
   if (plan::is_nvidia_library(path)) return fault("gpushim takes no code from NVIDIA's libraries");
@@ -79,13 +79,13 @@ Result<std::vector<Module>> modules_at(const std::string& path) {
   } else {
     std::set<std::string> files;
     if (!add_code_files(path, 1, files))
-      return Error{cat(path, ": its folders are nested more than ", kDeepestFolder, " deep")};
+      return make_error("{}: its folders are nested more than {} deep", path, kDeepestFolder);
     for (const std::string& file : files) {
       if (const auto found = modules_in(file))
         modules.insert(modules.end(), found->begin(), found->end());
     }
   }
-  if (modules.empty()) return Error{cat(path, ": it has no device code")};
+  if (modules.empty()) return make_error("{}: it has no device code", path);
   return modules;
 }
 

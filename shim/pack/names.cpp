@@ -39,7 +39,8 @@ std::vector<std::string_view> qualifiers_of(std::string_view name) {
 std::string lasting_part_of(std::string_view file) {
   if (!file.starts_with("tmpxft_")) return std::string(file);
   for (int field = 0; field < 4; ++field) file.remove_prefix(file.find('_') + 1);
-  return cat(file.substr(0, std::min(file.rfind("_compute_"), file.rfind("_cpp1_ii"))), "_cu");
+  return fmt::format("{}_cu",
+                     file.substr(0, std::min(file.rfind("_compute_"), file.rfind("_cpp1_ii"))));
 }
 
 struct Hashed {
@@ -70,11 +71,11 @@ std::string without_hashes(std::string_view name, std::string_view marker) {
   std::string out;
   for (std::size_t at = name.find(marker); at != kNowhere; at = name.find(marker)) {
     const auto hashed = hashed_at(name, at, marker);
-    out += hashed ? cat(name.substr(0, hashed->start), '{', marker, hashed->file, '}')
-                  : cat(name.substr(0, at + marker.size()));
+    out += hashed ? fmt::format("{}{{{}{}}}", name.substr(0, hashed->start), marker, hashed->file)
+                  : std::string(name.substr(0, at + marker.size()));
     name.remove_prefix(hashed ? hashed->end : at + marker.size());
   }
-  return cat(out, name);
+  return fmt::format("{}{}", out, name);
 }
 
 std::string without_hidden_namespaces(std::string text) {

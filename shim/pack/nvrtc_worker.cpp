@@ -41,9 +41,9 @@ int call(const NvrtcRequest& request, const std::string& name, Arguments... argu
 // `what` is ProgramLog or PTX.
 std::string text_of(const NvrtcRequest& request, void* program, const char* what) {
   std::size_t size = 0;
-  call(request, cat("nvrtcGet", what, "Size"), program, &size);
+  call(request, fmt::format("nvrtcGet{}Size", what), program, &size);
   std::string text(size, '\0');
-  if (size > 0) call(request, cat("nvrtcGet", what), program, text.data());
+  if (size > 0) call(request, fmt::format("nvrtcGet{}", what), program, text.data());
   return text.substr(0, text.find('\0'));
 }
 
@@ -54,7 +54,7 @@ Result<NvrtcReply> list_targets(const NvrtcRequest& request) {
   call(request, "nvrtcGetNumSupportedArchs", &count);
   std::vector<int> targets(count);
   if (count == 0 || call(request, "nvrtcGetSupportedArchs", targets.data()) != 0)
-    return Error{cat(request.library, " lists no targets")};
+    return make_error("{} lists no targets", request.library);
   return NvrtcReply{.targets = targets};
 }
 
@@ -62,20 +62,20 @@ Result<NvrtcReply> compile_here(const NvrtcRequest& request) {
   void* program = nullptr;
   if (call(request, "nvrtcCreateProgram", &program, request.text.c_str(), request.path.c_str(), 0,
            nullptr, nullptr) != 0)
-    return Error{cat(request.library, " cannot start a compilation")};
+    return make_error("{} cannot start a compilation", request.library);
   for (const std::string& expression : request.expressions)
     call(request, "nvrtcAddNameExpression", program, expression.c_str());
   const std::vector<const char*> words = pointers_to(request.options);
   const int count = static_cast<int>(words.size());
   if (const int status = call(request, "nvrtcCompileProgram", program, count, words.data())) {
     const std::string log = text_of(request, program, "ProgramLog");
-    return Error{trim(log).empty() ? cat("it failed with status ", status) : log};
+    return Error{trim(log).empty() ? fmt::format("it failed with status {}", status) : log};
   }
   NvrtcReply reply{.ptx = text_of(request, program, "PTX")};
   for (const std::string& expression : request.expressions) {
     const char* name = nullptr;
     if (call(request, "nvrtcGetLoweredName", program, expression.c_str(), &name) != 0)
-      return Error{cat("it gives no name for ", expression)};
+      return make_error("it gives no name for {}", expression);
     reply.names.emplace_back(name);
   }
   return reply;
@@ -104,8 +104,8 @@ Result<NvrtcReply> ask_nvrtc(const NvrtcRequest& request) {
   if (NvrtcReply reply; read_record(finished->product, reply)) return reply;
   const std::string_view log = trim(finished->log);
   if (!finished->crashed && !log.empty()) return Error{std::string(log)};
-  return Error{
-      cat(request.library, ' ', finished->failure.empty() ? "gave no answer" : finished->failure)};
+  return make_error("{} {}", request.library,
+                    finished->failure.empty() ? "gave no answer" : finished->failure);
 }
 
 void serve_nvrtc() {

@@ -77,7 +77,7 @@ Candidate Replacer::kernel(const std::string& name, const TargetGpu& target_gpu)
   if (entry == nullptr) return std::nullopt;
   Result<Replacement> candidate = from(*entry, name, target_gpu);
   if (const auto error = candidate ? check(name, *candidate, target_gpu) : std::nullopt)
-    candidate = Error{cat(candidate->file(), ": ", error->message)};
+    candidate = make_error("{}: {}", candidate->file(), error->message);
   return candidates_[name] = std::move(candidate);
 }
 
@@ -101,10 +101,11 @@ Candidate Replacer::variable(const std::string& name, const TargetGpu& target_gp
   const Replacement* owner = owners_.find(key);
   if (owner == nullptr || owner->entry == nullptr) return std::nullopt;
   if (!owner->pack_code || !owner->pack_code->inventory.variables.contains(key))
-    return Error{cat(owner->file(), ": it stands for code that uses this variable, and has none")};
+    return make_error("{}: it stands for code that uses this variable, and has none",
+                      owner->file());
   const Inventory::Variable& theirs = owner->pack_code->inventory.variables.at(key);
   if (theirs.has_duplicate || (own.variables.contains(key) && own.variables.at(key).has_duplicate))
-    return Error{cat(owner->file(), ": several variables are called ", key)};
+    return make_error("{}: several variables are called {}", owner->file(), key);
   return Replacement{owner->entry, owner->pack_code, theirs.name};
 }
 
@@ -163,9 +164,10 @@ const Result<Replacer::NamedCode>& Replacer::source_code(const Entry& entry,
                                                          const ArchMacros& macros,
                                                          const TargetGpu& target_gpu) {
   // Paths among the options start from the pack's folder.
-  std::string key = cat(entry.path, '\n', entry.options.empty() ? "" : entry.folder, '\n',
-                        join(entry.options, "\n"), '\n', join(kernels, " "), '\n', macros.sm);
-  for (const int sm : macros.list) key += cat(' ', sm);
+  std::string key =
+      fmt::format("{}\n{}\n{}\n{}\n{}", entry.path, entry.options.empty() ? "" : entry.folder,
+                  join(entry.options, "\n"), join(kernels, " "), macros.sm);
+  for (const int sm : macros.list) key += fmt::format(" {}", sm);
   if (const auto known = source_codes_.find(key); known != source_codes_.end())
     return known->second;
   const auto make = [&]() -> Result<NamedCode> {
@@ -174,7 +176,7 @@ const Result<Replacer::NamedCode>& Replacer::source_code(const Entry& entry,
     if (!compiled) return compiled.error();
     const auto text = std::make_shared<const std::string>(std::move(compiled->ptx));
     const auto container = image::read_container(Bytes(*text));
-    if (!container) return Error{cat(entry.path, ": its options make NVRTC give no PTX")};
+    if (!container) return make_error("{}: its options make NVRTC give no PTX", entry.path);
     const Made pack_code =
         make_pack_code({entry.path, text, *container}, target_gpu, std::nullopt, true);
     if (!pack_code) return pack_code.error();
@@ -194,7 +196,7 @@ Result<Replacement> Replacer::from_source(const Entry& entry, const std::string&
         static_cast<std::size_t>(std::ranges::find(kernels, kernel) - kernels.begin());
     const std::string* name =
         pack_code->inventory.name_for(place < names.size() ? names[place] : kernel);
-    if (name == nullptr) return Error{cat(entry.path, ": it has no such kernel")};
+    if (name == nullptr) return make_error("{}: it has no such kernel", entry.path);
     return Replacement{&entry, pack_code, *name, macros.sm};
   };
   // One compilation gives all kernels that are not templates.

@@ -13,14 +13,14 @@ constexpr std::string_view kNeedsAll = ". GPUSHIM_REPAIR=all would use it regard
 std::optional<Error> doubt_about(const std::string& kernel, const PackCode& pack_code,
                                  const std::string& original, const Inventory& own) {
   if (const auto words = release_difference(original, pack_code.module.file))
-    return Error{cat(*words, kNeedsAll)};
+    return make_error("{}{}", *words, kNeedsAll);
   // PyTorch wraps CUB in a namespace of its own, which hides the version that tuned its kernels.
   const auto list = tuned_for(kernel);
   const Version ours = own.ptx_version;
   const Version theirs = pack_code.inventory.ptx_version;
   if (list && list->empty() && ours != Version{} && theirs != Version{} && ours != theirs) {
-    return Error{cat("it is from another CUDA toolkit, whose CUB may tune this kernel differently",
-                     kNeedsAll)};
+    return make_error(
+        "it is from another CUDA toolkit, whose CUB may tune this kernel differently{}", kNeedsAll);
   }
   return std::nullopt;
 }
@@ -33,8 +33,8 @@ std::optional<Error> mistaken_overload(const std::string& kernel, const std::str
   for (const auto& [name, facts] : own.kernels) {
     const Spelling other = spelling_of(name);
     if (other.name == wanted.name && other.parameters != wanted.parameters) {
-      return Error{cat("its ", demangle(offered), " may be meant for another overload, such as ",
-                       demangle(name))};
+      return make_error("its {} may be meant for another overload, such as {}", demangle(offered),
+                        demangle(name));
     }
   }
   return std::nullopt;
@@ -67,17 +67,16 @@ std::optional<Error> Replacer::check(const std::string& kernel, const Replacemen
       !spelling_of(kernel).name.ends_with('>')) {
     const Result<Donor>& program = pack_set_.donor({.path = original_.file});
     if (program && program->has_duplicates(kernel)) {
-      return Error{cat(file_name(original_.file),
-                       " has different kernels of this name, and it may be meant for another",
-                       kNeedsAll)};
+      return make_error("{} has different kernels of this name, and it may be meant for another{}",
+                        file_name(original_.file), kNeedsAll);
     }
   }
   if (const auto list = tuned_for(kernel)) {
     const int wanted = tuning_of(kernel, target_gpu).value_or(replacement.sm);
     const int agreed = *pack_set_.tuning(*list, target_gpu.machine.sm, wanted);
     if (agreed != replacement.sm) {
-      return Error{cat("it is for sm_", replacement.sm,
-                       ", and CUB's host code chooses its tuning for sm_", agreed)};
+      return make_error("it is for sm_{}, and CUB's host code chooses its tuning for sm_{}",
+                        replacement.sm, agreed);
     }
   }
   return assign_owner(std::move(keys), replacement, target_gpu);
@@ -90,18 +89,18 @@ std::optional<Error> Replacer::assign_owner(std::vector<std::string> keys,
   for (std::string& key : keys) {
     const auto ours = own.variables.find(key);
     if (ours == own.variables.end() && !unreadable_) {
-      key = cat(key, " of ", file_name(replacement.file()));
+      key = fmt::format("{} of {}", key, file_name(replacement.file()));
       continue;
     }
     if (original_.own == Original::Own::kAll ||
         (original_.own == Original::Own::kRepaired && unreadable_))
-      return Error{cat(would_split(key), ", which is the module's own")};
+      return Error{would_split(key) + ", which is the module's own"};
     if (unreadable_) continue;
     if (replacement.pack_code && replacement.pack_code->inventory.variables.contains(key)) {
       const Inventory::Variable& theirs = replacement.pack_code->inventory.variables.at(key);
       if (theirs.size != ours->second.size || theirs.managed != ours->second.managed) {
-        return Error{cat("its variable ", key, " of ", theirs.size,
-                         " bytes is not declared like the original's of ", ours->second.size)};
+        return make_error("its variable {} of {} bytes is not declared like the original's of {}",
+                          key, theirs.size, ours->second.size);
       }
     }
     if (original_.own != Original::Own::kRepaired || owners_.find(key) != nullptr) continue;
@@ -109,7 +108,7 @@ std::optional<Error> Replacer::assign_owner(std::vector<std::string> keys,
     for (const auto& [user, facts] : own.kernels) {
       const bool uses = !own.uses_known || std::ranges::count(facts.variables, key) > 0;
       if (uses && entry_for(user, target_gpu) != replacement.entry)
-        return Error{cat(would_split(key), ", such as ", demangle(user))};
+        return make_error("{}, such as {}", would_split(key), demangle(user));
     }
   }
   return owners_.assign(keys, replacement);

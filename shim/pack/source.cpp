@@ -24,12 +24,13 @@ struct Job {
 std::string preamble(const ArchMacros& macros, int target) {
   std::string text;
   if (target > macros.sm || !macros.list.empty())
-    text = cat("#undef __CUDA_ARCH__\n#define __CUDA_ARCH__ ", macros.sm * 10, '\n');
+    text = fmt::format("#undef __CUDA_ARCH__\n#define __CUDA_ARCH__ {}\n", macros.sm * 10);
   std::vector<std::string> list;
   list.reserve(macros.list.size());
-  for (const int sm : macros.list) list.push_back(cat(sm * 10));
+  for (const int sm : macros.list) list.push_back(fmt::to_string(sm * 10));
   if (!list.empty())
-    text += cat("#undef __CUDA_ARCH_LIST__\n#define __CUDA_ARCH_LIST__ ", join(list, ","), '\n');
+    text +=
+        fmt::format("#undef __CUDA_ARCH_LIST__\n#define __CUDA_ARCH_LIST__ {}\n", join(list, ","));
   return text;
 }
 
@@ -39,7 +40,7 @@ std::vector<std::string> expressions_for(const std::vector<std::string>& kernels
   for (const std::string& kernel : kernels) {
     const auto [name, parameters] = spelling_of(kernel);
     expressions.push_back(cast && !parameters.empty()
-                              ? cat("static_cast<void (*)", parameters, ">(", name, ')')
+                              ? fmt::format("static_cast<void (*){}>({})", parameters, name)
                               : name);
   }
   return expressions;
@@ -59,14 +60,15 @@ Result<Compiled> run(const Job& job, const Nvrtc& nvrtc, const std::vector<int>&
   if (const auto asked = plan::architecture_option(pointers_to(words))) {
     target = asked->arch.sm;
   } else {
-    words.push_back(cat("--gpu-architecture=compute_", target));
+    words.push_back(fmt::format("--gpu-architecture=compute_{}", target));
   }
   for (const auto& folders : {job.options.folders, nvrtc.header_folders()}) {
     for (const std::string& folder : folders) words.push_back("--include-path=" + folder);
   }
   std::string text = preamble(job.macros, target);
-  for (const std::string& file : job.options.pre_included) text += cat("#include \"", file, "\"\n");
-  text += cat("#line 1\n", job.text);
+  for (const std::string& file : job.options.pre_included)
+    text += fmt::format("#include \"{}\"\n", file);
+  text += fmt::format("#line 1\n{}", job.text);
 
   const auto plain = expressions_for(job.kernels, false);
   auto compiled = compile(nvrtc, job.entry.path, text, plain, words);
@@ -77,15 +79,15 @@ Result<Compiled> run(const Job& job, const Nvrtc& nvrtc, const std::vector<int>&
   if (const auto cast = expressions_for(job.kernels, true); naming && cast != plain) {
     if (auto second = compile(nvrtc, job.entry.path, text, cast, words)) return second;
   }
-  return Error{cat(job.entry.path, ": NVRTC ", nvrtc.cuda.text(),
-                   naming ? " cannot make this kernel of it: " : " cannot compile it: ", log)};
+  return make_error("{}: NVRTC {}{}{}", job.entry.path, nvrtc.cuda.text(),
+                    naming ? " cannot make this kernel of it: " : " cannot compile it: ", log);
 }
 
 cache::Digest key_of(const Job& job, const std::string& inputs, const Nvrtc& nvrtc) {
   std::string words =
-      cat("source ", inputs, ' ', stamp_of(nvrtc.path), ' ', job.macros.sm, ' ',
-          preamble(job.macros, 0), join(job.entry.options, "\n"), '\n', join(job.kernels, " "));
-  for (const std::string& folder : nvrtc.header_folders()) words += cat(' ', stamp_of(folder));
+      fmt::format("source {} {} {} {}{}\n{}", inputs, stamp_of(nvrtc.path), job.macros.sm,
+                  preamble(job.macros, 0), join(job.entry.options, "\n"), join(job.kernels, " "));
+  for (const std::string& folder : nvrtc.header_folders()) words += " " + stamp_of(folder);
   return cache::key_for(words);
 }
 
@@ -123,10 +125,10 @@ Result<Compiled> compile_source(const Entry& entry, const std::vector<std::strin
     auto compiled = run(job, nvrtc, *targets);
     // A file that was saved meanwhile may or may not have been read.
     if (compiled && inputs && inputs == digest_of_inputs(entry.path, job.options))
-      cache.store(key, cat(join(compiled->names, " "), '\n', compiled->ptx));
+      cache.store(key, fmt::format("{}\n{}", join(compiled->names, " "), compiled->ptx));
     return compiled;
   }
-  return Error{cat(entry.path, ": ", trouble)};
+  return make_error("{}: {}", entry.path, trouble);
 }
 
 }  // namespace gpushim::pack

@@ -15,8 +15,8 @@ std::optional<Error> VariableOwners::assign(const std::vector<std::string>& keys
   for (const std::string& key : keys) {
     const Replacement* earlier = find(key);
     if (earlier == nullptr || same_place(*earlier, owner)) continue;
-    return Error{cat(would_split(key), ", which came from ",
-                     earlier->entry != nullptr ? earlier->file() : "the module itself")};
+    return make_error("{}, which came from {}", would_split(key),
+                      earlier->entry != nullptr ? earlier->file() : "the module itself");
   }
   for (const std::string& key : keys) owners_.emplace(key, owner);
   return std::nullopt;
@@ -28,7 +28,7 @@ const Replacement* VariableOwners::find(const std::string& key) const {
 }
 
 std::string would_split(const std::string& key) {
-  return cat("it would split the variable ", key, " from other code that uses it");
+  return fmt::format("it would split the variable {} from other code that uses it", key);
 }
 
 }  // namespace gpushim::pack

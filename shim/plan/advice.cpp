@@ -82,7 +82,7 @@ std::string project_of(std::string_view file, const std::optional<Package>& pack
   // Other programs bring ggml along, and are not built with llama.cpp's command.
   if (!package) return file_name(file).starts_with("libggml-cuda") ? "llama.cpp" : "";
   if (package->manager == "pip" || package->name == "llama.cpp") return package->name;
-  return cat("conda ", package->name == "libtorch" ? "pytorch" : package->name);
+  return fmt::format("conda {}", package->name == "libtorch" ? "pytorch" : package->name);
 }
 
 // "2.10.0+cu128" is {2, 10, 0}.
@@ -122,7 +122,7 @@ Choice choice_of(const Build& build, std::string_view installed) {
   }
   // The suffix of a nightly or a rebuilt release is not in the index.
   std::vector<std::string> parts(have.size());
-  std::ranges::transform(have, parts.begin(), [](int number) { return cat(number); });
+  std::ranges::transform(have, parts.begin(), [](int number) { return fmt::to_string(number); });
   return {&build, join(parts, "."), {0, {}}};
 }
 
@@ -140,7 +140,7 @@ std::optional<Choice> choose(std::string_view file, const std::optional<Package>
     if (build.project != project || !fits(build, sm, driver)) continue;
     Choice choice = choice_of(build, installed);
     // The installed build fits, so the trouble is not the choice of build.
-    if (installed == cat(choice.version, '+', build.cuda)) return std::nullopt;
+    if (installed == fmt::format("{}+{}", choice.version, build.cuda)) return std::nullopt;
     if (!best || choice.distance < best->distance) best = std::move(choice);
   }
   return best;
@@ -150,13 +150,13 @@ std::string command_of(const Choice& choice, int sm) {
   std::string command(choice.build->command);
   fill_in(command, "{version}", choice.version);
   fill_in(command, "{cuda}", choice.build->cuda);
-  fill_in(command, "{sm}", cat(sm));
+  fill_in(command, "{sm}", fmt::to_string(sm));
   return command;
 }
 
 }  // namespace
 
-std::string Package::text() const { return cat(name, ' ', version, " (", manager, ')'); }
+std::string Package::text() const { return fmt::format("{} {} ({})", name, version, manager); }
 
 bool has_build(std::string_view file, const std::optional<Package>& package, int sm,
                Version driver) {
@@ -175,17 +175,17 @@ std::optional<Version> first_driver_with_build(std::string_view file,
 
 std::string install_advice(std::string_view file, const std::optional<Package>& package, int sm,
                            Version driver, std::string_view otherwise) {
-  const std::string origin = package ? cat("It comes with ", package->text(), ". ") : "";
+  const std::string origin = package ? fmt::format("It comes with {}. ", package->text()) : "";
   const auto choice = choose(file, package, sm, driver);
-  if (!choice) return cat(origin, otherwise);
+  if (!choice) return fmt::format("{}{}", origin, otherwise);
   const int toolkit = sm < kFirstGpuOfCuda13 ? std::min(driver.major, 12) : driver.major;
   // Before the driver has started, nothing tells which GPU it has.
-  const std::string range = sm == 0 ? cat(", for sm_", choice->build->gpus) : "";
-  return cat(origin,
-             choice->build->gpus.empty()
-                 ? cat("Build it from source, with a CUDA ", toolkit, " toolkit")
-                 : "Install a build that fits" + range,
-             ": `", command_of(*choice, sm), "`.");
+  const std::string range = sm == 0 ? fmt::format(", for sm_{}", choice->build->gpus) : "";
+  return fmt::format("{}{}: `{}`.", origin,
+                     choice->build->gpus.empty()
+                         ? fmt::format("Build it from source, with a CUDA {} toolkit", toolkit)
+                         : "Install a build that fits" + range,
+                     command_of(*choice, sm));
 }
 
 }  // namespace gpushim::plan

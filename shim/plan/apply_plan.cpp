@@ -60,12 +60,12 @@ bool is_repaired_in_parts(const Plan& plan, Translator& translator) {
 
 std::string empty_module(Target target) {
   constexpr int kKnownToEveryCompiler = 75;
-  return cat(".version 6.3\n.target sm_", std::min(target.sm, kKnownToEveryCompiler),
-             "\n.address_size 64\n");
+  return fmt::format(".version 6.3\n.target sm_{}\n.address_size 64\n",
+                     std::min(target.sm, kKnownToEveryCompiler));
 }
 
 std::string trap_module(Target target, const std::string& kernel) {
-  return cat(empty_module(target), ".visible .entry ", kernel, "() { trap; }\n");
+  return fmt::format("{}.visible .entry {}() {{ trap; }}\n", empty_module(target), kernel);
 }
 
 }  // namespace gpushim::plan

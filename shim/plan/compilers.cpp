@@ -11,8 +11,8 @@ bool predates(Version compiler, int sm) {
 }
 
 std::string newer_compiler_advice(int sm) {
-  return cat("Use a build of the program that has the NVRTC of CUDA ",
-             first_release_with_gpu(sm)->text(), " or later.");
+  return fmt::format("Use a build of the program that has the NVRTC of CUDA {} or later.",
+                     first_release_with_gpu(sm)->text());
 }
 
 }  // namespace
@@ -32,23 +32,26 @@ std::optional<ArchitectureOption> architecture_option(std::span<const char* cons
 }
 
 std::optional<Diagnosis> explain_unknown_gpu(std::string_view file, Version compiler, int sm) {
-  const std::string subject = cat(file_name(file), " is the NVRTC of CUDA ", compiler.text());
+  const std::string subject =
+      fmt::format("{} is the NVRTC of CUDA {}", file_name(file), compiler.text());
   if (predates(compiler, sm)) {
-    return Diagnosis{cause::kCompilerTooOld, cat(subject, ", which predates sm_", sm, '.'),
+    return Diagnosis{cause::kCompilerTooOld, fmt::format("{}, which predates sm_{}.", subject, sm),
                      newer_compiler_advice(sm)};
   }
   if (compiles_for(compiler, sm)) return std::nullopt;
-  return Diagnosis{cause::kLibraryDroppedGpu, cat(subject, ", which has dropped sm_", sm, '.'),
-                   cat("Use a build of the program that has the NVRTC of CUDA ",
-                       last_release_with_gpu(sm)->text(), " or earlier.")};
+  return Diagnosis{
+      cause::kLibraryDroppedGpu, fmt::format("{}, which has dropped sm_{}.", subject, sm),
+      fmt::format("Use a build of the program that has the NVRTC of CUDA {} or earlier.",
+                  last_release_with_gpu(sm)->text())};
 }
 
 Diagnosis explain_old_compiler(const Plan& plan, const Scene& scene) {
-  return {plan.cause,
-          cat(file_name(scene.file), " compiled for ", scene.images.front().arch.text(),
-              " with the NVRTC of CUDA ", plan.compiler.text(), ", which predates this ",
-              scene.gpu_name, " (sm_", scene.machine.sm, ")."),
-          newer_compiler_advice(scene.machine.sm)};
+  return {
+      plan.cause,
+      fmt::format("{} compiled for {} with the NVRTC of CUDA {}, which predates this {} (sm_{}).",
+                  file_name(scene.file), scene.images.front().arch.text(), plan.compiler.text(),
+                  scene.gpu_name, scene.machine.sm),
+      newer_compiler_advice(scene.machine.sm)};
 }
 
 std::optional<int> newest_gpu_known(Version compiler, int sm) {

@@ -20,7 +20,7 @@ std::string targets_of(std::span<const image::Image> images, image::Kind kind) {
   }
   std::string words;
   for (const Arch& arch : targets) {
-    words += words.empty() ? arch.text() : cat(' ', arch.text().substr(sizeof "sm_" - 1));
+    words += words.empty() ? arch.text() : fmt::format(" {}", arch.text().substr(sizeof "sm_" - 1));
   }
   return words;
 }
@@ -31,21 +31,23 @@ bool has_dropped(Version driver, int sm) {
 }
 
 std::string update_or_rebuild(std::optional<Version> needed, const Machine& machine) {
-  const std::string build = cat(" a build made with CUDA ", machine.driver.text(), " or earlier.");
+  const std::string build =
+      fmt::format(" a build made with CUDA {} or earlier.", machine.driver.text());
   if (needed && has_dropped(*needed, machine.sm))
-    return cat("No driver for this GPU is new enough. Use", build);
-  return cat("Install ", needed ? cat(driver_words(*needed), " or later") : "a newer driver",
-             ", or use", build);
+    return fmt::format("No driver for this GPU is new enough. Use{}", build);
+  return fmt::format("Install {}, or use{}",
+                     needed ? driver_words(*needed) + " or later" : "a newer driver", build);
 }
 
 std::string build_for(int sm) {
   const auto first = first_release_with_gpu(sm);
   const auto last = last_release_with_gpu(sm);
-  const std::string toolkit = last    ? cat(", which needs CUDA ", last->text(), " or earlier")
-                              : first ? cat(", which needs CUDA ", first->text(), " or later")
+  const std::string toolkit = last ? fmt::format(", which needs CUDA {} or earlier", last->text())
+                              : first ? fmt::format(", which needs CUDA {} or later", first->text())
                                       : "";
-  return cat("Install a build that has sm_", sm, toolkit,
-             ", or compile with -gencode arch=compute_", sm, ",code=sm_", sm, '.');
+  return fmt::format(
+      "Install a build that has sm_{}{}, or compile with -gencode arch=compute_{},code=sm_{}.", sm,
+      toolkit, sm, sm);
 }
 
 }  // namespace
@@ -53,14 +55,15 @@ std::string build_for(int sm) {
 std::string contents_words(std::span<const image::Image> images) {
   const std::string cubins = targets_of(images, image::Kind::kCubin);
   const std::string ptx = targets_of(images, image::Kind::kPtx);
-  return cat(cubins.empty() ? "no machine code" : "machine code for " + cubins, ", and ",
-             ptx.empty() ? "no PTX" : "PTX for " + ptx);
+  return fmt::format("{}, and {}",
+                     cubins.empty() ? "no machine code" : "machine code for " + cubins,
+                     ptx.empty() ? "no PTX" : "PTX for " + ptx);
 }
 
 Diagnosis explain(const Plan& plan, const Scene& scene) {
   const std::string_view file = file_name(scene.file);
   const Version driver = scene.machine.driver;
-  const std::string gpu = cat("this ", scene.gpu_name, " (sm_", scene.machine.sm, ')');
+  const std::string gpu = fmt::format("this {} (sm_{})", scene.gpu_name, scene.machine.sm);
   const auto advice = [&](std::string_view otherwise) {
     return install_advice(file, scene.package, scene.machine.sm, driver, otherwise);
   };
@@ -68,33 +71,37 @@ Diagnosis explain(const Plan& plan, const Scene& scene) {
   if (plan.cause == cause::kPtxTooNew) {
     return {
         plan.cause,
-        cat(file, " loaded PTX ", plan.image->ptx_version.text(), ", but ", driver_words(driver),
-            " reads up to ", max_ptx(driver).text(), '.'),
+        fmt::format("{} loaded PTX {}, but {} reads up to {}.", file,
+                    plan.image->ptx_version.text(), driver_words(driver), max_ptx(driver).text()),
         advice(update_or_rebuild(first_release_with_ptx(plan.image->ptx_version), scene.machine))};
   }
   if (plan.cause == cause::kCompressionTooNew) {
     return {plan.cause,
-            cat(file, " has device code compressed with zstd, which ", driver_words(driver),
-                " cannot unpack."),
-            advice(cat("Install ", driver_words(kFirstWithZstd),
-                       " or later, or compile with --compress-mode=speed."))};
+            fmt::format("{} has device code compressed with zstd, which {} cannot unpack.", file,
+                        driver_words(driver)),
+            advice(fmt::format("Install {} or later, or compile with --compress-mode=speed.",
+                               driver_words(kFirstWithZstd)))};
   }
   if (plan.cause == cause::kDriverTooOld) {
     return {plan.cause,
-            cat(file, " has machine code in a newer format than ", driver_words(driver), " reads."),
+            fmt::format("{} has machine code in a newer format than {} reads.", file,
+                        driver_words(driver)),
             advice(update_or_rebuild(std::nullopt, scene.machine))};
   }
   if (plan.cause == cause::kPtxTooOld) {
     return {plan.cause,
-            cat(file, " has PTX ", plan.image->ptx_version.text(), " for ", plan.image->arch.text(),
-                " whose header or instructions are too old for the compiler for ", gpu, '.'),
+            fmt::format("{} has PTX {} for {} whose header or instructions are too old for the "
+                        "compiler for {}.",
+                        file, plan.image->ptx_version.text(), plan.image->arch.text(), gpu),
             "Use a newer release of the program, or of the compiler that it makes PTX with."};
   }
   if (plan.cause == cause::kCapabilityAltered) {
     return {plan.cause,
-            cat(file, " has ", contents_words(scene.images), ", and what ", gpu,
-                " would take is not for the compute capability that the program was told."),
-            cat("Use builds of all the program's libraries that have sm_", scene.machine.sm, '.')};
+            fmt::format("{} has {}, and what {} would take is not for the compute capability that "
+                        "the program was told.",
+                        file, contents_words(scene.images), gpu),
+            fmt::format("Use builds of all the program's libraries that have sm_{}.",
+                        scene.machine.sm)};
   }
   // NVIDIA's kernels are not replaced.
   const bool replaceable =
@@ -103,12 +110,13 @@ Diagnosis explain(const Plan& plan, const Scene& scene) {
   const std::string_view hider = !scene.machine.allowed.cubin ? "CUDA_FORCE_PTX_JIT"
                                  : !scene.machine.allowed.ptx ? "CUDA_DISABLE_PTX_JIT"
                                                               : "";
-  return {
-      plan.cause,
-      cat(file, " has nothing for ", gpu, hider.empty() ? "" : cat(" that ", hider, " allows"),
-          ": it has ", contents_words(scene.images), '.'),
-      cat(hider.empty() ? "" : cat("Try without ", hider, ". "),
-          native_build_advice(file, scene.package, scene.machine), replaceable ? kOtherCode : "")};
+  return {plan.cause,
+          fmt::format("{} has nothing for {}{}: it has {}.", file, gpu,
+                      hider.empty() ? "" : fmt::format(" that {} allows", hider),
+                      contents_words(scene.images)),
+          fmt::format("{}{}{}", hider.empty() ? "" : fmt::format("Try without {}. ", hider),
+                      native_build_advice(file, scene.package, scene.machine),
+                      replaceable ? kOtherCode : "")};
 }
 
 std::string native_build_advice(std::string_view file, const std::optional<Package>& package,
@@ -118,21 +126,23 @@ std::string native_build_advice(std::string_view file, const std::optional<Packa
           ? machine.driver
           : std::max(machine.driver,
                      first_driver_with_build(file, package, machine.sm).value_or(Version{}));
-  return cat(
-      install_advice(file, package, machine.sm, driver, build_for(machine.sm)),
-      driver > machine.driver ? cat(" That build needs ", driver_words(driver), " or later.") : "");
+  return fmt::format(
+      "{}{}", install_advice(file, package, machine.sm, driver, build_for(machine.sm)),
+      driver > machine.driver ? fmt::format(" That build needs {} or later.", driver_words(driver))
+                              : "");
 }
 
 Diagnosis explain_damage(std::string_view file, const Error& damage) {
   return {cause::kDamagedImage,
-          cat(file_name(file), " gave the driver code that cannot be read: ", damage.message, '.'),
+          fmt::format("{} gave the driver code that cannot be read: {}.", file_name(file),
+                      damage.message),
           "Reinstall or rebuild it, and clear any cache of compiled kernels that it keeps."};
 }
 
 Diagnosis explain_missing_name(std::string_view file, const std::string& name, const Plan& plan) {
   return {cause::kKernelNotInModule,
-          cat(file_name(file), " has no ", demangle(name), " in its code",
-              plan.image ? " for " + plan.image->arch.text() : "", '.'),
+          fmt::format("{} has no {} in its code{}.", file_name(file), demangle(name),
+                      plan.image ? " for " + plan.image->arch.text() : ""),
           "Check the name. If it is right, it is compiled out for that architecture: use a GPU or "
           "a build that has it."};
 }
@@ -151,7 +161,7 @@ Diagnosis explain_launch(const std::string& kernel, std::array<unsigned, 3> grid
   const auto fault = [&](std::string_view what, std::string_view advice) {
     return Diagnosis{
         cause::kInvalidLaunch,
-        cat("the launch of ", kernel.empty() ? "a kernel" : demangle(kernel), ' ', what, '.'),
+        fmt::format("the launch of {} {}.", kernel.empty() ? "a kernel" : demangle(kernel), what),
         std::string(advice)};
   };
   if (size(grid) == 0 || size(block) == 0)
@@ -178,22 +188,27 @@ Diagnosis explain_launch(const std::string& kernel, std::array<unsigned, 3> grid
 Diagnosis explain_old_driver(std::string_view file, int runtime, std::optional<Version> driver,
                              const std::optional<Package>& package, int sm) {
   const std::string subject =
-      cat(file_name(file), " has ", runtime > 0 ? cat("the CUDA ", runtime) : "a CUDA", " runtime");
+      fmt::format("{} has {} runtime", file_name(file),
+                  runtime > 0 ? fmt::format("the CUDA {}", runtime) : "a CUDA");
   const std::string needed =
       runtime > 0 ? driver_words({runtime, 0}) + " or later" : "a current NVIDIA driver";
   if (!driver) {
-    return {cause::kDriverTooOld, cat(subject, ", but no NVIDIA driver library was found."),
-            cat("Install ", needed, ". In a container, start it with access to the GPU.")};
+    return {cause::kDriverTooOld,
+            fmt::format("{}, but no NVIDIA driver library was found.", subject),
+            fmt::format("Install {}. In a container, start it with access to the GPU.", needed)};
   }
   const bool may_update = !has_dropped({runtime, 0}, sm);
   const bool other_way = may_update && has_build(file, package, sm, *driver);
   return {cause::kDriverTooOld,
-          cat(subject, ", which does not start on ", driver_words(*driver), '.'),
-          cat(install_advice(file, package, sm, *driver,
-                             cat(may_update ? cat("Install ", needed, ", or use")
-                                            : "No driver for this GPU is new enough. Use",
-                                 " a build made for CUDA ", driver->major, '.')),
-              other_way ? cat(" Or install ", needed, '.') : "")};
+          fmt::format("{}, which does not start on {}.", subject, driver_words(*driver)),
+          fmt::format(
+              "{}{}",
+              install_advice(file, package, sm, *driver,
+                             fmt::format("{} a build made for CUDA {}.",
+                                         may_update ? fmt::format("Install {}, or use", needed)
+                                                    : "No driver for this GPU is new enough. Use",
+                                         driver->major)),
+              other_way ? fmt::format(" Or install {}.", needed) : "")};
 }
 
 }  // namespace gpushim::plan

@@ -22,11 +22,12 @@ KernelPlan plan_kernel(const Plan& plan, const std::string& name, const ptx::Out
                          .cause = plan.cause};
   if (plan.image->kind == image::Kind::kCubin) kernel_plan.method = plan.methods.back();
   if (outcome->refusal) {
-    kernel_plan.refusal = cat(outcome->refusal->instruction, ": ", outcome->refusal->reason);
+    kernel_plan.refusal =
+        fmt::format("{}: {}", outcome->refusal->instruction, outcome->refusal->reason);
     kernel_plan.left_out = true;
   } else if (outcome->stub && plan.uses(method::kLowerTarget)) {
-    kernel_plan.refusal =
-        cat("it is a stub in the PTX for ", plan.image->arch.text(), ", and would not do its work");
+    kernel_plan.refusal = fmt::format("it is a stub in the PTX for {}, and would not do its work",
+                                      plan.image->arch.text());
   }
   return kernel_plan;
 }

@@ -95,7 +95,7 @@ LibraryRelease parse_release(std::string_view text) {
 
 std::string release_text(const LibraryRelease& release) {
   std::string text;
-  for (const int number : release) text += cat(text.empty() ? "" : ".", number);
+  for (const int number : release) text += fmt::format("{}{}", text.empty() ? "" : ".", number);
   return text;
 }
 
@@ -107,12 +107,13 @@ std::optional<LibraryName> parse_library_name(std::string_view path) {
   if (!kind || kind == Library::kDriver || end == name.npos) return std::nullopt;
   const std::string_view rest = name.substr(end + kEnding.size());
   LibraryName parsed{*kind, std::string(name.substr(0, end)), parse_release(rest)};
-  if (!rest.empty() && rest != cat('.', release_text(parsed.version))) return std::nullopt;
+  if (!rest.empty() && rest != "." + release_text(parsed.version)) return std::nullopt;
   return parsed;
 }
 
 std::string library_words(const LibraryFile& file) {
-  return file.release.empty() ? file.path : cat(file.path, " (", release_text(file.release), ')');
+  return file.release.empty() ? file.path
+                              : fmt::format("{} ({})", file.path, release_text(file.release));
 }
 
 std::string partner_soname(const LibraryFile& cublas) {
@@ -148,21 +149,21 @@ std::optional<CublasPair> choose_pair(int major, std::span<const LibraryFile> cu
 bool answers_to(const LibraryFile& file, const LibraryName& name) {
   if (file.stem != name.stem) return false;
   // The runtime and NVRTC of all later 11.x releases keep the sonames .11.0 and .11.2.
-  if (file.soname == cat(name.stem, ".so.", release_text(name.version))) return true;
+  if (file.soname == fmt::format("{}.so.{}", name.stem, release_text(name.version))) return true;
   const LibraryRelease known = file.release.empty() ? LibraryRelease{file.major} : file.release;
   return std::ranges::mismatch(name.version, known).in1 == name.version.end();
 }
 
 std::optional<std::string> misfit(const LibraryFile& file, const DriverAndGpus& machine) {
   if (machine.driver && file.cuda > machine.driver->major) {
-    return cat(library_words(file), " is for CUDA ", file.cuda, ", and the driver for CUDA ",
-               machine.driver->text());
+    return fmt::format("{} is for CUDA {}, and the driver for CUDA {}", library_words(file),
+                       file.cuda, machine.driver->text());
   }
   // The program's own kernels may be repaired for a GPU that its runtime and NVRTC have dropped.
   if (machine.sms.empty() || file.kind == Library::kRuntime || file.kind == Library::kNvrtc ||
       std::ranges::any_of(machine.sms, [&](int sm) { return runs_on(file, sm); }))
     return std::nullopt;
-  return cat(library_words(file), " does not run on sm_", machine.sms[0]);
+  return fmt::format("{} does not run on sm_{}", library_words(file), machine.sms[0]);
 }
 
 std::string install_command(Library kind, int major) {
@@ -170,38 +171,40 @@ std::string install_command(Library kind, int major) {
   constexpr int kFirstCudnnWithWheels = 8;
   constexpr int kFirstWithoutSuffix = 13;
   const std::string_view wheel = product_of(kind).wheel;
-  if (major == 0) return cat("pip install ", wheel, "-cu12");
+  if (major == 0) return fmt::format("pip install {}-cu12", wheel);
   if (kind == Library::kCudnn) {
-    return major < kFirstCudnnWithWheels ? cat("conda install 'cudnn=", major, ".*'")
-                                         : cat("pip install '", wheel, "-cu12==", major, ".*'");
+    return major < kFirstCudnnWithWheels ? fmt::format("conda install 'cudnn={}.*'", major)
+                                         : fmt::format("pip install '{}-cu12=={}.*'", wheel, major);
   }
-  if (major < kFirstWithWheels) return cat("conda install 'cudatoolkit=", major, ".*'");
-  return major < kFirstWithoutSuffix ? cat("pip install ", wheel, "-cu", major)
-                                     : cat("pip install '", wheel, "==", major, ".*'");
+  if (major < kFirstWithWheels) return fmt::format("conda install 'cudatoolkit={}.*'", major);
+  return major < kFirstWithoutSuffix ? fmt::format("pip install {}-cu{}", wheel, major)
+                                     : fmt::format("pip install '{}=={}.*'", wheel, major);
 }
 
 Diagnosis explain_mix(const LibraryFile& cublas, const LibraryFile& lt) {
   return {cause::kCublasMixedLibraries,
-          cat(library_words(cublas), " is bound to ", library_words(lt),
-              ", of another release. Such a pair refuses valid calls."),
+          fmt::format("{} is bound to {}, of another release. Such a pair refuses valid calls.",
+                      library_words(cublas), library_words(lt)),
           "Take one of the two folders out of LD_LIBRARY_PATH, or name in GPUSHIM_LIBRARIES a "
           "folder with the libcublas of that libcublasLt."};
 }
 
 Diagnosis explain_wrong_major(const LibraryFile& file, std::string_view caller, int wanted) {
-  return {cause::kCublasWrongMajor,
-          cat(file_name(caller), " needs cuBLAS ", wanted, ", but the name that it opens leads to ",
-              library_words(file), ", which is cuBLAS ", file.major, '.'),
-          cat("Install cuBLAS ", wanted, " (", install_command(Library::kCublas, wanted),
-              "), or name its folder in GPUSHIM_LIBRARIES.")};
+  return {
+      cause::kCublasWrongMajor,
+      fmt::format("{} needs cuBLAS {}, but the name that it opens leads to {}, which is cuBLAS {}.",
+                  file_name(caller), wanted, library_words(file), file.major),
+      fmt::format("Install cuBLAS {} ({}), or name its folder in GPUSHIM_LIBRARIES.", wanted,
+                  install_command(Library::kCublas, wanted))};
 }
 
 Diagnosis explain_not_found(std::string_view name, std::string_view caller, int major) {
   const Library kind = api::library_in_file(name).value_or(Library::kCublas);
-  return {cause::kLibraryNotFound,
-          cat(file_name(caller), " asks for ", name, ", which is not in the loader's path."),
-          cat("Install ", product_of(kind).name, " (", install_command(kind, major),
-              "), or name its folder in GPUSHIM_LIBRARIES.")};
+  return {
+      cause::kLibraryNotFound,
+      fmt::format("{} asks for {}, which is not in the loader's path.", file_name(caller), name),
+      fmt::format("Install {} ({}), or name its folder in GPUSHIM_LIBRARIES.",
+                  product_of(kind).name, install_command(kind, major))};
 }
 
 std::optional<Diagnosis> dropped_gpu(const LibraryFile& file, int sm, std::string_view gpu_name) {
@@ -210,10 +213,10 @@ std::optional<Diagnosis> dropped_gpu(const LibraryFile& file, int sm, std::strin
   const std::string_view product = product_of(file.kind).name;
   return Diagnosis{
       cause::kLibraryDroppedGpu,
-      cat(library_words(file), " does not run on this ", gpu_name, " (sm_", sm, "): ", product,
-          " needs sm_", drop->lowest_sm, " or later from ", drop->since.text(), " on."),
-      cat("Install ", product, ' ', drop->last_version,
-          ", the last that supports this GPU: pip install ", drop->package)};
+      fmt::format("{} does not run on this {} (sm_{}): {} needs sm_{} or later from {} on.",
+                  library_words(file), gpu_name, sm, product, drop->lowest_sm, drop->since.text()),
+      fmt::format("Install {} {}, the last that supports this GPU: pip install {}", product,
+                  drop->last_version, drop->package)};
 }
 
 }  // namespace gpushim::plan

@@ -93,9 +93,10 @@ void follow_altered_answer(Plan& plan, const Container& container, const Machine
   if (wanted != nullptr) {
     plan.image = *wanted;
   } else if (plan.image) {
-    plan.not_repaired = cat("The program has been told that this GPU is sm_", reported,
-                            ", and this module has no PTX that such a GPU would run. "
-                            "GPUSHIM_REPAIR=all would run the nearest code regardless.");
+    plan.not_repaired = fmt::format(
+        "The program has been told that this GPU is sm_{}, and this module has no PTX that such a "
+        "GPU would run. GPUSHIM_REPAIR=all would run the nearest code regardless.",
+        reported);
   }
 }
 
@@ -125,9 +126,10 @@ void plan_without_ptx(Plan& plan, const Container& container, const Machine& mac
   if (source == nullptr) return;
   if (!source->caveat.empty() && policy.mode != Mode::kAll) {
     if (policy.mode == Mode::kSafe) {
-      plan.not_repaired =
-          cat("GPUSHIM_REPAIR=all would try its machine code for ", found.images[0].arch.text(),
-              ", relabelled, which no such GPU has confirmed.");
+      plan.not_repaired = fmt::format(
+          "GPUSHIM_REPAIR=all would try its machine code for {}, relabelled, which no such GPU has "
+          "confirmed.",
+          found.images[0].arch.text());
     }
   } else if (found.images[0].kind == Kind::kCubin) {
     plan.image = found.images[0];
@@ -160,12 +162,13 @@ void respect_truth(Plan& plan, const Container& container, const Machine& machin
   const int gpu = reported.altered ? machine.sm : reported.sm;
   if (plan.methods.empty() || unexpected_target(plan, container, machine, gpu) == 0) return;
   plan.methods.clear();
-  plan.not_repaired = cat(
+  plan.not_repaired = fmt::format(
+      "{}{}, and may have chosen sizes that code for {} does not expect. GPUSHIM_REPAIR=all would "
+      "run that code regardless.",
       reported.unseen ? "The program can learn, where gpushim cannot change the answer (as under "
                         "RTLD_DEEPBIND, or without LD_PRELOAD), that this GPU is sm_"
                       : "The program has been told that this GPU is sm_",
-      gpu, ", and may have chosen sizes that code for ", plan.image->arch.text(),
-      " does not expect. GPUSHIM_REPAIR=all would run that code regardless.");
+      gpu, plan.image->arch.text());
 }
 
 void heed_skips(Plan& plan, const Skips& skips) {

@@ -115,8 +115,8 @@ int driver_branch(Version cuda) {
 
 std::string driver_words(Version cuda) {
   const int branch = driver_branch(cuda);
-  return branch != 0 ? cat("driver ", branch, " (CUDA ", cuda.text(), ')')
-                     : cat("a CUDA ", cuda.text(), " driver");
+  return branch != 0 ? fmt::format("driver {} (CUDA {})", branch, cuda.text())
+                     : fmt::format("a CUDA {} driver", cuda.text());
 }
 
 std::optional<Version> parse_driver(std::string_view text) {

@@ -15,7 +15,7 @@ std::optional<std::string> Skips::forbid(Method method, const std::string& kerne
     const bool named = kind == "method"   ? matches(method)
                        : kind == "kernel" ? matches(kernel) || matches(demangle(kernel))
                                           : matches(file) || matches(file_name(file));
-    if (named) return cat("GPUSHIM_SKIP has ", kind, '=', pattern);
+    if (named) return fmt::format("GPUSHIM_SKIP has {}={}", kind, pattern);
   }
   return std::nullopt;
 }

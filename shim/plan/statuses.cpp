@@ -304,8 +304,8 @@ Diagnosis explain_status(api::Function function, int status) {
   const Row& row = row_for(function, status);
   const std::string_view name = api::status_name(function.library(), status);
   return {row.cause,
-          cat(function.name(), " failed with ", name.empty() ? "status" : name, " (", status,
-              "): ", row.meaning, '.'),
+          fmt::format("{} failed with {} ({}): {}.", function.name(),
+                      name.empty() ? "status" : name, status, row.meaning),
           std::string(row.advice)};
 }
 

@@ -71,7 +71,7 @@ Result<Qualifiers> read_qualifiers(Scanner& scanner) {
 Result<Declarator> read_declarator(Scanner& scanner) {
   Declarator found{scanner.next()};
   if (!is_identifier(found.name)) {
-    return Error{cat("expected a name, found '", printable(found.name.substr(0, 40)), "'")};
+    return make_error("expected a name, found '{}'", printable(found.name.substr(0, 40)));
   }
   if (scanner.take("<")) {
     scanner.next();

@@ -44,7 +44,7 @@ Result<Header> read_header(std::string_view text) {
   if (next_word(text) != ".version") return Error{"the text does not start with .version"};
   const std::string_view version_text = next_word(text);
   const auto version = Version::parse(version_text);
-  if (!version) return Error{cat("'", printable(version_text), "' is not a PTX version")};
+  if (!version) return make_error("'{}' is not a PTX version", printable(version_text));
   if (next_word(text) != ".target") return Error{"no .target follows .version"};
   std::string_view target_text = next_word(text);
   // Options may stand before the architecture.
@@ -53,14 +53,15 @@ Result<Header> read_header(std::string_view text) {
     target_text = next_word(text);
   }
   const auto target = Arch::parse(target_text);
-  if (!target) return Error{cat("'", printable(target_text), "' is not a PTX target")};
+  if (!target) return make_error("'{}' is not a PTX target", printable(target_text));
   return Header{*version, *target, version_text, target_text};
 }
 
 std::string with_version(std::string_view text, const Header& header, Version version) {
   text = without_byte_order_mark(text);
   const auto at = static_cast<std::size_t>(header.version_text.data() - text.data());
-  return cat(text.substr(0, at), version.text(), text.substr(at + header.version_text.size()));
+  return fmt::format("{}{}{}", text.substr(0, at), version.text(),
+                     text.substr(at + header.version_text.size()));
 }
 
 }  // namespace gpushim::ptx

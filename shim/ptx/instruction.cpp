@@ -41,10 +41,10 @@ std::string offset_address(std::string_view address, int bytes) {
     const bool negative = address.substr(plus + 1).starts_with('-');
     if (const auto size = parse_literal(address.substr(plus + 1 + negative))) {
       const std::uint64_t moved = (negative ? -*size : *size) + bytes;
-      return cat(address.substr(0, plus + 1), static_cast<std::int64_t>(moved), ']');
+      return fmt::format("{}{}]", address.substr(0, plus + 1), static_cast<std::int64_t>(moved));
     }
   }
-  return cat(address, '+', bytes, ']');
+  return fmt::format("{}+{}]", address, bytes);
 }
 
 std::vector<std::string_view> identifiers_in(std::string_view text) {
@@ -82,7 +82,7 @@ std::string_view Instruction::find(std::string_view choices) const {
 
 std::string Instruction::dotted(std::string_view choices) const {
   const std::string_view found = find(choices);
-  return found.empty() ? "" : cat('.', found);
+  return found.empty() ? "" : fmt::format(".{}", found);
 }
 
 std::vector<std::string_view> Instruction::types() const {
@@ -106,7 +106,7 @@ Instruction Instruction::with(std::string_view choices, std::string_view replace
 }
 
 std::string Instruction::text() const {
-  return cat(opcode, operands.empty() ? "" : " ", join(operands, ", "), ';');
+  return fmt::format("{}{}{};", opcode, operands.empty() ? "" : " ", join(operands, ", "));
 }
 
 }  // namespace gpushim::ptx

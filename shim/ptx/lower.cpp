@@ -37,7 +37,7 @@ class Lowering {
     if (lowered_.target.sm < kFirstIndependentSm) plan_for_lockstep();
     rewrite_pieces();
     if (rewriter_.grew_too_much()) {
-      return Error{cat("lowering it would add more than ", kMostGrowth / kMebibyte, " MiB of PTX")};
+      return make_error("lowering it would add more than {} MiB of PTX", kMostGrowth / kMebibyte);
     }
     refused_ = leading_to([](const Notes& notes) { return notes.refusal.has_value(); });
     std::erase_if(roots_,
@@ -108,8 +108,9 @@ class Lowering {
 
   std::string preamble(const std::vector<SymbolId>& kept) {
     std::string text =
-        cat(".version ", lowered_.version.text(), "\n.target ", lowered_.target.text());
-    for (const std::string_view option : module_.target_options) text += cat(", ", option);
+        fmt::format(".version {}\n.target {}", lowered_.version.text(), lowered_.target.text());
+    for (const std::string_view option : module_.target_options)
+      text += fmt::format(", {}", option);
     text += '\n';
     for (const std::string_view directive : module_.directives) {
       rewriter_.rewrite_module_directive(directive, text);
@@ -200,7 +201,7 @@ Result<Lowered> lower_part(const Module& module, const Part& part, const Target&
 
 Result<Lowered> lower_kernel(const Module& module, std::string_view name, const Target& target) {
   if (module.kernel(name) == nullptr) {
-    return Error{cat("the module has no kernel named ", printable(name))};
+    return Error{"the module has no kernel named " + printable(name)};
   }
   return lower(module, {*module.id_of(name)}, target);
 }

@@ -52,8 +52,8 @@ class Reader {
     while (!scanner_.peek().empty()) {
       blamed_ = scanner_.peek().data();
       if (const Fault fault = read_item()) {
-        return Error{
-            cat("line ", 1 + std::count(text_.begin(), blamed_, '\n'), ": ", fault->message)};
+        return make_error("line {}: {}", 1 + std::count(text_.begin(), blamed_, '\n'),
+                          fault->message);
       }
     }
     for (SymbolId id = 0; id < module_.symbols.size(); ++id) {
@@ -98,7 +98,7 @@ class Reader {
     const auto qualifiers = read_qualifiers(scanner_);
     if (!qualifiers) return qualifiers.error();
     if (qualifiers->space.empty()) {
-      return Error{cat("'", printable(first.substr(0, 40)), "' does not start a declaration")};
+      return make_error("'{}' does not start a declaration", printable(first.substr(0, 40)));
     }
     return one_of(qualifiers->space, "entry|func") ? read_function(start, *qualifiers)
                                                    : read_variables(start, *qualifiers);
@@ -138,7 +138,7 @@ class Reader {
   Result<SymbolId> declare(std::string_view name, Symbol::Kind kind, const Qualifiers& qualifiers) {
     const auto [entry, is_new] = module_.ids.try_emplace(name, module_.symbols.size());
     if (module_.ids.size() > kMostSymbols) {
-      return Error{cat("the module declares more than ", kMostSymbols, " names")};
+      return make_error("the module declares more than {} names", kMostSymbols);
     }
     if (is_new) module_.symbols.push_back({.name = name, .kind = kind});
     module_.symbols[entry->second].exported |= one_of(qualifiers.linkage, "visible|weak|common");
@@ -197,7 +197,7 @@ class Reader {
     do {
       blamed_ = scanner_.peek().data();
       if (parameters.size() == kMostParameters) {
-        return Error{cat("a function has more than ", kMostParameters, " parameters")};
+        return make_error("a function has more than {} parameters", kMostParameters);
       }
       const auto qualifiers = read_qualifiers(scanner_);
       if (!qualifiers) return qualifiers.error();
@@ -229,14 +229,14 @@ class Reader {
     if (is_kernel) symbol.parameters = *std::move(parameters);
     while (scanner_.peek_char() != '{') {
       const std::string_view token = scanner_.next();
-      if (token.empty()) return Error{cat(symbol.name, " has neither a body nor a ';'")};
+      if (token.empty()) return make_error("{} has neither a body nor a ';'", symbol.name);
       if (token == ".pragma") scanner_.skip_statement();
       if (token == ";") {
         symbol.items.push_back({since(start)});
         return {};
       }
     }
-    if (symbol.defined) return Error{cat(symbol.name, " is defined twice")};
+    if (symbol.defined) return make_error("{} is defined twice", symbol.name);
     const std::string_view head = since(start);
     if (Fault fault = read_body(*id)) return fault;
     symbol.defined = true;
@@ -250,15 +250,15 @@ class Reader {
       const Statement statement = next_statement(scanner_);
       switch (statement.kind) {
         case Statement::Kind::kEnd:
-          return Error{cat("the body of ", module_.symbols[id].name, " is not closed")};
+          return make_error("the body of {} is not closed", module_.symbols[id].name);
         case Statement::Kind::kUnfinished:
           blamed_ = statement.text.data();
-          return Error{cat("'", printable(statement.opcode.substr(0, 40)),
-                           "' does not start a complete statement")};
+          return make_error("'{}' does not start a complete statement",
+                            printable(statement.opcode.substr(0, 40)));
         case Statement::Kind::kOpen:
           if (++depth <= kDeepestNesting) break;
           blamed_ = statement.text.data();
-          return Error{cat("scopes are nested more than ", kDeepestNesting, " deep")};
+          return make_error("scopes are nested more than {} deep", kDeepestNesting);
         case Statement::Kind::kClose:
           --depth;
           break;
@@ -315,7 +315,7 @@ const Symbol* Module::kernel(std::string_view name) const {
 Result<Module> read_module(std::string_view text) {
   text = text.substr(0, text.substr(0, kLargestModule + 1).find('\0'));
   if (text.size() > kLargestModule) {
-    return Error{cat("the PTX is longer than ", kLargestModule / kMebibyte, " MiB")};
+    return make_error("the PTX is longer than {} MiB", kLargestModule / kMebibyte);
   }
   const auto header = read_header(text);
   if (!header) return header.error();

@@ -57,15 +57,16 @@ void record_supplied(trace::Action action, const std::string& fault,
   action.method = plan::method::kPack;
   action.detail = supplied.detail;
   trace::record_repair(action);
-  trace::say(fault + supplied.file, {fault, cat("Taking kernels from ", supplied.file, '.')});
+  trace::say(fault + supplied.file, {fault, fmt::format("Taking kernels from {}.", supplied.file)});
 }
 
 void record_passed_over(trace::Action action, const Error& error) {
   action.method = plan::method::kPack;
   action.detail = error.message;
   trace::record_refusal(action);
-  const std::string heading = cat("cannot take ", demangle(action.subject.kernel), " from a pack.");
-  trace::say(heading, {heading, cat(first_line(error.message), '.')});
+  const std::string heading =
+      fmt::format("cannot take {} from a pack.", demangle(action.subject.kernel));
+  trace::say(heading, {heading, fmt::format("{}.", first_line(error.message))});
 }
 
 trace::Action action_on(const api::Call& call, const modules::RepairedModule& repaired,
@@ -77,8 +78,8 @@ trace::Action action_on(const api::Call& call, const modules::RepairedModule& re
 std::string why_no_pack_has(const std::string& kernel) {
   if (!modules::pack_set().errors().empty()) return modules::pack_set().errors().front().message;
   const auto list = pack::tuned_for(kernel);
-  return cat(
-      "no pack or donor has a replacement",
+  return fmt::format(
+      "no pack or donor has a replacement{}",
       list && !list->empty()
           ? ". For CUB and Thrust, a donor needs the original's toolkit and architecture list"
           : "");
@@ -113,9 +114,9 @@ modules::Held unsupplied(const api::Call& call, const Access& access, const std:
   };
   if (repaired.has_no_code()) {
     const std::string own_reason = repaired.kernel_plan(name).refusal;
-    return refused_for(
-        answer ? answer->error().message
-               : cat(why_no_pack_has(name), own_reason.empty() ? "" : ". ", own_reason));
+    return refused_for(answer ? answer->error().message
+                              : fmt::format("{}{}{}", why_no_pack_has(name),
+                                            own_reason.empty() ? "" : ". ", own_reason));
   }
   if (answer && trace::worth_recording(call, repaired.status(), false))
     record_passed_over(action_on(call, repaired, name), answer->error());
@@ -169,8 +170,9 @@ Result<modules::Held, int> variable_holder(const api::Call& call, const Access& 
   action.method = plan::method::kPack;
   action.detail = answer ? answer->error().message : "no replacement has this variable";
   if (trace::worth_recording(call, repaired.status(), false)) trace::record_refusal(action);
-  const std::string heading = cat("cannot give the program the variable ", demangle(name), '.');
-  trace::say(heading, {heading, fault_of(access), cat(first_line(action.detail), '.')});
+  const std::string heading =
+      fmt::format("cannot give the program the variable {}.", demangle(name));
+  trace::say(heading, {heading, fault_of(access), fmt::format("{}.", first_line(action.detail))});
   // Variables get optimised away, so a runtime has to get by without one that is not found.
   return loads_eagerly(access) ? CUDA_ERROR_NOT_FOUND : repaired.status();
 }

@@ -67,10 +67,9 @@ std::optional<std::string> split_variables(const modules::LoadedModule& module,
                            ? real::devices().size() > 1
                            : module.health == modules::LoadedModule::Health::kUnfitOnSomeGpus;
   if (!several || !may_have_managed_variables(planned)) return std::nullopt;
-  return cat("its managed variables cannot be shared ",
-             old_runtime ? "between GPUs under a runtime before CUDA 12. Choose one"
-                         : "with the GPUs that need other code. Choose one kind",
-             " with CUDA_VISIBLE_DEVICES.");
+  return fmt::format("its managed variables cannot be shared {} with CUDA_VISIBLE_DEVICES.",
+                     old_runtime ? "between GPUs under a runtime before CUDA 12. Choose one"
+                                 : "with the GPUs that need other code. Choose one kind");
 }
 
 std::optional<trace::EventId> attempt_repair(
@@ -207,9 +206,9 @@ int refuse_kernel(const api::Call& call, trace::Subject subject,
                   const plan::KernelPlan& kernel_plan, trace::EventId failure) {
   const std::string heading = explain::cannot_run(subject);
   const std::string_view reason = first_line(kernel_plan.refusal);
-  const std::vector<std::string> lines = {heading, kernel_plan.fault,
-                                          cat(reason, reason.ends_with('.') ? "" : "."),
-                                          advice_for(subject)};
+  const std::vector<std::string> lines = {
+      heading, kernel_plan.fault, fmt::format("{}{}", reason, reason.ends_with('.') ? "" : "."),
+      advice_for(subject)};
   if (trace::worth_recording(call, kernel_plan.status, false)) {
     trace::record_refusal({call.function(), failure, std::move(subject), kernel_plan.cause,
                            kernel_plan.method, kernel_plan.refusal});

@@ -24,7 +24,7 @@ std::string_view first_error_in(std::string_view log) {
 
 // A repair gives the reason of its first method, which would hide that the compiler is broken.
 Error reported(Error error) {
-  trace::say(error.message, {cat(error.message, ", so a kernel was not compiled.")});
+  trace::say(error.message, {fmt::format("{}, so a kernel was not compiled.", error.message)});
   return error;
 }
 
@@ -53,16 +53,16 @@ Result<std::string> run_ptxas(const plan::Compiler& compiler, std::string_view p
   command.insert(command.end(), {"-arch", arch.text(), "-o", kProductPath, kInputPath});
   auto finished = run_subprocess(command, ptx, trace::settings().compile_patience);
   if (!finished) return reported(finished.error());
-  if (finished->crashed) return reported({cat(compiler.path, ' ', finished->failure)});
+  if (finished->crashed) return reported({fmt::format("{} {}", compiler.path, finished->failure)});
   // The exit status may be lost, so the cubin must show by itself that it is whole.
   const Bytes cubin(finished->product);
   if (finished->failure.empty() && image::is_elf(cubin) && image::elf_size(cubin) <= cubin.size() &&
       image::read_elf(cubin))
     return std::move(finished->product);
   const std::string_view error = first_error_in(finished->log);
-  return Error{cat(compiler.path, ' ',
-                   finished->failure.empty() ? "made no cubin" : finished->failure,
-                   error.empty() ? "" : ": ", error)};
+  return make_error("{} {}{}{}", compiler.path,
+                    finished->failure.empty() ? "made no cubin" : finished->failure,
+                    error.empty() ? "" : ": ", error);
 }
 
 }  // namespace gpushim::toolchain

@@ -40,8 +40,8 @@ std::string ask_for_build(const std::string& path) {
 std::string build_of(const std::string& path, const struct stat& file, const cache::Cache& cache) {
   if (!cache.is_on()) return ask_for_build(path);
   const cache::Digest key =
-      cache::key_for(cat("compiler ", path, ' ', file.st_ino, ' ', file.st_size, ' ',
-                         file.st_ctim.tv_sec, ' ', file.st_ctim.tv_nsec));
+      cache::key_for(fmt::format("compiler {} {} {} {} {}", path, file.st_ino, file.st_size,
+                                 file.st_ctim.tv_sec, file.st_ctim.tv_nsec));
   if (auto known = cache.find(key)) return *std::move(known);
   std::string build = ask_for_build(path);
   if (!build.empty()) cache.store(key, build);
@@ -68,16 +68,16 @@ std::vector<std::string> find_programs(std::string_view name,
                                        const std::vector<std::string>& folders) {
   std::vector<std::string> paths;
   for (const std::string& folder : folders)
-    add_matches(paths, folder, cat("{,bin/,", kInWheels, '}', name));
-  const std::string in_environment = cat(libraries::kSites, kInWheels);
+    add_matches(paths, folder, fmt::format("{{,bin/,{}}}{}", kInWheels, name));
+  const std::string in_environment = fmt::format("{}{}", libraries::kSites, kInWheels);
   for (const std::string& prefix : libraries::own_prefixes())
-    add_matches(paths, prefix, cat(in_environment, name));
-  add_matches(paths, variable("HOME"), cat(".local/", in_environment, name));
+    add_matches(paths, prefix, fmt::format("{}{}", in_environment, name));
+  add_matches(paths, variable("HOME"), fmt::format(".local/{}{}", in_environment, name));
   for (const char* root : {"CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"})
-    add_matches(paths, variable(root), cat("bin/", name));
+    add_matches(paths, variable(root), fmt::format("bin/{}", name));
   const std::string path = variable("PATH");
   for (const std::string_view folder : split(path, ':')) add_matches(paths, folder, name);
-  add_matches(paths, "/usr/local", cat("{cuda*/bin/,", in_environment, '}', name));
+  add_matches(paths, "/usr/local", fmt::format("{{cuda*/bin/,{}}}{}", in_environment, name));
   return paths;
 }
 

@@ -37,7 +37,7 @@ bool exceeds(const Descriptor& file, std::size_t bytes) {
 std::vector<std::string> environment() {
   std::vector<std::string> kept;
   for (const char* name : {"PATH", "LD_LIBRARY_PATH", "TMPDIR"}) {
-    if (const char* value = secure_getenv(name)) kept.push_back(cat(name, '=', value));
+    if (const char* value = secure_getenv(name)) kept.push_back(fmt::format("{}={}", name, value));
   }
   return kept;
 }
@@ -86,7 +86,7 @@ Result<pid_t> spawn(const std::vector<std::string>& command, int input, int log,
   posix_spawn_file_actions_destroy(&files);
   if (error == 0) return child;
   errno = error;
-  return system_error(cat("cannot start ", command[0]));
+  return system_error(fmt::format("cannot start {}", command[0]));
 }
 
 }  // namespace
@@ -98,7 +98,7 @@ Result<Finished> run_subprocess(const std::vector<std::string>& command, std::st
   const Descriptor log = memory_file();
   const Descriptor product = memory_file();
   if (!given || !log || !product || !trace::write_quietly(*given, input))
-    return system_error(cat("cannot make the files for ", name));
+    return system_error(fmt::format("cannot make the files for {}", name));
   lseek(*given, 0, SEEK_SET);
   const auto child = spawn(command, *given, *log, *product);
   if (!child) return child.error();
@@ -114,11 +114,11 @@ Result<Finished> run_subprocess(const std::vector<std::string>& command, std::st
   if (!wait_until(patience, over) || floods) {
     kill(*child, SIGKILL);
     wait_until(std::chrono::seconds(5), ended);
-    if (floods) return Error{cat(name, " was stopped for writing too much")};
-    return Error{cat(name, " was stopped after ", patience.count() / 1000, " seconds")};
+    if (floods) return make_error("{} was stopped for writing too much", name);
+    return make_error("{} was stopped after {} seconds", name, patience.count() / 1000);
   }
-  return Finished{WIFSIGNALED(status) ? cat("was killed by signal ", WTERMSIG(status))
-                  : status != 0       ? cat("ended with status ", WEXITSTATUS(status))
+  return Finished{WIFSIGNALED(status) ? fmt::format("was killed by signal {}", WTERMSIG(status))
+                  : status != 0       ? fmt::format("ended with status {}", WEXITSTATUS(status))
                                       : "",
                   log.content(kLongestLog).value_or(""),
                   product.content(image::kLargestImage).value_or(""), WIFSIGNALED(status)};

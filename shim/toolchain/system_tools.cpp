@@ -21,7 +21,7 @@ Result<std::string> run_nvdisasm(const std::string& nvdisasm, std::string_view c
     if (const std::size_t at = done->log.find(complaint); at != std::string::npos)
       return Error{std::string(first_line(std::string_view(done->log).substr(at)))};
   }
-  if (!done->failure.empty()) return Error{cat(nvdisasm, ' ', done->failure)};
+  if (!done->failure.empty()) return make_error("{} {}", nvdisasm, done->failure);
   return std::move(done->log);
 }
 
@@ -33,10 +33,10 @@ Places places_in(const trace::Settings& settings) {
 
 void SystemTools::find_or_make(const image::Image& image, const CacheRequest& request) {
   if (identity_.empty()) {
-    identity_ = cat(cache::digest_of(image.payload.text()).text(), ' ',
-                    static_cast<int>(image.compression), ' ', image.unpacked_size);
+    identity_ = fmt::format("{} {} {}", cache::digest_of(image.payload.text()).text(),
+                            static_cast<int>(image.compression), image.unpacked_size);
   }
-  const cache::Digest key = cache::key_for(cat(identity_, ' ', request.what));
+  const cache::Digest key = cache::key_for(fmt::format("{} {}", identity_, request.what));
   const auto found = [&] {
     const auto record = cache_.find(key);
     if (!record || !request.take(*record)) return false;
@@ -50,7 +50,7 @@ void SystemTools::find_or_make(const image::Image& image, const CacheRequest& re
   if (!record) return;
   keys.push_back(key);
   if (const auto error = cache_.store(key, *record)) {
-    trace::say("cache", {cat("cannot write to the cache: ", error->message, '.'),
+    trace::say("cache", {fmt::format("cannot write to the cache: {}.", error->message),
                          "Repairs go on, but each run makes them anew. Set GPUSHIM_CACHE to a "
                          "folder of your own, or to off."});
   }
@@ -76,11 +76,12 @@ Result<std::string> SystemTools::disassemble(std::string_view cubin, Arch arch,
       nvdisasm_ = nvdisasm;
       return text;
     }
-    complaint = cat(" (", text.error().message, ')');
+    complaint = fmt::format(" ({})", text.error().message);
   }
-  return Error{cat("found no nvdisasm that can check machine code for ", arch.text(), complaint,
-                   ". Put the folder of one from CUDA 12.9 or, for sm_75 and later, from the "
-                   "program's own CUDA in GPUSHIM_LIBRARIES.")};
+  return make_error(
+      "found no nvdisasm that can check machine code for {}{}. Put the folder of one from CUDA "
+      "12.9 or, for sm_75 and later, from the program's own CUDA in GPUSHIM_LIBRARIES.",
+      arch.text(), complaint);
 }
 
 }  // namespace gpushim::toolchain

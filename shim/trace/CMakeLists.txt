@@ -1,5 +1,3 @@
 gpushim_layer(trace gpushim_plan gpushim_real)
 target_link_libraries(gpushim_trace PRIVATE nlohmann_json::nlohmann_json)
 target_link_options(gpushim_trace INTERFACE "LINKER:--wrap=_Unwind_Find_FDE")
-# spdlog and fmt are compiled in from their headers: distributions ship only shared builds.
-set_source_files_properties(console.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)

@@ -67,8 +67,9 @@ std::string frame_words(const void* address) {
   if (!object) return hex(number);
   Dl_info info{};
   const bool named = real::glibc_loader().dladdr(address, &info) != 0 && info.dli_sname != nullptr;
-  return cat(object->path(), '+', hex(number - object->base),
-             named ? cat(" (", demangle(info.dli_sname).substr(0, kLongestName), ')') : "");
+  return fmt::format(
+      "{}+{}{}", object->path(), hex(number - object->base),
+      named ? fmt::format(" ({})", demangle(info.dli_sname).substr(0, kLongestName)) : "");
 }
 
 }  // namespace gpushim::trace

@@ -32,12 +32,13 @@ constinit Memo<Value> enumerators;
 
 Form form_of(const api::Call& call, int status) {
   const std::string_view name = status_name(call.function(), in_todays_numbers(call, status));
-  Form form{cat(R"("api":")", call.function().name(), R"(","status":)",
-                status_json(status, name).text(), R"(,"args":{)")};
+  Form form{fmt::format(R"("api":"{}","status":{},"args":{{)", call.function().name(),
+                        status_json(status, name).text())};
   std::size_t longest = form.start.size() + kLongestValue;
   for (const api::Parameter& parameter : parameters_of(call)) {
-    form.fields.push_back({cat(form.fields.empty() ? "\"" : ",\"", parameter.name, "\":"),
-                           parameter, kind_of(parameter.type)});
+    form.fields.push_back(
+        {fmt::format("{}{}\":", form.fields.empty() ? "\"" : ",\"", parameter.name), parameter,
+         kind_of(parameter.type)});
     longest += form.fields.back().key.size() + kLongestValue;
     if (form.fields.back().kind == Kind::kText || longest > kLongestLine) form.plain = false;
   }

@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::size_t kMostMessages = 200;
 constexpr std::size_t kMostDebugLines = 10000;
-constexpr std::size_t kLongestLine = 600;
+constexpr std::size_t kLongestShown = 600;
 
 // spdlog's own sinks go through stdio, whose buffer and lock belong to the program.
 class StandardErrorSink : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
@@ -45,8 +45,9 @@ void print_numbered(std::size_t number, std::size_t cap, const std::vector<std::
 
 // The cause comes after the kernel's name, which may run to thousands of characters.
 std::string shortened(const std::string& line) {
-  if (line.size() <= kLongestLine) return line;
-  return cat(line.substr(0, kLongestLine / 2), "...", line.substr(line.size() - kLongestLine / 2));
+  if (line.size() <= kLongestShown) return line;
+  return fmt::format("{}...{}", line.substr(0, kLongestShown / 2),
+                     line.substr(line.size() - kLongestShown / 2));
 }
 
 std::optional<std::size_t> number_of_new(const std::string& key) {

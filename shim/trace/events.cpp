@@ -117,8 +117,8 @@ void write_action(std::string_view event, const char* detail_name, const Action&
   tally_action(event, action.method, action.cause);
   write_event(event, fields.fields());
   if (settings().log == Level::kDebug) {
-    print_debug(
-        cat(event, ' ', action.method, ' ', demangle(action.subject.kernel), ": ", action.detail));
+    print_debug(fmt::format("{} {} {}: {}", event, action.method, demangle(action.subject.kernel),
+                            action.detail));
   }
 }
 
@@ -156,8 +156,8 @@ EventId record_failure(const Failure& failure) {
   // Last, so that it can be cut short.
   fields.add("backtrace", Json::array(failure.backtrace, frame_words));
   if (settings().log == Level::kDebug) {
-    print_debug(cat(api_of(failure), arguments.text(), " = ", failure.status, ", ",
-                    failure.diagnosis.cause));
+    print_debug(fmt::format("{}{} = {}, {}", api_of(failure), arguments.text(), failure.status,
+                            failure.diagnosis.cause));
   }
   if (failure.other_api.empty())
     note_cause(failure.function, failure.status, failure.diagnosis.cause);
@@ -188,10 +188,10 @@ void show_old_number(const api::Call& call, Failure& failure) {
   const int before = in_programs_numbers(call, failure.status);
   if (before == failure.status) return;
   failure.old_code = before;
-  const std::string today = cat('(', failure.status, ')');
+  const std::string today = fmt::format("({})", failure.status);
   std::string& message = failure.diagnosis.message;
   if (const std::size_t at = message.find(today); at != std::string::npos)
-    message.replace(at, today.size(), cat('(', before, ')'));
+    message.replace(at, today.size(), fmt::format("({})", before));
 }
 
 }  // namespace gpushim::trace

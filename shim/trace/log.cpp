@@ -28,14 +28,11 @@ constexpr PacedCount::Pace kRewritingPace{16, 1};
 constexpr PacedCount::Pace kAppendingPace{1, 60};
 
 Omission dropped(std::string_view event) {
-  return {cat(R"("omitted":[],"dropped":[{"event":")", event, R"(","count":)"), event != "call"};
+  return {fmt::format(R"("omitted":[],"dropped":[{{"event":"{}","count":)", event),
+          event != "call"};
 }
 
-std::string padded(std::uint64_t number) {
-  std::string text = std::to_string(number);
-  text.resize(kCountWidth, ' ');
-  return text;
-}
+std::string padded(std::uint64_t number) { return fmt::format("{:<{}}", number, kCountWidth); }
 
 // A pipe that several processes share keeps a line whole only up to PIPE_BUF. A failure's backtrace
 // comes last, and its outer frames say the least.
@@ -121,7 +118,7 @@ class Log {
     if (count.offset != 0 && file_->overwrite(count.offset, padded(count.in_file + more))) {
       count.in_file += more;
     } else {
-      const Place place = emit("summary", cat(fields, padded(more), kAfterCount));
+      const Place place = emit("summary", fmt::format("{}{}{}", fields, padded(more), kAfterCount));
       count.offset =
           place == Place::kFile ? file_->size() - 1 - kAfterCount.size() - kCountWidth : 0;
       count.in_file = more;
@@ -192,7 +189,7 @@ class Log {
 
   // False, so that a failing function can end with it.
   static bool warn(const Error& error) {
-    say("trace", {cat("cannot write the trace: ", error.message, '.'),
+    say("trace", {fmt::format("cannot write the trace: {}.", error.message),
                   "Its events go to standard error. Set GPUSHIM_TRACE to a writable folder, or to "
                   "off. The program runs on."});
     return false;

@@ -64,9 +64,10 @@ Totals totals_in(const std::string& path) {
 std::string text_of(const Totals& totals) {
   std::string text;
   for (const auto& [name, help] : kFamilies) {
-    text += cat("# HELP ", name, ' ', help, "\n# TYPE ", name, " counter\n");
+    text += fmt::format("# HELP {} {}\n# TYPE {} counter\n", name, help, name);
     for (const auto& [series, total] : totals) {
-      if (series.starts_with(cat(name, '{'))) text += cat(series, ' ', total, '\n');
+      if (series.starts_with(fmt::format("{}{{", name)))
+        text += fmt::format("{} {}\n", series, total);
     }
   }
   return text;
@@ -78,14 +79,14 @@ std::optional<Error> add_to_file(const Counts& counts) {
   const std::string& folder = settings().metrics;
   if (access(folder.c_str(), F_OK) != 0 && make_private_folders(folder))
     chmod(folder.c_str(), kForAll | S_IXUSR | S_IXGRP | S_IXOTH);
-  const std::string stem = cat(folder, "/gpushim-", geteuid());
+  const std::string stem = fmt::format("{}/gpushim-{}", folder, geteuid());
   const std::string path = stem + ".prom";
   const std::string draft = stem + ".new";
   Descriptor lock(
       open((stem + ".lock").c_str(), O_RDWR | O_CREAT | kMetricsFlags, S_IRUSR | S_IWUSR));
   if (!lock) return system_error(folder);
   const Turn turn(std::move(lock), 0, std::chrono::seconds(2));
-  if (turn.timed_out()) return Error{cat(stem, ".lock is held by another process")};
+  if (turn.timed_out()) return make_error("{}.lock is held by another process", stem);
 
   Totals totals = totals_in(path);
   for (const auto& [series, count] : counts) totals[series] += count.unsaved();
@@ -103,7 +104,7 @@ void save(Metrics& state) {
   const auto error = add_to_file(state.counts);
   state.failing = error.has_value();
   for (auto& [series, count] : state.counts) error ? count.put_off() : count.mark_saved();
-  if (error) say("metrics", {cat("cannot write the metrics: ", error->message, '.')});
+  if (error) say("metrics", {fmt::format("cannot write the metrics: {}.", error->message)});
 }
 
 // Labels are gpushim's own words, so they need no escaping.
@@ -112,7 +113,7 @@ void tally(std::string_view event, const std::string& labels) {
   const Guard guard(state.lock);
   if (!guard) return;
   PacedCount& count =
-      state.counts[cat("gpushim_", event, "s_total{", labels, ",uid=\"", geteuid(), "\"}")];
+      state.counts[fmt::format(R"(gpushim_{}s_total{{{},uid="{}"}})", event, labels, geteuid())];
   count.add(1);
   if (state.finished || count.is_due(state.failing ? kPaceWhileFailing : kPace)) save(state);
 }
@@ -121,12 +122,12 @@ void tally(std::string_view event, const std::string& labels) {
 
 void tally_failure(plan::Cause cause, bool expected) {
   if (settings().metrics.empty()) return;
-  tally("failure", cat("cause=\"", cause, "\",expected=\"", expected ? "true" : "false", '"'));
+  tally("failure", fmt::format(R"(cause="{}",expected="{}")", cause, expected));
 }
 
 void tally_action(std::string_view event, plan::Method method, plan::Cause cause) {
   if (settings().metrics.empty()) return;
-  tally(event, cat("cause=\"", cause, "\",method=\"", method, '"'));
+  tally(event, fmt::format(R"(cause="{}",method="{}")", cause, method));
 }
 
 void finish_metrics() {

@@ -36,7 +36,7 @@ std::vector<std::string> preloads_besides(std::string_view shim) {
   std::string list = variable != nullptr ? variable : "";
   const std::string lines = file.content(kLongestList).value_or("");
   for (const std::string_view line : split(lines, '\n'))
-    list += cat(' ', line.substr(0, line.find('#')));
+    list += fmt::format(" {}", line.substr(0, line.find('#')));
   std::ranges::replace_if(list, [](char letter) { return letter == ':' || letter == '\t'; }, ' ');
   std::vector<std::string> others;
   for (const std::string_view path : split(list, ' ')) {

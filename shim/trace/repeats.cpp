@@ -44,8 +44,8 @@ std::optional<plan::Cause> cause_of_repeat(const api::Call& call, int status, bo
 }  // namespace
 
 Omission omission_of(std::string_view api, const std::string& status_text, bool expected) {
-  return {cat(R"("omitted":[{"api":")", api, R"(","status":)", status_text, R"(,"expected":)",
-              expected ? "true" : "false", R"(,"count":)"),
+  return {fmt::format(R"("omitted":[{{"api":"{}","status":{},"expected":{},"count":)", api,
+                      status_text, expected),
           !expected};
 }
 

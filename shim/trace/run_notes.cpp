@@ -23,7 +23,7 @@ enum class Stage { kIdle, kStarted, kLaunched };
 constinit std::atomic<Stage> stage{Stage::kIdle};
 
 std::string record(std::string_view word, std::string_view value = {}) {
-  return cat(word, ' ', value, '\0');
+  return fmt::format("{} {}{}", word, value, '\0');
 }
 
 void add(const std::string& records) {
@@ -58,7 +58,7 @@ bool note_start() {
   std::string records = record("started") + loaded_files();
   if (const auto driver = real::driver_version()) records += record("driver", driver->text());
   for (const real::Device& device : real::devices())
-    records += record(cat("sm_", device.sm), device.name);
+    records += record(fmt::format("sm_{}", device.sm), device.name);
   add(records);
   return true;
 }

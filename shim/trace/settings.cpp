@@ -31,8 +31,8 @@ T choice(Settings& settings, const char* name,
     if (given.empty() || given == word) return value;
     words.emplace_back(word);
   }
-  settings.warnings.push_back(cat(name, '=', value_of(name), " is not one of ", join(words, ", "),
-                                  ". Using ", words.front(), '.'));
+  settings.warnings.push_back(fmt::format("{}={} is not one of {}. Using {}.", name, value_of(name),
+                                          join(words, ", "), words.front()));
   return choices.begin()->second;
 }
 
@@ -41,8 +41,8 @@ std::string folder(const char* name, const char* xdg, std::string_view under_hom
   const std::string_view given = value_of(name);
   if (lower_case(given) == "off") return "off";
   if (!given.empty()) return absolute_path(given);
-  if (value_of(xdg).starts_with('/')) return cat(value_of(xdg), "/gpushim");
-  return value_of("HOME").empty() ? "" : cat(value_of("HOME"), '/', under_home, "/gpushim");
+  if (value_of(xdg).starts_with('/')) return fmt::format("{}/gpushim", value_of(xdg));
+  return value_of("HOME").empty() ? "" : fmt::format("{}/{}/gpushim", value_of("HOME"), under_home);
 }
 
 std::vector<std::string> paths(const char* name) {
@@ -62,7 +62,7 @@ void read_skips(Settings& settings) {
   for (const std::string_view item : split(value_of("GPUSHIM_SKIP"), ';')) {
     const auto warn = [&](std::string_view fault) {
       settings.warnings.push_back(
-          cat("GPUSHIM_SKIP has '", item, "', which ", fault, ". Ignoring it."));
+          fmt::format("GPUSHIM_SKIP has '{}', which {}. Ignoring it.", item, fault));
     };
     const std::size_t equals = item.find('=');
     const std::string kind = lower_case(trim(item.substr(0, equals)));
@@ -73,7 +73,7 @@ void read_skips(Settings& settings) {
     const std::string_view given = trim(item.substr(equals + 1));
     const std::string pattern = kind == "method" ? lower_case(given) : std::string(given);
     if (kind == "method" && !names_a_method(pattern)) {
-      warn(cat("names none of ", join(plan::method_names(), ", ")));
+      warn(fmt::format("names none of {}", join(plan::method_names(), ", ")));
     } else {
       settings.skips.push_back({kind, pattern});
     }
@@ -87,8 +87,8 @@ void read_pretence(Settings& settings) {
   const auto gpu = words.empty() ? std::nullopt : parse_gpu(words[0]);
   const auto driver = words.size() == 2 ? plan::parse_driver(words[1]) : std::nullopt;
   if (!gpu || (words.size() > 1 && !driver)) {
-    settings.warnings.push_back(cat("GPUSHIM_PRETEND=", given,
-                                    " is not a GPU and a driver such as sm_60,12.0. Ignoring it."));
+    settings.warnings.push_back(fmt::format(
+        "GPUSHIM_PRETEND={} is not a GPU and a driver such as sm_60,12.0. Ignoring it.", given));
     return;
   }
   settings.pretend_sm = gpu;
@@ -104,13 +104,14 @@ std::uint64_t read_size(Settings& settings, const char* name, std::uint64_t usua
   const std::string_view unit = trim(std::string_view(given).substr(digits));
   int shift = 0;
   for (const std::string_view prefix : {"", "k", "m", "g", "t"}) {
-    const bool named = unit == prefix || unit == cat(prefix, 'b') || unit == cat(prefix, "ib");
+    const bool named =
+        unit == prefix || unit == fmt::format("{}b", prefix) || unit == fmt::format("{}ib", prefix);
     if (named && number && *number <= UINT64_MAX >> shift) return *number << shift;
     shift += 10;
   }
-  settings.warnings.push_back(
-      cat(name, '=', value_of(name), " is not a size such as 500M or 4G. Using ",
-          usual >> 30 > 0 ? cat(usual >> 30, "G.") : cat(usual >> 20, "M.")));
+  settings.warnings.push_back(fmt::format(
+      "{}={} is not a size such as 500M or 4G. Using {}", name, value_of(name),
+      usual >> 30 > 0 ? fmt::format("{}G.", usual >> 30) : fmt::format("{}M.", usual >> 20)));
   return usual;
 }
 
@@ -119,9 +120,9 @@ void read_compile_patience(Settings& settings) {
   if (const int seconds = parse_number<int>(given).value_or(0); seconds > 0) {
     settings.compile_patience = std::chrono::seconds(seconds);
   } else if (!given.empty()) {
-    settings.warnings.push_back(cat("GPUSHIM_COMPILE_SECONDS=", given,
-                                    " is not a number of seconds. Using ",
-                                    kLongestCompilation.count(), '.'));
+    settings.warnings.push_back(
+        fmt::format("GPUSHIM_COMPILE_SECONDS={} is not a number of seconds. Using {}.", given,
+                    kLongestCompilation.count()));
   }
 }
 

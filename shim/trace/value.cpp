@@ -87,7 +87,7 @@ Value decode(const api::Call& call, const api::Parameter& parameter, Kind kind) 
     case Kind::kPointer:
       return hex(call.get<std::uint64_t>(slot));
     case Kind::kBytes:
-      return cat('(', parameter.type.substr(sizeof "bytes" - 1), " bytes)");
+      return fmt::format("({} bytes)", parameter.type.substr(sizeof "bytes" - 1));
     case Kind::kEnumeration:
       break;
   }

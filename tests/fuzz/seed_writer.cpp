@@ -10,10 +10,10 @@ int main(int argc, char** argv) {
   if (argc != 2) return 2;
   int count = 0;
   const auto write = [&](std::string_view text) {
-    std::ofstream(cat(argv[1], "/form-", count++)) << text;
+    std::ofstream(fmt::format("{}/form-{}", argv[1], count++)) << text;
   };
   for (const ptx::Form& form : ptx::read_forms()) {
-    write(cat(ptx::kFormsPreamble, ptx::kernel("k", form.text)));
+    write(fmt::format("{}{}", ptx::kFormsPreamble, ptx::kernel("k", form.text)));
   }
   for (const matrix_cases::Case& one : matrix_cases::all_cases()) write(one.ptx);
 }

@@ -60,14 +60,15 @@ class Trial {
   }
 
   void run_lowered(int sm) {
-    const std::string label = cat("lowered for sm_", sm);
+    const std::string label = fmt::format("lowered for sm_{}", sm);
     if (sm > gpu_.sm) return;
     const auto module = ptx::read_module(case_.ptx);
     if (!module) return fail(label, module.error().message);
     const auto lowered = ptx::lower_module(*module, {sm, gpu_.max_ptx});
     if (!lowered) return fail(label, lowered.error().message);
     if (const auto& refusal = lowered->kernels.at(0).refusal) {
-      const std::string reason = cat("refused: ", refusal->instruction, ": ", refusal->reason);
+      const std::string reason =
+          fmt::format("refused: {}: {}", refusal->instruction, refusal->reason);
       // Only the newest drivers can express every form.
       const bool expected = sm < lowest_sm_ || gpu_.max_ptx < Version{8, 3};
       return expected ? skip(label, reason) : fail(label, reason);

@@ -17,7 +17,7 @@ namespace {
 void* look_up(const char* symbol) {
   static void* const library = dlopen("libcuda.so.1", RTLD_NOW);
   void* const found = library ? dlsym(library, symbol) : nullptr;
-  if (!found) throw std::runtime_error(cat("cannot find ", symbol, " in a libcuda.so.1"));
+  if (!found) throw std::runtime_error(fmt::format("cannot find {} in a libcuda.so.1", symbol));
   return found;
 }
 
@@ -25,7 +25,7 @@ void check(std::string_view call, CUresult status) {
   if (status == CUDA_SUCCESS) return;
   const char* name = nullptr;
   DRIVER(cuGetErrorName)(status, &name);
-  throw std::runtime_error(cat(call, " gave ", int{status}, ' ', name ? name : ""));
+  throw std::runtime_error(fmt::format("{} gave {} {}", call, int{status}, name ? name : ""));
 }
 
 // What one launch holds.
@@ -83,7 +83,7 @@ Result<matrix_cases::Bytes, Failure> run(const matrix_cases::Case& c, const std:
     return output;
   } catch (const std::runtime_error& error) {
     if (DRIVER(cuCtxSynchronize)() != CUDA_SUCCESS) stage = Failure::Stage::kContextLost;
-    return Failure{stage, std::string(trim(cat(error.what(), ' ', log)))};
+    return Failure{stage, std::string(trim(fmt::format("{} {}", error.what(), log)))};
   }
 }
 

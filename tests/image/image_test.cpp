@@ -40,24 +40,27 @@ class Compiled : public testing::Test {
   std::string run(const std::string& command, std::string_view input) const {
     std::ofstream(folder_ + "/in") << input;
     // NOLINTNEXTLINE(bugprone-command-processor)
-    EXPECT_EQ(std::system(cat("cd '", folder_, "' && '" GPUSHIM_DEPS "'/", command).c_str()), 0);
+    EXPECT_EQ(std::system(
+                  fmt::format("cd '{}{}{}", folder_, "' && '" GPUSHIM_DEPS "'/", command).c_str()),
+              0);
     std::stringstream out;
     out << std::ifstream(folder_ + "/out").rdbuf();
     return out.str();
   }
 
   static std::string ptx(std::string_view target) {
-    return cat("//\n.version 8.8\n.target ", target, '\n', kKernel);
+    return fmt::format("//\n.version 8.8\n.target {}\n{}", target, kKernel);
   }
 
   std::string cubin(std::string_view target, std::string_view tools = "ptxas-12.9") const {
-    return run(cat(tools, "/bin/ptxas -arch=", target, " in -o out"), ptx(target));
+    return run(fmt::format("{}/bin/ptxas -arch={} in -o out", tools, target), ptx(target));
   }
 
   std::string fatbin(std::string_view options) const {
     std::ofstream(folder_ + "/c") << cubin("sm_61");
-    return run(cat("ptxas-12.9/bin/fatbinary --create=out -64 ", options,
-                   " --image3=kind=elf,sm=61,file=c --image3=kind=ptx,sm=90a,file=in"),
+    return run(fmt::format("ptxas-12.9/bin/fatbinary --create=out -64 {} "
+                           "--image3=kind=elf,sm=61,file=c --image3=kind=ptx,sm=90a,file=in",
+                           options),
                ptx("sm_90a"));
   }
 
@@ -79,8 +82,8 @@ TEST_F(Compiled, CubinsOfBothAbisGiveTheirArchitectureAndSize) {
 
 TEST_F(Compiled, TheInstalledToolkitsLockedCubinIsReadAsLocked) {
   for (const char* target : {"sm_90", "sm_90a"}) {
-    const std::string file = run(cat("toolkit/bin/ptxas -arch=", target, " in -o out"),
-                                 cat(".version 8.0\n.target ", target, '\n', kKernel));
+    const std::string file = run(fmt::format("toolkit/bin/ptxas -arch={} in -o out", target),
+                                 fmt::format(".version 8.0\n.target {}\n{}", target, kKernel));
     EXPECT_EQ(read_container(Bytes(file))->images[0].arch.text(), target);
   }
 }
@@ -98,7 +101,7 @@ TEST_F(Compiled, FatBinariesUnpackToWhatWentIn) {
     const Image& text = *choose(*read, 90);
     EXPECT_EQ(code.compression, compression);
     EXPECT_EQ(*unpack(code), machine_code);
-    EXPECT_EQ(cat(text.arch.text(), ' ', text.ptx_version.text()), "sm_90a 8.8");
+    EXPECT_EQ(fmt::format("{} {}", text.arch.text(), text.ptx_version.text()), "sm_90a 8.8");
     EXPECT_THAT(*unpack(text), HasSubstr(".entry k("));
     for (const Image& image : read->images) {
       std::vector<std::uint64_t> layout;
@@ -112,8 +115,11 @@ TEST_F(Compiled, FatBinariesUnpackToWhatWentIn) {
 TEST_F(Compiled, CuobjdumpReadsARewrittenFatBinaryWithItsOptions) {
   const std::string file = fatbin("--compress-mode=size --cmdline=-maxrregcount=40");
   const auto read = read_container(Bytes(file));
-  const Entry entry{
-      *choose(*read, 90), Kind::kPtx, {75}, {8, 0}, cat(".version 8.0\n.target sm_75\n", kKernel)};
+  const Entry entry{*choose(*read, 90),
+                    Kind::kPtx,
+                    {75},
+                    {8, 0},
+                    fmt::format(".version 8.0\n.target sm_75\n{}", kKernel)};
   const std::string dump = run("binutils/bin/cuobjdump -ptx in > out", write_fatbin({&entry, 1}));
   for (const char* part :
        {"arch = sm_75", "code version = [8,0]", "-maxrregcount=40", ".entry k("}) {

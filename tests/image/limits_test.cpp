@@ -71,10 +71,10 @@ TEST(ImageLimits, SymbolsCannotAllHaveOneEndlessName) {
     return bytes_of(
         Elf64_Shdr{.sh_name = name, .sh_type = SHT_PROGBITS, .sh_offset = offset, .sh_size = size});
   };
-  const std::string file =
-      cat(cubin_header(3), section(7, kStart + 2 * kTableSize, kNames.size()),
-          section(0, kStart, kTableSize), section(8, kStart + kTableSize, kTableSize),
-          std::string(kTableSize, '\0'), std::string(kTableSize, 'x'), kNames);
+  const std::string file = fmt::format(
+      "{}{}{}{}{}{}{}", cubin_header(3), section(7, kStart + 2 * kTableSize, kNames.size()),
+      section(0, kStart, kTableSize), section(8, kStart + kTableSize, kTableSize),
+      std::string(kTableSize, '\0'), std::string(kTableSize, 'x'), kNames);
   EXPECT_THAT(read_cubin_code(Bytes(file)).error().message, HasSubstr("symbol names"));
 }
 
@@ -93,7 +93,7 @@ TEST(ImageLimits, ADamagedFatBinaryIsPassedOverWhole) {
 TEST(ImageLimits, ADamagedFatBinaryInPlainDataIsPassedOverWhole) {
   const Entry entry{.kind = Kind::kPtx, .arch = {60}, .content = "x"};
   const std::string sound = write_fatbin({&entry, 1});
-  const std::string data = cat('x', fatbin_header(sound.size()), sound, sound);
+  const std::string data = fmt::format("x{}{}{}", fatbin_header(sound.size()), sound, sound);
   const auto found = embedded_code(Bytes(data));
   ASSERT_EQ(found.size(), 1);
   EXPECT_EQ(found[0].bytes.text().data(), &data[data.size() - sound.size()]);

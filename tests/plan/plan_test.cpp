@@ -32,8 +32,9 @@ std::string chosen(std::string_view images, int gpu, image::Allowed allowed = {}
 std::string planned(std::string_view images, int gpu, Version driver = {12, 9},
                     const Policy& policy = {}) {
   const Plan plan = plan_for(fat(images), {gpu, driver}, policy);
-  std::string words = cat(plan.cause, ' ', plan.image ? plan.image->payload.text() : "none");
-  for (const Method method : plan.methods) words += cat(' ', method);
+  std::string words =
+      fmt::format("{} {}", plan.cause, plan.image ? plan.image->payload.text() : "none");
+  for (const Method method : plan.methods) words += fmt::format(" {}", method);
   return plan.not_repaired.empty() ? words : words + " withheld";
 }
 
@@ -139,7 +140,7 @@ TEST(Releases, CompilersGainAndDropGpus) {
   const auto targets_of = [](Version cuda) {
     std::string targets;
     for (const int sm : {30, 35, 37, 50, 72, 75, 88, 90, 121})
-      targets += compiles_for(cuda, sm) ? cat(sm, ' ') : "";
+      targets += compiles_for(cuda, sm) ? fmt::format("{} ", sm) : "";
     return targets;
   };
   EXPECT_EQ(targets_of({11, 8}), "35 37 50 72 75 90 ");

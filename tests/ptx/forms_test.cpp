@@ -17,9 +17,9 @@ std::string module_of(const std::vector<Form>& forms) {
   for (std::size_t first = 0; first < forms.size(); first += kPerKernel) {
     std::string body;
     for (std::size_t i = first; i < std::min(first + kPerKernel, forms.size()); ++i) {
-      body += cat(forms[i].text, '\n');
+      body += fmt::format("{}\n", forms[i].text);
     }
-    text += kernel(cat("k", first), body);
+    text += kernel(fmt::format("k{}", first), body);
   }
   return text;
 }
@@ -34,7 +34,7 @@ std::string with_lines(const std::string& errors, std::string_view text) {
   for (const std::string_view error : split(errors, '\n')) {
     const std::size_t at = error.find("line ") + 5;
     const auto line = parse_number<std::size_t>(error.substr(at, error.find(';') - at));
-    out += cat(error, "  <- ", line && *line < lines.size() ? lines[*line] : "", '\n');
+    out += fmt::format("{}  <- {}\n", error, line && *line < lines.size() ? lines[*line] : "");
   }
   return out;
 }

@@ -16,7 +16,7 @@ std::string repeated(std::string_view text, int count) {
   for (int copy = 0; copy < count; ++copy) {
     std::string_view rest = text;
     for (std::size_t at; (at = rest.find('?')) != rest.npos; rest.remove_prefix(at + 1)) {
-      append(all += rest.substr(0, at), copy);
+      all += fmt::format("{}{}", rest.substr(0, at), copy);
     }
     all += rest;
   }
@@ -24,7 +24,7 @@ std::string repeated(std::string_view text, int count) {
 }
 
 std::string error_of(std::string_view declarations) {
-  const std::string text = cat(kHeader, declarations);
+  const std::string text = fmt::format("{}{}", kHeader, declarations);
   const auto module = read_module(text);
   if (!module) return module.error().message;
   const auto result = lower_module(*module, {50, {8, 8}});
@@ -32,7 +32,7 @@ std::string error_of(std::string_view declarations) {
 }
 
 std::optional<Refusal> refusal_of(std::string_view body) {
-  return lowered(cat(kHeader, kernel("k", body)), 50).kernels.at(0).refusal;
+  return lowered(fmt::format("{}{}", kHeader, kernel("k", body)), 50).kernels.at(0).refusal;
 }
 
 #ifdef __SANITIZE_THREAD__
@@ -48,10 +48,10 @@ TEST(PtxLimits, TextOverAGibibyteIsNotRead) {
 }
 
 TEST(PtxLimits, NamesAndParametersAreCounted) {
-  EXPECT_EQ(error_of(cat(".shared .u8 last", repeated(",v?", 1 << 20), ';')),
+  EXPECT_EQ(error_of(fmt::format(".shared .u8 last{};", repeated(",v?", 1 << 20))),
             "line 4: the module declares more than 1048576 names");
   const auto function = [](int parameters) {
-    return cat(".func f(", repeated(".param .u8 p?,", parameters - 1), ".param .u8 last);");
+    return fmt::format(".func f({}.param .u8 last);", repeated(".param .u8 p?,", parameters - 1));
   };
   EXPECT_EQ(error_of(function(32768)), "");
   EXPECT_EQ(error_of(function(32769)), "line 4: a function has more than 32768 parameters");
@@ -74,15 +74,16 @@ TEST(PtxLimits, LoweringStopsOnceTheResultHasGrownTooMuch) {
 }
 
 TEST(PtxLimits, AReplacementThatDoublesAtEachStepIsRefused) {
-  const auto refusal = refusal_of(cat("add.f32x2.f32", repeated("x2", 22), " %d0, %d1, %d2;"));
+  const auto refusal =
+      refusal_of(fmt::format("add.f32x2.f32{} %d0, %d1, %d2;", repeated("x2", 22)));
   ASSERT_TRUE(refusal);
   EXPECT_EQ(refusal->reason, "this form of it has no replacement");
 }
 
 TEST(PtxLimits, ALongInstructionIsRefusedAndQuotedInPart) {
-  EXPECT_THAT(refusal_of(cat("dp4a.s32.s32 %r0", repeated(", %r1", 4000), ';'))->reason,
+  EXPECT_THAT(refusal_of(fmt::format("dp4a.s32.s32 %r0{};", repeated(", %r1", 4000)))->reason,
               HasSubstr("longer than 16384 bytes"));
-  EXPECT_THAT(refusal_of(cat("wgmma", repeated(".x", 4000), ';'))->instruction, SizeIs(256));
+  EXPECT_THAT(refusal_of(fmt::format("wgmma{};", repeated(".x", 4000)))->instruction, SizeIs(256));
 }
 
 TEST(PtxLimits, HelperFunctionsAreCounted) {
@@ -94,10 +95,10 @@ TEST(PtxLimits, HelperFunctionsAreCounted) {
 TEST(PtxLimits, TheCheckOfWarpsGivesUpAloud) {
   // Each function calls the one before it twice.
   const auto refusal_with = [](int depth) {
-    std::string text = cat(kHeader, ".func f0() { bar.warp.sync -1; }");
+    std::string text = fmt::format("{}.func f0() {{ bar.warp.sync -1; }}", kHeader);
     for (int i = 1; i <= depth; ++i)
-      text += cat(".func f", i, "() { call f", i - 1, "; call f", i - 1, "; }");
-    return lowered(text + kernel("k", cat("call f", depth, ';')), 60).kernels.at(0).refusal;
+      text += fmt::format(".func f{}() {{ call f{}; call f{}; }}", i, i - 1, i - 1);
+    return lowered(text + kernel("k", fmt::format("call f{};", depth)), 60).kernels.at(0).refusal;
   };
   EXPECT_FALSE(refusal_with(10));
   EXPECT_THAT(refusal_with(40)->reason, HasSubstr("too large to check"));
@@ -106,9 +107,9 @@ TEST(PtxLimits, TheCheckOfWarpsGivesUpAloud) {
 // Looking at the chain anew for each kernel would take an hour.
 TEST(PtxLimits, ManyKernelsMayShareManyFunctions) {
   constexpr int kCount = 30'000;
-  std::string text = cat(kHeader, ".func f0() { ret; }");
-  for (int i = 1; i <= kCount; ++i) text += cat(".func f", i, "() { call f", i - 1, "; }");
-  text += repeated(cat(".entry k?(.param .u8 p) { call f", kCount, "; }"), kCount);
+  std::string text = fmt::format("{}.func f0() {{ ret; }}", kHeader);
+  for (int i = 1; i <= kCount; ++i) text += fmt::format(".func f{}() {{ call f{}; }}", i, i - 1);
+  text += repeated(fmt::format(".entry k?(.param .u8 p) {{ call f{}; }}", kCount), kCount);
   const Lowered result = lowered(text, 70);
   ASSERT_THAT(result.kernels, SizeIs(kCount));
   EXPECT_TRUE(result.kernels.back().stub);
@@ -116,7 +117,8 @@ TEST(PtxLimits, ManyKernelsMayShareManyFunctions) {
 
 // UBSan saw a null pointer given to memmem.
 TEST(PtxFindings, AVariableHasNoBodyToSurvey) {
-  EXPECT_EQ(error_of(cat(".shared .u32 tile;", kernel("k", "ld.shared.u32 %r0, [tile];"))), "");
+  EXPECT_EQ(
+      error_of(fmt::format(".shared .u32 tile;{}", kernel("k", "ld.shared.u32 %r0, [tile];"))), "");
 }
 
 // The first was read and the second checked, which divided by zero.

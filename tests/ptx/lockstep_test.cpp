@@ -15,10 +15,10 @@ using ::testing::Not;
 // %d0 is the kernel's pointer, %r31 is %tid.x, and %p31 holds in the odd lanes.
 std::string module_with(std::string_view body, std::string_view before = "",
                         std::string_view header = kHeader) {
-  return cat(header, before,
-             kernel("k", cat("ld.param.u64 %d0, [out]; mov.u32 %r31, %tid.x; and.b32 %r30, %r31, 1;"
-                             "setp.eq.u32 %p31, %r30, 1;",
-                             body)));
+  return fmt::format("{}{}{}", header, before,
+                     kernel("k", fmt::format("ld.param.u64 %d0, [out]; mov.u32 %r31, %tid.x; "
+                                             "and.b32 %r30, %r31, 1;setp.eq.u32 %p31, %r30, 1;{}",
+                                             body)));
 }
 
 // The instruction that the kernel is refused for, or nothing.
@@ -28,7 +28,7 @@ std::string blamed_on(int sm, const std::string& text) {
 }
 
 std::string on_both_sides(std::string_view code) {
-  return cat("@%p31 bra odd;", code, "bra end; odd:", code, "end: st.u32 [%d0], %r0;");
+  return fmt::format("@%p31 bra odd;{}bra end; odd:{}end: st.u32 [%d0], %r0;", code, code);
 }
 
 constexpr std::string_view kSpinLock =
@@ -39,8 +39,9 @@ TEST(PtxLockstep, ALockIsRefusedOnlyBeforeVoltaAndOnlyInCodeForLaterGpus) {
   EXPECT_EQ(blamed_on(70, module_with(kSpinLock)), "");
   const std::string_view old_header = ".version 8.8 .target sm_60 .address_size 64\n";
   EXPECT_EQ(blamed_on(61, module_with(kSpinLock, "", old_header)), "");
-  EXPECT_EQ(blamed_on(61, module_with(cat("nanosleep.u32 8;", kSpinLock), "", old_header)),
-            "atom.cas.b32");
+  EXPECT_EQ(
+      blamed_on(61, module_with(fmt::format("nanosleep.u32 8;{}", kSpinLock), "", old_header)),
+      "atom.cas.b32");
 }
 
 TEST(PtxLockstep, APlainLoadPollsIfItsLoopHasAFence) {
@@ -59,24 +60,28 @@ TEST(PtxLockstep, AFlagMayBeSetThroughAnotherPointer) {
 }
 
 TEST(PtxLockstep, ALockMayShareItsHeadWithTheLoopAroundIt) {
-  EXPECT_EQ(blamed_on(60, module_with(cat(kSpinLock,
-                                          "add.u64 %d0, %d0, 4; add.u32 %r1, %r1, 1;"
-                                          "setp.lt.u32 %p1, %r1, 3; @%p1 bra spin;"))),
-            "atom.cas.b32");
+  EXPECT_EQ(
+      blamed_on(
+          60,
+          module_with(fmt::format(
+              "{}add.u64 %d0, %d0, 4; add.u32 %r1, %r1, 1;setp.lt.u32 %p1, %r1, 3; @%p1 bra spin;",
+              kSpinLock))),
+      "atom.cas.b32");
 }
 
 // Each of two warps can get one of two locks, and then waits for the other with the rest held up.
 TEST(PtxLockstep, ALockForEachLaneIsStillALock) {
-  EXPECT_EQ(blamed_on(60, module_with(cat("mov.u32 %r1, %laneid; mad.wide.u32 %d0, %r1, 4, %d0;",
-                                          kSpinLock))),
-            "atom.cas.b32");
+  EXPECT_EQ(
+      blamed_on(60, module_with(fmt::format(
+                        "mov.u32 %r1, %laneid; mad.wide.u32 %d0, %r1, 4, %d0;{}", kSpinLock))),
+      "atom.cas.b32");
 }
 
 TEST(PtxLockstep, ABranchIsNotTakenForDeadOnWhatCannotBeKnown) {
   for (const std::string_view test :
        {"mul.lo.s32 %r1, %r31, 1103515245; setp.lt.s32 %p0, %r1, 0;",
         "mov.u32 %r1, 0; @%p31 mov.u32 %r1, %dynamic_smem_size; setp.ne.u32 %p0, %r1, 0;"}) {
-    EXPECT_EQ(blamed_on(60, module_with(cat(test, "@%p0 call meet; call meet;"),
+    EXPECT_EQ(blamed_on(60, module_with(fmt::format("{}@%p0 call meet; call meet;", test),
                                         ".func meet() { bar.warp.sync -1; }")),
               "bar.warp.sync")
         << test;
@@ -96,7 +101,7 @@ TEST(PtxLockstep, MatrixInstructionsMustBeReachedTogether) {
         "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%r0,%r1}, {%r2}, {%r3}, {%r0,%r1};"}) {
     EXPECT_EQ(blamed_on(60, module_with(on_both_sides(instruction))),
               instruction.substr(0, instruction.find(' ')));
-    EXPECT_EQ(blamed_on(60, module_with(cat("@%p31 st.u32 [%d0], 1;", instruction))), "");
+    EXPECT_EQ(blamed_on(60, module_with(fmt::format("@%p31 st.u32 [%d0], 1;{}", instruction))), "");
   }
 }
 
@@ -122,11 +127,12 @@ TEST(PtxLockstep, AFunctionInAnotherModuleMayHoldAnything) {
 }
 
 TEST(PtxLockstep, AFunctionThatWaitsIsWithheldFromOtherModules) {
-  const Lowered result =
-      lowered(module_with("setp.eq.u32 %p0, %r31, 0; @%p0 call lock, (%d0);",
-                          cat(".visible .func lock(.reg .b64 %d0) { .reg .b32 %r0; .reg .pred %p0;",
-                              kSpinLock, '}')),
-              60);
+  const Lowered result = lowered(
+      module_with(
+          "setp.eq.u32 %p0, %r31, 0; @%p0 call lock, (%d0);",
+          fmt::format(".visible .func lock(.reg .b64 %d0) {{ .reg .b32 %r0; .reg .pred %p0;{}}}",
+                      kSpinLock)),
+      60);
   EXPECT_FALSE(result.kernels.at(0).refusal);
   EXPECT_EQ(result.refused_symbols.at(0).name, "lock");
   EXPECT_THAT(result.text,
@@ -147,16 +153,18 @@ std::string fault_with_block(const std::string& text, std::array<unsigned, 3> bl
 TEST(PtxLockstep, ALaunchFailsIfItsBlockBreaksWhatTheCheckAssumed) {
   SKIP_WITHOUT_PTXAS();
   const Lowered first_thread =
-      lowered(module_with(cat("setp.ne.u32 %p0, %r31, 0; @%p0 ret;", kSpinLock)), 61);
+      lowered(module_with(fmt::format("setp.ne.u32 %p0, %r31, 0; @%p0 ret;{}", kSpinLock)), 61);
   EXPECT_EQ(ptxas_errors("12.9", first_thread.text, first_thread.target), "");
   EXPECT_EQ(fault_with_block(first_thread.text, {50, 1, 1}), "");
   EXPECT_EQ(fault_with_block(first_thread.text, {64, 2, 2}), "");
   EXPECT_THAT(fault_with_block(first_thread.text, {16, 1, 2}), HasSubstr("assert"));
 
   const Lowered first_lane = lowered(
-      module_with(cat("mov.u32 %r1, %ntid.x; mov.u32 %r2, %ctaid.x; mad.lo.u32 %r1, %r1, %r2, %r31;"
-                      "shr.u32 %r1, %r1, 5; setp.eq.u32 %p0, %r1, 1; @%p0 call meet; call meet;"),
-                  ".func meet() { bar.warp.sync -1; }"),
+      module_with(
+          std::string(
+              "mov.u32 %r1, %ntid.x; mov.u32 %r2, %ctaid.x; mad.lo.u32 %r1, %r1, %r2, %r31;shr.u32 "
+              "%r1, %r1, 5; setp.eq.u32 %p0, %r1, 1; @%p0 call meet; call meet;"),
+          ".func meet() { bar.warp.sync -1; }"),
       61);
   EXPECT_EQ(fault_with_block(first_lane.text, {64, 1, 1}), "");
   EXPECT_THAT(fault_with_block(first_lane.text, {50, 1, 1}), HasSubstr("assert"));

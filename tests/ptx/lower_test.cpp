@@ -16,7 +16,7 @@ using ::testing::Not;
 using ::testing::StartsWith;
 
 std::string text_for(int sm, std::string_view body, Version max_ptx = {8, 8}) {
-  return lowered(cat(kHeader, kernel("k", body)), sm, max_ptx).text;
+  return lowered(fmt::format("{}{}", kHeader, kernel("k", body)), sm, max_ptx).text;
 }
 
 // The opcodes that replace `body`, separated by spaces.
@@ -32,11 +32,11 @@ std::string opcodes_for(int sm, std::string_view body, Version max_ptx = {8, 8})
 }
 
 std::string header_for(std::string_view version, std::string_view target, int sm, Version ptx) {
-  const Lowered result = lowered(cat(".version ", version, " .target ", target), sm, ptx);
+  const Lowered result = lowered(fmt::format(".version {} .target {}", version, target), sm, ptx);
   const std::string expected =
-      cat(".version ", result.version.text(), "\n.target ", result.target.text());
+      fmt::format(".version {}\n.target {}", result.version.text(), result.target.text());
   EXPECT_THAT(result.text, StartsWith(expected));
-  return cat(result.version.text(), ' ', result.target.text());
+  return fmt::format("{} {}", result.version.text(), result.target.text());
 }
 
 TEST(PtxLower, TheHeaderFitsTheGpuAndTheDriver) {
@@ -115,7 +115,7 @@ TEST(PtxLower, ABallotIsCutDownToItsMembers) {
 
 TEST(PtxLower, EveryCompareAndSwapIsTriedAgainWhenItLoses) {
   for (const char* type : {"f16x2 [%d0], {%r0,%r1};", "f16 [%d0], {%h0,%h1};"}) {
-    EXPECT_THAT(opcodes_for(60, cat("red.global.max.noftz.v2.", type)),
+    EXPECT_THAT(opcodes_for(60, fmt::format("red.global.max.noftz.v2.{}", type)),
                 testing::EndsWith("atom.global.cas.b32 setp.ne.b32 bra"));
   }
 }
@@ -135,9 +135,9 @@ TEST(PtxLower, AnAddressSurvivesTheLoadThatOverwritesIt) {
 
 TEST(PtxLower, OneInstructionIsReplacedAnewForOtherWidthsAndAliases) {
   const std::string copy = "cp.async.ca.shared.global [%r0], [%d0], 4, x;";
-  EXPECT_EQ(
-      opcodes_for(75, cat("{ .reg .b32 x; ", copy, "} { .reg .pred x; ", copy, "}")),
-      cat(opcodes_for(75, ".reg .b32 x;" + copy), ' ', opcodes_for(75, ".reg .pred x;" + copy)));
+  EXPECT_EQ(opcodes_for(75, fmt::format("{{ .reg .b32 x; {}}} {{ .reg .pred x; {}}}", copy, copy)),
+            fmt::format("{} {}", opcodes_for(75, ".reg .b32 x;" + copy),
+                        opcodes_for(75, ".reg .pred x;" + copy)));
   EXPECT_THAT(text_for(60, "szext.wrap.u32 %r1, %r2, %r3; szext.wrap.u32 %r4, %r4, %r5;"),
               HasSubstr("mov.b32 %g0r_0, %r4;\nand.b32 %g0r_width, %r5, 31;"));
 }
@@ -157,10 +157,10 @@ TEST(PtxLower, CodeFromBeforeVoltaKeepsItsTargetAndSoItsLockstep) {
   SKIP_WITHOUT_PTXAS();
   for (const auto& [source, kept] : {std::pair(30, 50), {52, 52}, {61, 61}}) {
     const std::string text =
-        cat(".version 5.0 .target sm_", source, " .address_size 64\n", kOldShuffleAndVotes);
+        fmt::format(".version 5.0 .target sm_{} .address_size 64\n{}", source, kOldShuffleAndVotes);
     for (const int sm : {70, 120}) {
       const Lowered result = lowered(text, sm);
-      EXPECT_THAT(result.text, HasSubstr(cat(".target sm_", kept, '\n')));
+      EXPECT_THAT(result.text, HasSubstr(fmt::format(".target sm_{}\n", kept)));
       EXPECT_EQ(ptxas_errors("12.9", result.text, {sm}), "");
     }
   }
@@ -169,7 +169,7 @@ TEST(PtxLower, CodeFromBeforeVoltaKeepsItsTargetAndSoItsLockstep) {
 TEST(PtxLower, OldShufflesAndVotesInCodeForVoltaGetAMask) {
   SKIP_WITHOUT_PTXAS();
   const std::string text =
-      cat(".version 6.0 .target sm_70 .address_size 64\n", kOldShuffleAndVotes);
+      fmt::format(".version 6.0 .target sm_70 .address_size 64\n{}", kOldShuffleAndVotes);
   for (const int sm : {60, 70, 120}) {
     const Lowered result = lowered(text, sm);
     EXPECT_EQ(ptxas_errors("12.9", result.text, result.target), "");
@@ -191,17 +191,17 @@ TEST(PtxLower, NewerTuningDirectivesAreDropped) {
 }
 
 TEST(PtxLower, ReportsGriddepcontrolOnlyWhereItWasRemoved) {
-  const std::string text = cat(kHeader, ".func f() { griddepcontrol.wait; ret; }",
-                               kernel("waits", "call f;"), kernel("plain", ""));
+  const std::string text = fmt::format("{}.func f() {{ griddepcontrol.wait; ret; }}{}{}", kHeader,
+                                       kernel("waits", "call f;"), kernel("plain", ""));
   EXPECT_TRUE(lowered(text, 89).kernels[0].griddepcontrol_removed);
   EXPECT_FALSE(lowered(text, 89).kernels[1].griddepcontrol_removed);
   EXPECT_FALSE(lowered(text, 90).kernels[0].griddepcontrol_removed);
 }
 
 TEST(PtxLower, ReportsSlowEmulationThroughCalls) {
-  const std::string text =
-      cat(kHeader, ".func f(.reg .b32 x) { match.any.sync.b32 x, x, -1; ret; }",
-          kernel("slow", "call f, (1); mbarrier.arrive.b64 _, [%d0];"), kernel("plain", ""));
+  const std::string text = fmt::format(
+      "{}.func f(.reg .b32 x) {{ match.any.sync.b32 x, x, -1; ret; }}{}{}", kHeader,
+      kernel("slow", "call f, (1); mbarrier.arrive.b64 _, [%d0];"), kernel("plain", ""));
   EXPECT_THAT(lowered(text, 60).kernels[0].slow, ElementsAre("match.any", "mbarrier"));
   EXPECT_THAT(lowered(text, 70).kernels[0].slow, ElementsAre("mbarrier"));
   EXPECT_THAT(lowered(text, 60).kernels[1].slow, ElementsAre());
@@ -209,11 +209,12 @@ TEST(PtxLower, ReportsSlowEmulationThroughCalls) {
 
 TEST(PtxLower, AWholeModuleKeepsWhatALinkerMayWant) {
   SKIP_WITHOUT_PTXAS();
-  const Lowered result = lowered(cat(kHeader, R"(
+  const Lowered result = lowered(fmt::format(R"({}
     .extern .func elsewhere(); .extern .global .u32 theirs; .visible .global .u32 ours;
-    .weak .func inlined() { ret; } .func hidden() { ret; }
-    .visible .func clustered() { barrier.cluster.arrive; ret; }
-    .global .u64 table = clustered;)"),
+    .weak .func inlined() {{ ret; }} .func hidden() {{ ret; }}
+    .visible .func clustered() {{ barrier.cluster.arrive; ret; }}
+    .global .u64 table = clustered;)",
+                                             kHeader),
                                  70);
   EXPECT_EQ(ptxas_errors("12.9", result.text, result.target, {"-c"}), "");
   for (const char* name : {"elsewhere", "theirs", "ours", "inlined"}) {

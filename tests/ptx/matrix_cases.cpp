@@ -25,7 +25,7 @@ Bytes random_bytes(std::size_t size, std::mt19937_64& random) {
 auto equal_to(Bytes expected) {
   return [expected = std::move(expected)](std::span<const std::uint8_t> output) -> std::string {
     const auto at = std::ranges::mismatch(expected, output).in1;
-    return at == expected.end() ? "" : cat("byte ", at - expected.begin(), " is wrong");
+    return at == expected.end() ? "" : fmt::format("byte {} is wrong", at - expected.begin());
   };
 }
 
@@ -60,20 +60,27 @@ Case memory_case(bool load, int count, bool transposed, std::string_view space,
     }
   }
 
-  const std::string opcode = cat(load ? "ld" : "st", "matrix.sync.aligned.m8n8.x", count,
-                                 transposed ? ".trans" : "", space, ".b16");
+  const std::string opcode =
+      fmt::format("{}matrix.sync.aligned.m8n8.x{}{}{}.b16", load ? "ld" : "st", count,
+                  transposed ? ".trans" : "", space);
   // In a load from .shared, the address is in a register that is written.
   const bool aliased = load && space == ".shared";
   const std::string address = aliased ? "[%r0+-32]" : "[%d0+-32]";
   const std::string registers = register_list('r', 0, count);
-  const std::string body = cat(
-      ".shared .align 16 .b8 tile[", kTileBytes, "];\n",
-      copy_tile(true, "%in", kTileBytes, kThreads), "add.u64 %in, %in, ", kTileBytes, ";\n",
-      per_thread(true, "%in", 'r', 0, 4), "add.u64 %in, %in, ", kTileBytes, ";\n",
-      per_thread(true, "%in", 'r', 4, 1), space.empty() ? "cvta.shared" : "mov",
-      ".u64 %d0, tile;\nadd.u32 %r4, %r4, 32;\nmad.wide.u32 %d0, %r4, 1, %d0;\n",
-      aliased ? cat(kGuard, "cvt.u32.u64 %r0, %d0;\n") : "", kGuard, opcode, ' ',
-      load ? registers : address, ", ", load ? address : registers, ";\n",
+  const std::string body = fmt::format(
+      ".shared .align 16 .b8 tile[{}];\n"
+      "{}add.u64 %in, %in, {};\n"
+      "{}add.u64 %in, %in, {};\n"
+      "{}{}.u64 %d0, tile;\n"
+      "add.u32 %r4, %r4, 32;\n"
+      "mad.wide.u32 %d0, %r4, 1, %d0;\n"
+      "{}{}{} {}, {};\n"
+      "{}",
+      kTileBytes, copy_tile(true, "%in", kTileBytes, kThreads), kTileBytes,
+      per_thread(true, "%in", 'r', 0, 4), kTileBytes, per_thread(true, "%in", 'r', 4, 1),
+      space.empty() ? "cvta.shared" : "mov",
+      aliased ? fmt::format("{}cvt.u32.u64 %r0, %d0;\n", kGuard) : "", kGuard, opcode,
+      load ? registers : address, load ? address : registers,
       load ? per_thread(false, "%out", 'r', 0, 4) : copy_tile(false, "%out", kTileBytes, kThreads));
   const int sm = load ? 75 : 90;
   return {
@@ -89,8 +96,8 @@ Case transpose_case(std::mt19937_64& random) {
              get_bits(input, 16 * (i / 64 * 64 + 8 * cell.row + cell.column), 16));
   }
   const std::string opcode = "movmatrix.sync.aligned.m8n8.trans.b16";
-  const std::string body = cat(per_thread(true, "%in", 'r', 0, 1), kGuard, opcode, " %r0, %r0;\n",
-                               per_thread(false, "%out", 'r', 0, 1));
+  const std::string body = fmt::format("{}{}{} %r0, %r0;\n{}", per_thread(true, "%in", 'r', 0, 1),
+                                       kGuard, opcode, per_thread(false, "%out", 'r', 0, 1));
   return {
       opcode, 75, module_text(75, {7, 8}, body), kThreads, input, input.size(), equal_to(expected)};
 }

@@ -34,8 +34,9 @@ struct Form {
   }
   std::string opcode() const {
     const std::string modifier = types.modifier.empty() ? "" : "." + types.modifier;
-    return cat("mma", sparsity, ".sync.aligned.m", m, "n8k", k, '.', layouts, '.', types.d, '.',
-               types.a, '.', types.b, '.', types.c, modifier, types.a == "b1" ? ".popc" : "");
+    return fmt::format("mma{}.sync.aligned.m{}n8k{}.{}.{}.{}.{}.{}{}{}", sparsity, m, k, layouts,
+                       types.d, types.a, types.b, types.c, modifier,
+                       types.a == "b1" ? ".popc" : "");
   }
 };
 
@@ -133,7 +134,8 @@ class MmaCase {
       }
     }
     const std::string name =
-        form_.opcode() + (form_.sparsity.empty() ? "" : cat(" selector ", form_.selector));
+        form_.opcode() +
+        (form_.sparsity.empty() ? "" : fmt::format(" selector {}", form_.selector));
     return {name,     form_.sm, module_text(form_.sm, form_.version, body()),
             kThreads, input,    std::size_t{kThreads} * 2 * d_ * word_bytes,
             *this};
@@ -151,9 +153,9 @@ class MmaCase {
         const Cell cell = sum_cell(form_, form_.types.d, lane, i);
         std::string error = problem.judge(cell.row, cell.column, aliased);
         if (error.empty() && guarded != (warp == kWarps - 1 ? 0 : aliased)) {
-          error = cat("the guarded instruction left ", hex(guarded));
+          error = fmt::format("the guarded instruction left {}", hex(guarded));
         }
-        if (!error.empty()) return cat("thread ", thread, ", element ", i, ": ", error);
+        if (!error.empty()) return fmt::format("thread {}, element {}: {}", thread, i, error);
       }
     }
     return {};
@@ -185,17 +187,18 @@ class MmaCase {
 
   std::string body() const {
     const char kind = form_.word_bits() == 64 ? 'd' : 'r';
-    const std::string move = cat("mov.b", form_.word_bits(), " %", kind);
-    const std::string sources =
-        cat(", ", register_list(kind, 0, a_), ", ", register_list(kind, a_, b_), ", ",
-            register_list(kind, a_ + b_, c_),
-            form_.sparsity.empty() ? "" : cat(", %r", inputs_ - 1, ", 0x", form_.selector), ";\n");
+    const std::string move = fmt::format("mov.b{} %{}", form_.word_bits(), kind);
+    const std::string sources = fmt::format(
+        ", {}, {}, {}{};\n", register_list(kind, 0, a_), register_list(kind, a_, b_),
+        register_list(kind, a_ + b_, c_),
+        form_.sparsity.empty() ? "" : fmt::format(", %r{}, 0x{}", inputs_ - 1, form_.selector));
     std::string text = per_thread(true, "%in", kind, 0, inputs_);
-    for (int i = 0; i < d_; ++i) text += cat(move, 32 + i, ", 0;\n");
-    text += cat("setp.lt.u32 %p, %thread, ", kThreads - 32, ";\n@%p ", form_.opcode(), ' ',
-                register_list(kind, 32, d_), sources, form_.opcode(), ' ',
-                register_list(kind, a_ - 1, d_), sources);
-    for (int i = 0; i < d_; ++i) text += cat(move, 32 + d_ + i, ", %", kind, a_ - 1 + i, ";\n");
+    for (int i = 0; i < d_; ++i) text += fmt::format("{}{}, 0;\n", move, 32 + i);
+    text += fmt::format("setp.lt.u32 %p, %thread, {};\n@%p {} {}{}{} {}{}", kThreads - 32,
+                        form_.opcode(), register_list(kind, 32, d_), sources, form_.opcode(),
+                        register_list(kind, a_ - 1, d_), sources);
+    for (int i = 0; i < d_; ++i)
+      text += fmt::format("{}{}, %{}{};\n", move, 32 + d_ + i, kind, a_ - 1 + i);
     return text + per_thread(false, "%out", kind, 32, 2 * d_);
   }
 
@@ -205,7 +208,7 @@ class MmaCase {
 };
 
 std::vector<Arithmetic> integers(int bits) {
-  const std::string s = cat('s', bits), u = cat('u', bits);
+  const std::string s = fmt::format("s{}", bits), u = fmt::format("u{}", bits);
   return {{"s32", s, s, "s32"},
           {"s32", s, s, "s32", "satfinite"},
           {"s32", u, u, "s32", "satfinite"},

@@ -42,9 +42,9 @@ struct Storage {
 std::string negate(const std::string& type, char kind, int first, int count) {
   std::string text;
   for (int i = first; i < first + count; ++i) {
-    const std::string name = cat('%', kind, i);
-    text += type == "f16" ? cat("xor.b32 ", name, ", ", name, ", 0x80008000;\n")
-                          : cat("neg.", type, ' ', name, ", ", name, ";\n");
+    const std::string name = fmt::format("%{}{}", kind, i);
+    text += type == "f16" ? fmt::format("xor.b32 {}, {}, 0x80008000;\n", name, name)
+                          : fmt::format("neg.{} {}, {};\n", type, name, name);
   }
   return text;
 }
@@ -52,11 +52,11 @@ std::string negate(const std::string& type, char kind, int first, int count) {
 std::string product_opcode(const Form& form, std::string_view layouts_and_shape) {
   const Arithmetic& types = form.types;
   const std::string modifier = types.modifier.empty() ? "" : "." + types.modifier;
-  return cat("wmma.mma", types.a == "b1" ? modifier + ".popc" : "", ".sync.aligned",
-             layouts_and_shape, types.a == "f64" ? modifier : "", '.',
-             form.converts ? "f32" : types.d,
-             types.a == "f16" ? "" : cat('.', types.a, '.', types.b), '.', types.c,
-             types.modifier == "satfinite" ? modifier : "");
+  return fmt::format("wmma.mma{}.sync.aligned{}{}.{}{}.{}{}",
+                     types.a == "b1" ? modifier + ".popc" : "", layouts_and_shape,
+                     types.a == "f64" ? modifier : "", form.converts ? "f32" : types.d,
+                     types.a == "f16" ? "" : fmt::format(".{}.{}", types.a, types.b), types.c,
+                     types.modifier == "satfinite" ? modifier : "");
 }
 
 std::string kernel_body(const Form& form, std::span<const Storage> stored, std::string_view space,
@@ -71,35 +71,39 @@ std::string kernel_body(const Form& form, std::span<const Storage> stored, std::
   const auto fragment = [&](int i) { return register_list(kind, firsts[i], counts[i]); };
   const auto access = [&](int i) {
     const Storage& matrix = stored[i];
-    const std::string at = cat('[',
-                               shared   ? "%r40"
-                               : i == 3 ? "%out"
-                                        : "%in",
-                               '+', matrix.offset(), ']');
-    return cat("mov.u32 %r41, ", matrix.stride(), ";\nwmma.", i == 3 ? "store." : "load.",
-               matrix.role, ".sync.aligned", matrix.layout(), shape, space, '.', matrix.type, ' ',
-               i == 3 ? at : fragment(i), ", ", i == 3 ? fragment(i) : at,
-               !matrix.padded ? ""
-               : i == 0       ? cat(", ", matrix.stride())
-                              : ", %r41",
-               ";\n");
+    const std::string at = fmt::format("[{}+{}]",
+                                       shared   ? "%r40"
+                                       : i == 3 ? "%out"
+                                                : "%in",
+                                       matrix.offset());
+    return fmt::format("mov.u32 %r41, {};\nwmma.{}{}.sync.aligned{}{}{}.{} {}, {}{};\n",
+                       matrix.stride(), i == 3 ? "store." : "load.", matrix.role, matrix.layout(),
+                       shape, space, matrix.type, i == 3 ? at : fragment(i),
+                       i == 3 ? fragment(i) : at,
+                       !matrix.padded ? ""
+                       : i == 0       ? fmt::format(", {}", matrix.stride())
+                                      : ", %r41");
   };
   std::string text = "shr.u32 %r42, %thread, 5;\n";
   if (shared) {
-    text += cat(".shared .align 256 .b8 tile[", kBytes, "];\n",
-                copy_tile(true, "%in", kBytes, 32 * kWarps),
-                "mov.u32 %r40, tile;\nmad.lo.u32 %r40, %r42, ", kWarpBytes, ", %r40;\n");
+    text += fmt::format(
+        ".shared .align 256 .b8 tile[{}];\n"
+        "{}mov.u32 %r40, tile;\n"
+        "mad.lo.u32 %r40, %r42, {}, %r40;\n",
+        kBytes, copy_tile(true, "%in", kBytes, 32 * kWarps), kWarpBytes);
   } else {
     for (const char* base : {"%in", "%out"}) {
-      text += cat("mad.wide.u32 ", base, ", %r42, ", kWarpBytes, ", ", base, ";\n");
+      text += fmt::format("mad.wide.u32 {}, %r42, {}, {};\n", base, kWarpBytes, base);
     }
   }
-  text += cat(access(0), access(1), access(2), negate(form.types.c, kind, firsts[2], counts[2]),
-              opcode, ' ', form.converts ? register_list(kind, firsts[3], sums) : fragment(3), ", ",
-              fragment(0), ", ", fragment(1), ", ", fragment(2), ";\n");
+  text += fmt::format("{}{}{}{}{} {}, {}, {}, {};\n", access(0), access(1), access(2),
+                      negate(form.types.c, kind, firsts[2], counts[2]), opcode,
+                      form.converts ? register_list(kind, firsts[3], sums) : fragment(3),
+                      fragment(0), fragment(1), fragment(2));
   for (int i = 0; form.converts && i < counts[3]; ++i) {
-    text += cat("cvt.rn.f16.f32 %h0, %r", firsts[3] + 2 * i, ";\ncvt.rn.f16.f32 %h1, %r",
-                firsts[3] + 2 * i + 1, ";\nmov.b32 %r", firsts[3] + i, ", {%h0,%h1};\n");
+    text += fmt::format(
+        "cvt.rn.f16.f32 %h0, %r{};\ncvt.rn.f16.f32 %h1, %r{};\nmov.b32 %r{}, {{%h0,%h1}};\n",
+        firsts[3] + 2 * i, firsts[3] + 2 * i + 1, firsts[3] + i);
   }
   return text + access(3) + (shared ? copy_tile(false, "%out", kBytes, 32 * kWarps) : "");
 }
@@ -144,15 +148,15 @@ Case make_case(const Form& form, int variant, std::size_t serial, std::mt19937_6
         const std::string error = problems[warp].judge(
             row, column, get_bits(output, d.bit(warp, row, column), bits_of(d.type)));
         if (!error.empty())
-          return cat("warp ", warp, ", row ", row, ", column ", column, ": ", error);
+          return fmt::format("warp {}, row {}, column {}: {}", warp, row, column, error);
       }
     }
     return {};
   };
-  const std::string shape = cat(".m", form.m, 'n', form.n, 'k', form.k);
+  const std::string shape = fmt::format(".m{}n{}k{}", form.m, form.n, form.k);
   const std::string opcode = product_opcode(form, stored[0].layout() + stored[1].layout() + shape);
-  const std::string name = cat(opcode, form.converts ? " converted" : "", " sums",
-                               stored[2].layout(), stored[3].layout(), space);
+  const std::string name = fmt::format("{}{} sums{}{}{}", opcode, form.converts ? " converted" : "",
+                                       stored[2].layout(), stored[3].layout(), space);
   return {name,
           form.sm,
           module_text(form.sm, {7, 1}, kernel_body(form, stored, space, opcode, shape)),

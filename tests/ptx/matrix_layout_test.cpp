@@ -57,33 +57,37 @@ std::uint32_t small_numbers(std::string_view type, std::mt19937_64& random) {
 // The product is of fragments that each lane has read by itself, so their repeats do not agree.
 std::string showing_kernel(const WmmaForm& form, int sm, std::string_view a_order,
                            std::string_view b_order) {
-  const std::string shape = cat(".m", form.m, 'n', form.n, 'k', form.k);
+  const std::string shape = fmt::format(".m{}n{}k{}", form.m, form.n, form.k);
   const int counts[] = {form.factor_registers(form.m), form.factor_registers(form.n),
                         form.registers(256, form.c), form.registers(256, form.d)};
   const auto fragment = [&](int i) { return register_list('r', 8 * i, counts[i]); };
-  std::string text = cat(".version 7.8\n.target sm_", sm, R"(
+  std::string text = fmt::format(R"(.version 7.8
+.target sm_{}
 .address_size 64
-.visible .entry k(.param .u64 pointer) {
+.visible .entry k(.param .u64 pointer) {{
   .reg .b32 %r<32>, %lane; .reg .b64 %all, %own;
-  ld.param.u64 %all, [pointer]; mov.u32 %lane, %laneid; mad.wide.u32 %own, %lane, 128, %all;)");
+  ld.param.u64 %all, [pointer]; mov.u32 %lane, %laneid; mad.wide.u32 %own, %lane, 128, %all;)",
+                                 sm);
   const auto each_register = [&](int i, bool load) {
     for (int r = 8 * i; r < 8 * i + counts[i]; ++r) {
-      text += load ? cat("ld.b32 %r", r, ", [%own+", 4 * (i * kSlotWords + r), "];\n")
-                   : cat("st.b32 [%own+", 4 * (4 * kSlotWords + r), "], %r", r, ";\n");
+      text += load ? fmt::format("ld.b32 %r{}, [%own+{}];\n", r, 4 * (i * kSlotWords + r))
+                   : fmt::format("st.b32 [%own+{}], %r{};\n", 4 * (4 * kSlotWords + r), r);
     }
   };
   for (int i = 0; i < 3; ++i) {
-    text += cat("wmma.load.", "abc"[i], ".sync.aligned.", i == 1 ? b_order : a_order, shape, '.',
-                i < 2 ? form.factor : form.c, fragment(i), ", [%all+", 4 * i * kSlotWords, "];\n");
+    text += fmt::format("wmma.load.{}.sync.aligned.{}{}.{}{}, [%all+{}];\n", "abc"[i],
+                        i == 1 ? b_order : a_order, shape, i < 2 ? form.factor : form.c,
+                        fragment(i), 4 * i * kSlotWords);
     each_register(i, false);
     each_register(i, true);
   }
-  text += cat("wmma.mma.sync.aligned.", a_order, '.', b_order, shape, '.', form.d,
-              form.factor == "f16" ? "" : cat('.', form.factor, '.', form.factor), '.', form.c,
-              fragment(3), ',', fragment(0), ',', fragment(1), ',', fragment(2), ";\n");
+  text += fmt::format("wmma.mma.sync.aligned.{}.{}{}.{}{}.{}{},{},{},{};\n", a_order, b_order,
+                      shape, form.d,
+                      form.factor == "f16" ? "" : fmt::format(".{}.{}", form.factor, form.factor),
+                      form.c, fragment(3), fragment(0), fragment(1), fragment(2));
   each_register(3, false);
-  return cat(text, "wmma.store.d.sync.aligned.", b_order, shape, '.', form.d, " [%all+",
-             12 * kSlotWords, "], ", fragment(3), ";\n}\n");
+  return fmt::format("{}wmma.store.d.sync.aligned.{}{}.{} [%all+{}], {};\n}}\n", text, b_order,
+                     shape, form.d, 12 * kSlotWords, fragment(3));
 }
 
 TEST(WmmaLayout, LoweredCodeHasTheFragmentsOfItsOwnTarget) {

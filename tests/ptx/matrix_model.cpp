@@ -27,7 +27,8 @@ constexpr Format kFormats[] = {{"f64", 64, 11}, {"f32", 32, 8}, {"tf32", 32, 8, 
 
 const Format& format_of(std::string_view type) {
   const auto* format = std::ranges::find(kFormats, type, &Format::name);
-  if (format == std::end(kFormats)) throw std::invalid_argument(cat("no such type: ", type));
+  if (format == std::end(kFormats))
+    throw std::invalid_argument(fmt::format("no such type: {}", type));
   return *format;
 }
 
@@ -64,7 +65,9 @@ std::string judge_integer(Number exact, bool saturates, std::uint64_t bits) {
   auto expected = static_cast<std::int64_t>(exact);
   if (saturates) expected = std::clamp<std::int64_t>(expected, Limits::min(), Limits::max());
   const auto got = static_cast<std::int32_t>(bits);
-  return got == static_cast<std::int32_t>(expected) ? "" : cat(got, " instead of ", expected);
+  return got == static_cast<std::int32_t>(expected)
+             ? ""
+             : fmt::format("{} instead of {}", got, expected);
 }
 
 }  // namespace
@@ -127,7 +130,7 @@ std::string Problem::judge(int row, int column, std::uint64_t bits) const {
                          ? got == exact || (std::isnan(got) && std::isnan(exact))
                          : got >= exact - (types.modifier == "rp" ? own_error : tolerance) &&
                                got <= exact + (types.modifier == "rm" ? own_error : tolerance);
-  return right ? "" : cat(std::to_string(got), " instead of ", std::to_string(exact));
+  return right ? "" : fmt::format("{} instead of {}", std::to_string(got), std::to_string(exact));
 }
 
 Problem random_problem(const Arithmetic& types, int m, int n, int k, Values values,
@@ -147,10 +150,11 @@ Problem random_problem(const Arithmetic& types, int m, int n, int k, Values valu
 }
 
 std::string module_text(int sm, Version version, std::string_view body) {
-  return cat(".version ", version.text(), "\n.target sm_", sm, R"(
+  return fmt::format(R"(.version {}
+.target sm_{}
 .address_size 64
 .visible .entry run(.param .u64 in, .param .u64 out)
-{
+{{
 .reg .b32 %r<64>, %thread, %offset, %word;
 .reg .b64 %d<64>, %in, %out, %at;
 .reg .b16 %h<2>;
@@ -158,36 +162,49 @@ std::string module_text(int sm, Version version, std::string_view body) {
 mov.u32 %thread, %tid.x;
 ld.param.u64 %in, [in];
 ld.param.u64 %out, [out];
+{}ret;
+}}
 )",
-             body, "ret;\n}\n");
+                     version.text(), sm, body);
 }
 
 std::string register_list(char kind, int first, int count) {
   std::vector<std::string> names(count);
-  for (int i = 0; i < count; ++i) names[i] = cat('%', kind, first + i);
-  return cat('{', join(names, ","), '}');
+  for (int i = 0; i < count; ++i) names[i] = fmt::format("%{}{}", kind, first + i);
+  return fmt::format("{{{}}}", join(names, ","));
 }
 
 std::string per_thread(bool load, std::string_view base, char kind, int first, int count) {
   const int bytes = kind == 'd' ? 8 : 4;
-  std::string text = cat("mad.wide.u32 %at, %thread, ", count * bytes, ", ", base, ";\n");
+  std::string text = fmt::format("mad.wide.u32 %at, %thread, {}, {};\n", count * bytes, base);
   for (int i = 0; i < count; ++i) {
-    const std::string name = cat('%', kind, first + i);
-    const std::string at = cat("[%at+", i * bytes, ']');
-    text += cat(load ? "ld" : "st", ".b", 8 * bytes, ' ', load ? name : at, ", ", load ? at : name,
-                ";\n");
+    const std::string name = fmt::format("%{}{}", kind, first + i);
+    const std::string at = fmt::format("[%at+{}]", i * bytes);
+    text += fmt::format("{}.b{} {}, {};\n", load ? "ld" : "st", 8 * bytes, load ? name : at,
+                        load ? at : name);
   }
   return text;
 }
 
 std::string copy_tile(bool into_shared, std::string_view global, std::size_t size,
                       unsigned threads) {
-  return cat("{\nbar.sync 0;\nshl.b32 %offset, %thread, 2;\nnext:\nmad.wide.u32 %at, %offset, 1, ",
-             global, ";\nmov.u32 %r63, tile;\nadd.u32 %r63, %r63, %offset;\n",
-             into_shared ? "ld.b32 %word, [%at];\nst.shared.b32 [%r63], %word;\n"
-                         : "ld.shared.b32 %word, [%r63];\nst.b32 [%at], %word;\n",
-             "add.u32 %offset, %offset, ", 4 * threads, ";\nsetp.lt.u32 %p, %offset, ", size,
-             ";\n@%p bra next;\nbar.sync 0;\n}\n");
+  return fmt::format(
+      "{{\n"
+      "bar.sync 0;\n"
+      "shl.b32 %offset, %thread, 2;\n"
+      "next:\n"
+      "mad.wide.u32 %at, %offset, 1, {};\n"
+      "mov.u32 %r63, tile;\n"
+      "add.u32 %r63, %r63, %offset;\n"
+      "{}add.u32 %offset, %offset, {};\n"
+      "setp.lt.u32 %p, %offset, {};\n"
+      "@%p bra next;\n"
+      "bar.sync 0;\n"
+      "}}\n",
+      global,
+      into_shared ? "ld.b32 %word, [%at];\nst.shared.b32 [%r63], %word;\n"
+                  : "ld.shared.b32 %word, [%r63];\nst.b32 [%at], %word;\n",
+      4 * threads, size);
 }
 
 }  // namespace gpushim::matrix_cases

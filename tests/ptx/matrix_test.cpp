@@ -28,7 +28,7 @@ const Case& case_named(std::string_view start) {
   for (const Case& c : cases()) {
     if (c.name.starts_with(start)) return c;
   }
-  throw std::invalid_argument(cat("no case is named ", start));
+  throw std::invalid_argument(fmt::format("no case is named {}", start));
 }
 
 // A module in the interpreter.
@@ -46,7 +46,7 @@ class Simulation {
     std::memcpy(reinterpret_cast<void*>(pointers[0]), c.input.data(), c.input.size());
     const auto fault = program_->run(
         index, {.block = {c.block_size, 1, 1}, .parameters = std::as_bytes(std::span(pointers))});
-    if (fault) throw std::runtime_error(cat(c.name, ": ", fault->message));
+    if (fault) throw std::runtime_error(fmt::format("{}: {}", c.name, fault->message));
     const auto* output = reinterpret_cast<const std::uint8_t*>(pointers[1]);
     return {output, output + c.output_size};
   }
@@ -67,7 +67,7 @@ std::string products(int count) {
 
 // A case's kernel under a name of its own.
 std::string numbered_kernel(const Case& c, int number) {
-  return cat(".visible .entry run", number, c.ptx.substr(c.ptx.find('(')));
+  return fmt::format(".visible .entry run{}{}", number, c.ptx.substr(c.ptx.find('(')));
 }
 
 // Every case, and then a kernel so long that long sequences become calls throughout.
@@ -81,7 +81,7 @@ Lowered lowered_together(const Target& target) {
 }
 
 Lowered lowered_instructions(std::string_view body, int sm, Version max_ptx = {8, 8}) {
-  return lowered(cat(kHeader, kernel("k", body)), sm, max_ptx);
+  return lowered(fmt::format("{}{}", kHeader, kernel("k", body)), sm, max_ptx);
 }
 
 TEST(MatrixModel, AgreesWithTheInterpretersOwnInstructions) {
@@ -111,7 +111,8 @@ TEST(MatrixModel, RejectsAnOutputThatIsShiftedByEightBytes) {
 }
 
 std::string target_name(const testing::TestParamInfo<Target>& row) {
-  return cat("sm_", row.param.sm, "_ptx_", row.param.max_ptx.major, '_', row.param.max_ptx.minor);
+  return fmt::format("sm_{}_ptx_{}_{}", row.param.sm, row.param.max_ptx.major,
+                     row.param.max_ptx.minor);
 }
 
 class MatrixTarget : public testing::TestWithParam<Target> {};
@@ -225,7 +226,7 @@ TEST(Matrix, TakesLiteralsAndTypedRegistersAsOperands) {
         {%r0,%r1,%r2,%r3}, {%r4,%r5}, {%f0,%f1,%f2,%f3};)";
   for (const int sm : {60, 70, 75, 90}) {
     for (const int more : {0, 200}) {
-      const Lowered result = lowered_instructions(cat(body, products(more)), sm);
+      const Lowered result = lowered_instructions(fmt::format("{}{}", body, products(more)), sm);
       EXPECT_FALSE(result.kernels[0].refusal) << sm;
       EXPECT_EQ(ptxas_errors("12.9", result.text, result.target, {"-O0"}), "") << sm;
     }
@@ -234,7 +235,7 @@ TEST(Matrix, TakesLiteralsAndTypedRegistersAsOperands) {
 
 TEST(Matrix, RefusesWhatItCannotComputeByNameAndWithTheReason) {
   const std::string four = "{%r0,%r1,%r2,%r3}";
-  const std::string operands = cat(' ', four, ", ", four, ", {%r4,%r5}, ", four);
+  const std::string operands = fmt::format(" {}, {}, {{%r4,%r5}}, {}", four, four, four);
   const std::pair<std::string, std::string_view> rows[] = {
       {"mma.sync.aligned.m16n8k64.row.col.kind::mxf4.block_scale.f32.e2m1.e2m1.f32.ue8m0" +
            operands + ", %r6, {0,0}, %r7, {0,0}",
@@ -246,8 +247,8 @@ TEST(Matrix, RefusesWhatItCannotComputeByNameAndWithTheReason) {
       {"mma.sync.aligned.m16n8k24000.row.col.f32.f16.f16.f32" + operands, "no such shape"},
       {"mma.sync.aligned.m16n8k16.row.col.f32.f16.s8.f32" + operands, "no such shape"},
       {"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 " + four, "too few operands"},
-      {cat("mma.sp.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32 ", four, ", ", four, ", ", four,
-           ", ", four, ", %r6, 2"),
+      {fmt::format("mma.sp.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32 {}, {}, {}, {}, %r6, 2",
+                   four, four, four, four),
        "selector"},
       {"wmma.load.a.sync.aligned.row.m64n64k16.f16 {%r0}, [%d0]", "no such shape"},
   };

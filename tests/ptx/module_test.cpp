@@ -38,7 +38,7 @@ constexpr std::string_view kAwkward = R"(// .entry commented_out() {
 )";
 
 std::string parse_error_of(std::string_view rest) {
-  const std::string text = cat(kHeader, rest);
+  const std::string text = fmt::format("{}{}", kHeader, rest);
   const auto module = read_module(text);
   return module ? "" : module.error().message;
 }
@@ -47,10 +47,10 @@ TEST(PtxModule, ListsKernelsAndVariables) {
   const auto module = read_module(kAwkward);
   ASSERT_TRUE(module) << module.error().message;
   std::string found;
-  for (const SymbolId id : module->kernels) found += cat(module->symbols[id].name, ' ');
+  for (const SymbolId id : module->kernels) found += fmt::format("{} ", module->symbols[id].name);
   for (const SymbolId id : module->variables) {
     const Symbol& v = module->symbols[id];
-    found += cat(v.name, ':', v.space, ':', v.size, v.managed ? ":managed " : " ");
+    found += fmt::format("{}:{}:{}{}", v.name, v.space, v.size, v.managed ? ":managed " : " ");
   }
   EXPECT_EQ(found,
             "first second counter:global:4:managed other:global:4:managed table:const:48 "
@@ -62,7 +62,7 @@ TEST(PtxModule, LaysParametersOutByTheirOwnAlignmentAndNotTheirPointees) {
   const auto module = read_module(kAwkward);
   std::string found;
   for (const Parameter& p : module->kernel("first")->parameters) {
-    found += cat(p.name, ' ', p.type, ' ', p.size, ' ', p.alignment, ' ', p.offset, '\n');
+    found += fmt::format("{} {} {} {} {}\n", p.name, p.type, p.size, p.alignment, p.offset);
   }
   EXPECT_EQ(found, "a u8 1 1 0\nb u64 8 8 8\nc b8 20 16 16\nd f32 4 4 36\n");
 }
@@ -92,7 +92,7 @@ TEST(PtxModule, ErrorsNameTheLine) {
 
 TEST(PtxModule, ScopesNestUpToTheStatedLimit) {
   const auto nested = [](int depth) {
-    return cat(".entry k ", std::string(depth, '{'), std::string(depth, '}'));
+    return fmt::format(".entry k {}{}", std::string(depth, '{'), std::string(depth, '}'));
   };
   EXPECT_EQ(parse_error_of(nested(256)), "");
   EXPECT_EQ(parse_error_of(nested(257)), "line 4: scopes are nested more than 256 deep");

@@ -13,7 +13,7 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 
 std::vector<std::string> parts_of(const std::string& rest) {
-  const std::string text = cat(kHeader, rest);
+  const std::string text = fmt::format("{}{}", kHeader, rest);
   const auto module = read_module(text);
   const Parts parts = cut_into_parts(*module);
   std::vector<std::string> found;
@@ -31,7 +31,7 @@ std::vector<std::string> parts_of(const std::string& rest) {
 }
 
 std::string naming(std::string_view name, std::string_view symbol) {
-  return kernel(name, cat("mov.u64 %d0, ", symbol, ";"));
+  return kernel(name, fmt::format("mov.u64 %d0, {};", symbol));
 }
 
 TEST(PtxParts, KernelsThatShareAVariableStayTogether) {
@@ -83,10 +83,10 @@ TEST(PtxParts, UnusedVariablesShareOnePart) {
 
 TEST(PtxSlice, HoldsWhatTheKernelReferencesAndNoMore) {
   SKIP_WITHOUT_PTXAS();
-  const std::string text = cat(
-      kHeader, ".global .u32 needed; .global .u32 spare; .func odd();",
-      ".func even() { call odd; ret; } .func odd() { st.global.u32 [needed], 1; call even; ret; }",
-      ".func lonely() { ret; }", kernel("wanted", "call even;"), naming("unwanted", "spare"));
+  const std::string text = fmt::format(
+      "{}.global .u32 needed; .global .u32 spare; .func odd();.func even() {{ call odd; ret; }} "
+      ".func odd() {{ st.global.u32 [needed], 1; call even; ret; }}.func lonely() {{ ret; }}{}{}",
+      kHeader, kernel("wanted", "call even;"), naming("unwanted", "spare"));
   const auto module = read_module(text);
   const auto result = lower_kernel(*module, "wanted", {60, {8, 8}});
   EXPECT_EQ(ptxas_errors("12.9", result->text, result->target), "");

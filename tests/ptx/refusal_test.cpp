@@ -13,7 +13,8 @@ using ::testing::Not;
 
 // The instruction that the kernel is refused for, or nothing.
 std::string refused_for(int sm, std::string_view body) {
-  const auto refusal = lowered(cat(kHeader, kernel("k", body)), sm).kernels.at(0).refusal;
+  const auto refusal =
+      lowered(fmt::format("{}{}", kHeader, kernel("k", body)), sm).kernels.at(0).refusal;
   EXPECT_TRUE(!refusal || !refusal->reason.empty());
   return refusal ? refusal->instruction : "";
 }
@@ -25,7 +26,7 @@ TEST(PtxRefusal, NamesTheInstruction) {
         "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes",
         "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32", "atom.exch.b128",
         "mbarrier.arrive.expect_tx.shared.b64", "cvt.rs.f16x2.f32", "fma.rn.oob.f16"}) {
-    EXPECT_EQ(refused_for(89, cat(opcode, " %r0;")), opcode);
+    EXPECT_EQ(refused_for(89, fmt::format("{} %r0;", opcode)), opcode);
   }
   EXPECT_EQ(refused_for(89, "mov.u32 %r0, %cluster_ctaid.x;"), "%cluster_ctaid.x");
   EXPECT_EQ(refused_for(90, "mov.u32 %r0, %cluster_ctaid.x;"), "");
@@ -58,8 +59,8 @@ TEST(PtxRefusal, StopsAtTheFirstGpuAndDriverThatHaveTheInstruction) {
       {"cvt.rn.scaled::n2::ue8m0.bf16x2.e4m3x2 %r0, %h0, %h1", {100, {9, 1}}, {100, {9, 2}}},
   };
   for (const auto& [instruction, refused, first] : rows) {
-    const std::string text =
-        cat(".version 9.2 .target sm_100a\n", kernel("k", cat(instruction, ';')));
+    const std::string text = fmt::format(".version 9.2 .target sm_100a\n{}",
+                                         kernel("k", fmt::format("{};", instruction)));
     EXPECT_TRUE(lowered(text, refused.sm, refused.max_ptx).kernels[0].refusal) << instruction;
     EXPECT_FALSE(lowered(text, first.sm, first.max_ptx).kernels[0].refusal) << instruction;
   }
@@ -67,16 +68,17 @@ TEST(PtxRefusal, StopsAtTheFirstGpuAndDriverThatHaveTheInstruction) {
 
 TEST(PtxRefusal, WarpgroupProductsStayOnTheirOwnGpuAlone) {
   const std::string text =
-      cat(".version 8.8 .target sm_90a\n", kernel("k", "wgmma.fence.sync.aligned;"));
+      fmt::format(".version 8.8 .target sm_90a\n{}", kernel("k", "wgmma.fence.sync.aligned;"));
   EXPECT_FALSE(lowered(text, 90, {8, 0}).kernels[0].refusal);
   EXPECT_TRUE(lowered(text, 100).kernels[0].refusal);
 }
 
 TEST(PtxRefusal, CoversDirectivesAndLargeParameters) {
-  const Lowered result = lowered(
-      cat(kHeader, ".entry a() .reqnctapercluster 2,1,1 { ret; }",
-          ".entry b(.param .b8 big[4097]) { ret; }", ".entry c(.param .b8 big[4096]) { ret; }"),
-      61);
+  const Lowered result =
+      lowered(fmt::format("{}.entry a() .reqnctapercluster 2,1,1 {{ ret; }}.entry b(.param .b8 "
+                          "big[4097]) {{ ret; }}.entry c(.param .b8 big[4096]) {{ ret; }}",
+                          kHeader),
+              61);
   EXPECT_EQ(result.kernels[0].refusal->instruction, ".reqnctapercluster");
   EXPECT_THAT(result.kernels[1].refusal->reason, HasSubstr("4097 bytes"));
   EXPECT_FALSE(result.kernels[2].refusal);
@@ -85,9 +87,9 @@ TEST(PtxRefusal, CoversDirectivesAndLargeParameters) {
 TEST(PtxRefusal, TakesNoOtherKernelOfThePartWithIt) {
   SKIP_WITHOUT_PTXAS();
   const std::string text =
-      cat(kHeader, ".global .u32 count; .func meet() { barrier.cluster.arrive; ret; }",
-          kernel("bad", "st.global.u32 [count], 1; call meet;"),
-          kernel("good", "st.global.u32 [count], 2;"));
+      fmt::format("{}.global .u32 count; .func meet() {{ barrier.cluster.arrive; ret; }}{}{}",
+                  kHeader, kernel("bad", "st.global.u32 [count], 1; call meet;"),
+                  kernel("good", "st.global.u32 [count], 2;"));
   const auto module = read_module(text);
   const auto result = lower_part(*module, cut_into_parts(*module).all.at(0), {70, {8, 8}});
   ASSERT_EQ(result->kernels.size(), 2);
@@ -99,7 +101,8 @@ TEST(PtxRefusal, TakesNoOtherKernelOfThePartWithIt) {
 }
 
 TEST(PtxRefusal, MissingOperandsAreAReasonAndNoCrash) {
-  const Lowered result = lowered(cat(kHeader, kernel("k", "dp4a.s32.s32 %r0, %r1;")), 60);
+  const Lowered result =
+      lowered(fmt::format("{}{}", kHeader, kernel("k", "dp4a.s32.s32 %r0, %r1;")), 60);
   EXPECT_EQ(result.kernels[0].refusal->reason, "it has too few operands");
 }
 
@@ -111,7 +114,7 @@ TEST(PtxRefusal, DamagedInstructionsNeverCrashARule) {
       std::string form = listed.text;
       const std::size_t from = random() % form.size();
       form.erase(from, form.find_first_of(stops, from + 1) - from);
-      const std::string text = cat(kHeader, kernel("k", form + ";"));
+      const std::string text = fmt::format("{}{}", kHeader, kernel("k", form + ";"));
       const auto module = read_module(text);
       if (module) refused += lower_module(*module, {50, {6, 3}})->kernels.at(0).refusal.has_value();
     }

@@ -13,7 +13,9 @@ constexpr std::string_view kFunctions = R"(
 )";
 
 bool looks_like_stub(std::string_view body) {
-  return lowered(cat(kHeader, kFunctions, kernel("k", body)), 70).kernels.at(0).stub;
+  return lowered(fmt::format("{}{}{}", kHeader, kFunctions, kernel("k", body)), 70)
+      .kernels.at(0)
+      .stub;
 }
 
 TEST(PtxStub, EmptyAndPrintOnlyKernelsAreStubs) {
@@ -44,7 +46,8 @@ TEST(PtxStub, EveryTargetOfABranchTableIsAPath) {
 }
 
 TEST(PtxStub, AKernelWithoutParametersIsNone) {
-  EXPECT_FALSE(lowered(cat(kHeader, ".entry EmptyKernel() { ret; }"), 70).kernels.at(0).stub);
+  EXPECT_FALSE(
+      lowered(fmt::format("{}.entry EmptyKernel() {{ ret; }}", kHeader), 70).kernels.at(0).stub);
 }
 
 }  // namespace

@@ -16,22 +16,28 @@ namespace gpushim::ptx {
 namespace {
 
 std::string ptxas_path(std::string_view release) {
-  return cat(GPUSHIM_DEPS, "/ptxas-", release, "/bin/ptxas");
+  return fmt::format("{}/ptxas-{}/bin/ptxas", GPUSHIM_DEPS, release);
 }
 
 // A file without a name, which a child process inherits.
 struct MemoryFile {
   int descriptor = memfd_create("ptx", 0);
   ~MemoryFile() { close(descriptor); }
-  std::string path() const { return cat("/proc/self/fd/", descriptor); }
+  std::string path() const { return fmt::format("/proc/self/fd/{}", descriptor); }
 };
 
 }  // namespace
 
 std::string kernel(std::string_view name, std::string_view body) {
-  return cat(".visible .entry ", name, "(.param .u64 out)\n{\n",
-             ".reg .pred %p<32>; .reg .b16 %h<32>; .reg .b32 %r<32>; .reg .f32 %f<32>;\n",
-             ".reg .b64 %d<32>; .reg .f64 %fd<32>;\n", body, "\nret;\n}\n");
+  return fmt::format(
+      ".visible .entry {}(.param .u64 out)\n"
+      "{{\n"
+      ".reg .pred %p<32>; .reg .b16 %h<32>; .reg .b32 %r<32>; .reg .f32 %f<32>;\n"
+      ".reg .b64 %d<32>; .reg .f64 %fd<32>;\n"
+      "{}\n"
+      "ret;\n"
+      "}}\n",
+      name, body);
 }
 
 Lowered lowered(std::string_view text, int sm, Version max_ptx) {
@@ -50,7 +56,8 @@ std::vector<std::string> expand(std::string_view form) {
   for (std::size_t start = open + 1, end = 0; start <= close; start = end + 1) {
     end = form.find_first_of("|>", start);
     for (const std::string& rest : expand(form.substr(close + 1))) {
-      all.push_back(cat(form.substr(0, open), form.substr(start, end - start), rest));
+      all.push_back(
+          fmt::format("{}{}{}", form.substr(0, open), form.substr(start, end - start), rest));
     }
   }
   return all;
@@ -96,7 +103,8 @@ std::string ptxas_errors(std::string_view release, std::string_view text, const 
   if (status == 0) waitpid(child, &status, 0);
   if (status == 0) return {};
   std::ifstream messages(log.path());
-  return cat("status ", status, ": ", std::string(std::istreambuf_iterator<char>(messages), {}));
+  return fmt::format("status {}: {}", status,
+                     std::string(std::istreambuf_iterator<char>(messages), {}));
 }
 
 }  // namespace gpushim::ptx

@@ -51,14 +51,14 @@ class Compilers : public InScratch {
   std::string script(const fs::path& name, std::string_view body) const {
     const fs::path path = scratch / name;
     fs::create_directories(path.parent_path());
-    write(path, cat("#!/bin/sh\n", body, '\n'));
+    write(path, fmt::format("#!/bin/sh\n{}\n", body));
     fs::permissions(path, fs::perms::owner_all);
     return path;
   }
 
   void fake_ptxas(const char* name, std::string_view build) const {
-    script(name, cat("echo >> '", (scratch / "asked").string(),
-                     "'; echo Cuda compilation tools, release, V", build));
+    script(name, fmt::format("echo >> '{}'; echo Cuda compilation tools, release, V{}",
+                             (scratch / "asked").string(), build));
   }
 
   std::string failure_of(std::string_view body) const {
@@ -112,7 +112,8 @@ TEST_F(Compilers, OneThatHangsIsStopped) {
 }
 
 TEST_F(Compilers, RunWithNothingPreloadedEvenIfStandardDescriptorsAreClosed) {
-  const std::string path = script("ptxas", cat("cat ", kInputPath, " >&3; echo \"[$LD_PRELOAD]\""));
+  const std::string path =
+      script("ptxas", fmt::format(R"(cat {} >&3; echo "[$LD_PRELOAD]")", kInputPath));
   const auto run_blind = [&] {
     setenv("LD_PRELOAD", "libc.so.6", 1);
     for (const int number : {0, 1, 2, 3}) close(number);
@@ -124,12 +125,13 @@ TEST_F(Compilers, RunWithNothingPreloadedEvenIfStandardDescriptorsAreClosed) {
 
 TEST_F(Compilers, HoldNoneOfTheProgramsDescriptors) {
   const Descriptor programs(fcntl(STDERR_FILENO, F_DUPFD, 50));
-  const std::string path = script("ptxas", cat("test -e /proc/self/fd/", *programs, "; echo $?"));
+  const std::string path =
+      script("ptxas", fmt::format("test -e /proc/self/fd/{}; echo $?", *programs));
   EXPECT_EQ(run_subprocess({path}, "", 60s)->log, "1\n");
 }
 
 TEST_F(Compilers, AreNotStartedWithAFileOfTheProgramsForTheirProduct) {
-  const std::string path = script("ptxas", cat("echo cubin > ", kProductPath));
+  const std::string path = script("ptxas", fmt::format("echo cubin > {}", kProductPath));
   write(scratch / "data", "precious");
   const auto run_short = [&] {
     dup2(open((scratch / "data").c_str(), O_RDWR), 3);

@@ -60,8 +60,9 @@ void compare(const Bench& bench, const std::vector<Candidate>& kernels, int sm, 
     const auto lowered =
         must(ptx::lower_kernel(parsed.module, *kernel.name, corpus::target_for(sm)));
     if (corpus::is_refused(lowered)) continue;
-    const auto made = corpus::run_ptxas(bench.ptxas, cat("sm_", sm), lowered.text);
-    if (!made.failure.empty()) throw std::runtime_error(cat(*kernel.name, ": ", made.log));
+    const auto made = corpus::run_ptxas(bench.ptxas, fmt::format("sm_{}", sm), lowered.text);
+    if (!made.failure.empty())
+      throw std::runtime_error(fmt::format("{}: {}", *kernel.name, made.log));
     ratios.push_back(1.0 * code_size(made.product, *kernel.name) / native_size(kernel, yardstick));
     if (ratios.back() == std::ranges::max(ratios)) worst = demangle(*kernel.name);
     spills.push_back(spilled_bytes(made.log));

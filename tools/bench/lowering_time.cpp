@@ -78,8 +78,8 @@ std::string tenfold(const corpus::Parsed& parsed) {
     for (const ptx::SymbolId id : parsed.module.kernels) {
       const ptx::Symbol& kernel = parsed.module.symbols[id];
       std::string head(kernel.items.back().head);
-      head.insert(head.find(kernel.name), cat("copy", copy));
-      text += cat('\n', head, kernel.items.back().body);
+      head.insert(head.find(kernel.name), fmt::format("copy{}", copy));
+      text += fmt::format("\n{}{}", head, kernel.items.back().body);
     }
   }
   return text;
@@ -120,7 +120,7 @@ double seconds_to_compile(const Bench& bench, const Module& module, const Kernel
     const std::string fatbin = translate(module, translator, kernel).bytes;
     const std::string text =
         must(image::unpack(must(image::read_container(Bytes(fatbin))).images.at(0)));
-    const auto finished = corpus::run_ptxas(bench.ptxas, cat("sm_", kTarget.sm), text);
+    const auto finished = corpus::run_ptxas(bench.ptxas, fmt::format("sm_{}", kTarget.sm), text);
     if (!finished.failure.empty()) throw std::runtime_error(finished.log);
   });
 }

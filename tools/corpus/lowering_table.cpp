@@ -81,10 +81,10 @@ std::vector<Choice> choose(const std::vector<Source>& sources, const Request& re
 
 void count_outcomes(const ptx::Lowered& lowered, int sm, Tally& tally) {
   for (const ptx::Outcome& kernel : lowered.kernels) {
-    ++tally.counts[cat("/gpus/sm_", sm,
-                       kernel.refusal ? "/refused"
-                       : kernel.stub  ? "/stubs"
-                                      : "/kept")];
+    ++tally.counts[fmt::format("/gpus/sm_{}{}", sm,
+                               kernel.refusal ? "/refused"
+                               : kernel.stub  ? "/stubs"
+                                              : "/kept")];
     if (!kernel.refusal) continue;
     tally.refused.push_back(
         {{"sm", sm}, {"name", kernel.name}, {"instruction", kernel.refusal->instruction}});
@@ -97,9 +97,9 @@ void judge(const Request& request, const ptx::Lowered& lowered, bool compile, Ta
   if (first == lowered.kernels.end()) return;
   const int sm = lowered.target.sm;
   const auto finished =
-      run_ptxas(request.ptxas, cat(compile ? "sm_" : "compute_", sm), lowered.text);
+      run_ptxas(request.ptxas, fmt::format("{}{}", compile ? "sm_" : "compute_", sm), lowered.text);
   if (finished.failure.empty()) {
-    tally.counts[cat("/gpus/sm_", sm, compile ? "/compiled" : "/parsed")] +=
+    tally.counts[fmt::format("/gpus/sm_{}{}", sm, compile ? "/compiled" : "/parsed")] +=
         std::ranges::count_if(lowered.kernels, present);
   } else {
     tally.faults.push_back(

@@ -19,11 +19,11 @@ int show(const cache::Cache& cache, const toolchain::Places& places, bool json) 
   } else if (!cache.is_on()) {
     print_line("The cache is off: GPUSHIM_CACHE says so, or there is no home folder.");
   } else {
-    print_line(cat(places.cache, ": ", usage.entries,
-                   usage.entries == 1 ? " entry, " : " entries, ", size_words(usage.bytes), " of ",
-                   size_words(places.cache_size)));
+    print_line(fmt::format("{}: {}{}{} of {}", places.cache, usage.entries,
+                           usage.entries == 1 ? " entry, " : " entries, ", size_words(usage.bytes),
+                           size_words(places.cache_size)));
     for (const std::string& path : usage.ignored)
-      print_line(cat(path, " is ignored, because another user could have changed it."));
+      print_line(fmt::format("{} is ignored, because another user could have changed it.", path));
   }
   return usage.ignored.empty() ? kFine : kFailed;
 }
@@ -37,8 +37,9 @@ int clear(const cache::Cache& cache, const toolchain::Places& places, bool json)
                 {"removed", {{"entries", removed->entries}, {"bytes", removed->bytes}}},
                 {"entries", left.entries}});
   } else {
-    print_line(cat(places.cache, ": removed ", size_words(removed->bytes)));
-    if (left.entries > 0) print_line(cat("Entries that are not yours remain: ", left.entries));
+    print_line(fmt::format("{}: removed {}", places.cache, size_words(removed->bytes)));
+    if (left.entries > 0)
+      print_line(fmt::format("Entries that are not yours remain: {}", left.entries));
   }
   return kFine;
 }
@@ -59,7 +60,7 @@ std::string size_words(std::uint64_t bytes) {
     size /= 1024;
     if (size < 1) break;
     const auto tenths = std::llround(size * 10);
-    words = cat(tenths / 10, '.', tenths % 10, ' ', unit);
+    words = fmt::format("{}.{} {}", tenths / 10, tenths % 10, unit);
   }
   return words;
 }
@@ -69,7 +70,7 @@ int cache(const CacheOptions& options) {
   const cache::Cache cache(places.cache, places.cache_size);
   const auto status = std::filesystem::status(places.cache);
   if (cache.is_on() && exists(status) && !is_directory(status))
-    return give_up({cat(places.cache, " is not a folder")});
+    return give_up({fmt::format("{} is not a folder", places.cache)});
   const bool clears = options.action == "clear" && cache.is_on();
   return (clears ? clear : show)(cache, places, options.json);
 }

@@ -24,13 +24,13 @@ Result<std::string> kernel_named(const ptx::Module& module, const std::string& w
     const std::string name(module.symbols[id].name);
     const std::string plain = demangle(name);
     if (plain == wanted || plain.starts_with(wanted + '(') ||
-        plain.starts_with(cat("void ", wanted, '(')))
+        plain.starts_with(fmt::format("void {}(", wanted)))
       matches.push_back(name);
   }
   if (matches.size() == 1) return matches.front();
   if (matches.empty())
-    return Error{cat("no kernel is named ", wanted, ". Without --kernel, --json lists them all")};
-  return Error{cat("several kernels are named ", wanted, ": ", join(matches, ", "))};
+    return make_error("no kernel is named {}. Without --kernel, --json lists them all", wanted);
+  return make_error("several kernels are named {}: {}", wanted, join(matches, ", "));
 }
 
 Result<ptx::Lowered> lowered_from(Bytes text, const std::string& kernel, ptx::Target target) {
@@ -55,7 +55,7 @@ std::optional<Error> write_text(const std::string& path, const std::string& text
     return write_all(*old, text) ? std::nullopt : std::optional(system_error(path));
 
   const std::string target = old ? std::filesystem::canonical(path).string() : path;
-  const std::string draft = cat(target, '.', getpid());
+  const std::string draft = fmt::format("{}.{}", target, getpid());
   const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL, DEFFILEMODE));
   if (!file) return system_error(path);
   if (old) fchmod(*file, status.st_mode & ACCESSPERMS);
@@ -87,7 +87,7 @@ void print_words(const ptx::Lowered& lowered, const std::string& output) {
     if (treatment.left_out) {
       print_line("refused " + refusal_words(kernel), to);
     } else if (!treatment.refusal.empty()) {
-      print_line(cat("stub    ", demangle(kernel.name), ": it does no work in this PTX"), to);
+      print_line(fmt::format("stub    {}: it does no work in this PTX", demangle(kernel.name)), to);
       ++stubs;
     }
   }
@@ -95,9 +95,10 @@ void print_words(const ptx::Lowered& lowered, const std::string& output) {
     print_line("refused " + refusal_words(symbol), to);
   const std::size_t refused = count_refused(lowered);
   print_line(
-      cat(output == "-" ? "" : output + ": ", "PTX ", lowered.version.text(), " for ",
-          lowered.target.text(), ", ", counted(lowered.kernels.size() - refused - stubs, "kernel"),
-          " kept, ", counted(stubs, "stub"), ", ", refused, " refused"),
+      fmt::format("{}PTX {} for {}, {} kept, {}, {} refused", output == "-" ? "" : output + ": ",
+                  lowered.version.text(), lowered.target.text(),
+                  counted(lowered.kernels.size() - refused - stubs, "kernel"),
+                  counted(stubs, "stub"), refused),
       to);
 }
 
@@ -113,7 +114,7 @@ int lower(const LowerOptions& options) {
   const auto file = map_file(options.input);
   if (!file) return give_up(file.error());
   const auto lowered = lowered_from(file->bytes, options.kernel, {*gpu, plan::max_ptx(*driver)});
-  if (!lowered) return give_up({cat(options.input, ": ", lowered.error().message)});
+  if (!lowered) return give_up({fmt::format("{}: {}", options.input, lowered.error().message)});
   if (const auto error = write_text(options.output, lowered->text)) return give_up(*error);
 
   if (options.json) {

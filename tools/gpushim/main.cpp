@@ -178,7 +178,7 @@ std::string usage_error(const CLI::App* app, const CLI::Error& error) {
   // Of a misspelt command, CLI11 says only that one is required.
   const bool misspelt = app->get_require_subcommand_min() > 0 && !app->remaining().empty();
   const std::string cause = misspelt ? app->remaining()[0] + " is not a command" : error.what();
-  return cat("gpushim: ", printable(cause), "\nSee `", words, " --help`.\n");
+  return fmt::format("gpushim: {}\nSee `{} --help`.\n", printable(cause), words);
 }
 
 }  // namespace
@@ -188,7 +188,7 @@ int main(int argc, char** argv) {
   using namespace gpushim::command;
   if (argc == 2 && argv[1] == gpushim::pack::kNvrtcWorkerFlag) gpushim::pack::serve_nvrtc();
   CLI::App app("Explains and repairs CUDA programs that do not match their machine.", "gpushim");
-  app.set_version_flag("--version", gpushim::cat("gpushim ", gpushim::release()));
+  app.set_version_flag("--version", fmt::format("gpushim {}", gpushim::release()));
   app.footer(
       "Examples:\n"
       "  gpushim run -- python infer.py    run it, and repair what can be repaired\n"

@@ -13,7 +13,6 @@
 namespace {
 
 namespace fs = std::filesystem;
-using gpushim::cat;
 
 constexpr int kUsageError = 2;
 
@@ -51,8 +50,8 @@ std::string absolute_paths(const std::string& value) {
   const std::size_t equals = value.find('=');
   const bool is_pair = equals != value.npos && fs::is_regular_file(value.substr(0, equals));
   if (!is_pair) return fs::absolute(value);
-  return cat(fs::absolute(value.substr(0, equals)).string(), '=',
-             fs::absolute(value.substr(equals + 1)).string());
+  return fmt::format("{}={}", fs::absolute(value.substr(0, equals)).string(),
+                     fs::absolute(value.substr(equals + 1)).string());
 }
 
 void export_option(const Option& option, std::vector<std::string> values) {
@@ -70,24 +69,24 @@ int refuse(const std::string& message, int status = kUsageError) {
 
 void put_first(const char* list, const fs::path& path) {
   const std::string others = simgpu::variable(list);
-  setenv(list, cat(path.string(), others.empty() ? "" : ":", others).c_str(), 1);
+  setenv(list, fmt::format("{}{}{}", path.string(), others.empty() ? "" : ":", others).c_str(), 1);
 }
 
 int run(std::vector<std::string>& command) {
   const auto settings = simgpu::read_settings();
   if (!settings) return refuse(settings.error().message);
   if (!settings->log.empty() && !std::ofstream(settings->log)) {
-    return refuse(cat("--log: cannot write '", settings->log, "'"));
+    return refuse(fmt::format("--log: cannot write '{}'", settings->log));
   }
 
   const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path() / "sim";
   if (!fs::exists(folder / "libcuda.so.1")) {
-    return refuse(cat("the simulated driver is missing from ", folder.string()));
+    return refuse(fmt::format("the simulated driver is missing from {}", folder.string()));
   }
   if (const std::string release = simgpu::variable("SIMGPU_CUBLAS"); !release.empty()) {
-    const fs::path cublas = folder / cat("cublas-", release);
+    const fs::path cublas = folder / fmt::format("cublas-{}", release);
     if (!fs::exists(cublas / "libcublas.so")) {
-      return refuse(cat("--cublas: there is no simulated cuBLAS in ", cublas.string()));
+      return refuse(fmt::format("--cublas: there is no simulated cuBLAS in {}", cublas.string()));
     }
     put_first("LD_LIBRARY_PATH", cublas);
   }
@@ -100,7 +99,7 @@ int run(std::vector<std::string>& command) {
   arguments.push_back(nullptr);
   execvp(arguments[0], arguments.data());
   const int error = errno;
-  return refuse(cat("cannot run '", command[0], "': ", std::strerror(error)),
+  return refuse(fmt::format("cannot run '{}': {}", command[0], std::strerror(error)),
                 error == ENOENT ? 127 : 126);
 }
 

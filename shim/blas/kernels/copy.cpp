@@ -42,7 +42,7 @@ int write_copy(Writer& out, const Kernel& kernel) {
     const Value across = out.b32("add.s32", line, first);
     const Value row = out.b32("selp.b32", along, across, by_columns);
     const Value column = out.b32("selp.b32", across, along, by_columns);
-    const Value element = out.make(bits, cat("mov.b", bits), 0);
+    const Value element = out.make(bits, fmt::format("mov.b{}", bits), 0);
     const Value wanted = inside(row, column, offsetof(Copy, rows), offsetof(Copy, columns));
     out.emit_if(wanted, load_opcode(kernel.a, true), element, at(address_in(kFrom, row, column)));
     loaded.emplace_back(slot(row, column), element);
@@ -51,7 +51,7 @@ int write_copy(Writer& out, const Kernel& kernel) {
   for (auto& [place, element] : loaded) {
     if (kernel.a != kernel.d)
       element = encode(out, decode(out, element, kernel.a, arithmetic), arithmetic, kernel.d);
-    out.emit(cat("st.shared.b", bits), place, element);
+    out.emit(fmt::format("st.shared.b{}", bits), place, element);
   }
   out.emit("bar.sync", 0);
 
@@ -61,7 +61,7 @@ int write_copy(Writer& out, const Kernel& kernel) {
     const Value wanted =
         inside(along, column, offsetof(Copy, padded_rows), offsetof(Copy, padded_columns));
     out.emit_if('!' + wanted, "bra", done);
-    const Value element = out.make(bits, cat("ld.shared.b", bits), slot(along, column));
+    const Value element = out.make(bits, fmt::format("ld.shared.b{}", bits), slot(along, column));
     store(out, kernel.d, address_in(kTo, along, column), element);
   }
   out.place(done);

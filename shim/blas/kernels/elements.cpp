@@ -75,11 +75,12 @@ Value address_of(Writer& out, std::size_t matrix, const Position& position) {
 int register_bits(Type type) { return type == kF64 ? 64 : 32; }
 
 std::string load_opcode(Type type, bool read_only) {
-  return cat("ld.global", read_only ? ".nc" : "", type == kI8 ? ".s" : ".u", size_of(type) * 8);
+  return fmt::format("ld.global{}{}{}", read_only ? ".nc" : "", type == kI8 ? ".s" : ".u",
+                     size_of(type) * 8);
 }
 
 void store(Writer& out, Type type, const Value& address, const Value& bits) {
-  out.emit(cat("st.global.u", size_of(type) * 8), at(address), bits);
+  out.emit(fmt::format("st.global.u{}", size_of(type) * 8), at(address), bits);
 }
 
 Value decode(Writer& out, const Value& bits, Type stored, Type arithmetic) {

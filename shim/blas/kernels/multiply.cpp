@@ -72,7 +72,7 @@ class Feed {
     source_ = address_of(out, matrix, {is_a ? first : k, is_a ? k : first, corner.batch});
     held_.resize(shape.tile / shape.lines_per_pass);
     const int bits = register_bits(type);
-    for (Value& element : held_) element = out.make(bits, cat("mov.b", bits), 0);
+    for (Value& element : held_) element = out.make(bits, fmt::format("mov.b{}", bits), 0);
     fetch_if(out.pred("setp.lt.u64", k, extent));
   }
 
@@ -111,7 +111,8 @@ void in_vectors(const Geometry& shape, std::span<const Value> run, Move move) {
   const int count = kVectorSize / shape.size;
   for (int first = 0; first < kRun; first += count) {
     const std::vector<Value> part(run.begin() + first, run.begin() + first + count);
-    move(cat(".v", count, shape.math.raw), cat('{', join(part, ", "), '}'), first * shape.size);
+    move(fmt::format(".v{}{}", count, shape.math.raw), fmt::format("{{{}}}", join(part, ", ")),
+         first * shape.size);
   }
 }
 

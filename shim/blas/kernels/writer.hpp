@@ -18,12 +18,12 @@ class Writer {
  public:
   template <typename First, typename... Rest>
   void emit(std::string_view opcode, const First& first, const Rest&... rest) {
-    body_ += cat("  ", opcode, ' ', first, cat(", ", rest)..., ";\n");
+    body_ += (fmt::format("  {} {}", opcode, first) + ... + fmt::format(", {}", rest)) + ";\n";
   }
 
   template <typename... Operands>
   void emit_if(const Value& condition, std::string_view opcode, const Operands&... operands) {
-    emit(cat('@', condition, ' ', opcode), operands...);
+    emit(fmt::format("@{} {}", condition, opcode), operands...);
   }
 
   template <typename... Operands>

@@ -14,8 +14,8 @@ std::optional<Result<Translation>> compile_with_ptxas(const Plan& plan, Translat
   if (!may_need_rewriting(plan, target.sm, selection)) return std::nullopt;
   const auto compiler = translator.tools->find_ptxas(target, image.ptx_version);
   if (!compiler) {
-    return Error{cat("found no ptxas of CUDA ", target.driver.major, " for sm_", target.sm,
-                     " that reads newer PTX than the driver")};
+    return make_error("found no ptxas of CUDA {} for sm_{} that reads newer PTX than the driver",
+                      target.driver.major, target.sm);
   }
   auto options = image::options_in(image);
   if (!options) return options.error();
@@ -26,7 +26,7 @@ std::optional<Result<Translation>> compile_with_ptxas(const Plan& plan, Translat
 
   const std::string name = "ptxas " + compiler->build;
   const std::string what =
-      cat("cubin for ", target.driver.text(), " by ", name, ' ', join(*options, " "));
+      fmt::format("cubin for {} by {} {}", target.driver.text(), name, join(*options, " "));
   return translator.cached(what, selection, true, [&]() -> Result<Translation> {
     auto lowered = translator.lower(selection, compiler->cuda);
     if (!lowered) return lowered;
@@ -34,7 +34,7 @@ std::optional<Result<Translation>> compile_with_ptxas(const Plan& plan, Translat
     if (const auto refused = refusals_in(*lowered); refused > 0) {
       const auto for_driver = translator.lower(selection);
       if (for_driver && refusals_in(*for_driver) <= refused)
-        return Error{cat(name, " can compile no more of its kernels than the driver")};
+        return make_error("{} can compile no more of its kernels than the driver", name);
     }
     const Arch arch{target.sm, lowered->entry.arch.lock};
     auto cubin = translator.tools->assemble(*compiler, lowered->entry.content, arch, *options);

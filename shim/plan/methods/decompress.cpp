@@ -18,7 +18,9 @@ extern constinit const MethodRow kDecompressRow{
       if (!content) return content.error();
       return Translation{{image, image.kind, image.arch, image.ptx_version, *std::move(content)}};
     },
-    .describe = [](const image::Image& image,
-                   const Machine&) { return cat("unpacked the image for ", image.arch.text()); }};
+    .describe =
+        [](const image::Image& image, const Machine&) {
+          return fmt::format("unpacked the image for {}", image.arch.text());
+        }};
 
 }  // namespace gpushim::plan

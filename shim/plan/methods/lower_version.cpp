@@ -26,8 +26,8 @@ extern constinit const MethodRow kLowerVersionRow{
     },
     .describe =
         [](const image::Image& image, const Machine& machine) {
-          return cat("PTX ", image.ptx_version.text(), " to ",
-                     std::min(image.ptx_version, max_ptx(machine.driver)).text());
+          return fmt::format("PTX {} to {}", image.ptx_version.text(),
+                             std::min(image.ptx_version, max_ptx(machine.driver)).text());
         }};
 
 }  // namespace gpushim::plan

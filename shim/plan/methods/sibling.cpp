@@ -46,7 +46,7 @@ std::optional<std::string> missing_from(int gpu, std::string_view instruction) {
   const Pair& pair = *pair_of(gpu);
   for (const std::string_view mark : split(pair.marks, ' ')) {
     if (instruction.find(mark) != std::string_view::npos)
-      return cat("sm_", gpu, " lacks the ", pair.extra, " of sm_", pair.sibling);
+      return fmt::format("sm_{} lacks the {} of sm_{}", gpu, pair.extra, pair.sibling);
   }
   return std::nullopt;
 }
@@ -85,8 +85,9 @@ std::optional<ptx::Refusal> refusal_of(const image::CubinFunction& function,
   const auto found = findings.find(function.name);
   if (found == findings.end()) return ptx::Refusal{"machine code", "nvdisasm did not list it"};
   if (function.shared_bytes <= pair_of(gpu)->most_shared_bytes) return found->second;
-  return ptx::Refusal{".shared", cat("it has ", function.shared_bytes, " bytes, and sm_", gpu,
-                                     " allows ", pair_of(gpu)->most_shared_bytes)};
+  return ptx::Refusal{
+      ".shared", fmt::format("it has {} bytes, and sm_{} allows {}", function.shared_bytes, gpu,
+                             pair_of(gpu)->most_shared_bytes)};
 }
 
 Result<Translation> relabel_sibling(const image::Image& image, int gpu, Tools& tools) {
@@ -107,10 +108,11 @@ Result<Translation> relabel_sibling(const image::Image& image, int gpu, Tools& t
     auto refusal = refusal_of(function, findings, gpu);
     // Only a launch from the host passes through the shim.
     if (refusal && (!function.is_kernel || code->launches_kernels)) {
-      return Error{cat("any of its kernels might reach ", demangle(std::string(function.name)),
-                       ", which cannot run: ", refusal->instruction, ": ", refusal->reason)};
+      return make_error("any of its kernels might reach {}, which cannot run: {}: {}",
+                        demangle(std::string(function.name)), refusal->instruction,
+                        refusal->reason);
     }
-    if (!refusal) fit.push_back(cat(function.symbol));
+    if (!refusal) fit.push_back(fmt::to_string(function.symbol));
     if (function.is_kernel) made.kernels.push_back({std::string(function.name), refusal});
   }
   if (fit.empty()) return made;
@@ -118,7 +120,7 @@ Result<Translation> relabel_sibling(const image::Image& image, int gpu, Tools& t
   // The list of what the sibling alone has may be short, so the rest must decode as this GPU's.
   const auto check = tools.disassemble(made.entry.content, made.entry.arch,
                                        fit.size() < code->functions.size() ? join(fit, ",") : "");
-  if (!check) return Error{cat("its code is not valid for sm_", gpu, ": ", check.error().message)};
+  if (!check) return make_error("its code is not valid for sm_{}: {}", gpu, check.error().message);
   return made;
 }
 

@@ -20,7 +20,8 @@ std::vector<std::string> method_names() {
 
 std::string describe(Method method, const image::Image& image, const Machine& machine) {
   const auto own = row_of(method)->describe;
-  return own != nullptr ? own(image, machine) : cat(image.arch.text(), " to sm_", machine.sm);
+  return own != nullptr ? own(image, machine)
+                        : fmt::format("{} to sm_{}", image.arch.text(), machine.sm);
 }
 
 std::string_view caveat_of(const std::vector<Method>& methods) {

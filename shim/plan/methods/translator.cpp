@@ -94,8 +94,9 @@ Result<const Contents*> Translator::contents() {
 Result<Translation> Translator::cached(const std::string& what, Selection selection,
                                        bool runs_program,
                                        const std::function<Result<Translation>()>& make) {
-  const std::string part = selection.part ? cat("part ", *selection.part) : "whole";
-  return through_cache(*this, cat(what, ", ", part, " for sm_", target.sm), runs_program, make);
+  const std::string part = selection.part ? fmt::format("part {}", *selection.part) : "whole";
+  return through_cache(*this, fmt::format("{}, {} for sm_{}", what, part, target.sm), runs_program,
+                       make);
 }
 
 Result<Translation> Translator::lower(Selection selection, std::optional<Version> cuda) {

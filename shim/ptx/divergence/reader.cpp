@@ -153,7 +153,8 @@ class ProgramReader {
         count.next();
         const std::uint64_t run = parse_literal(count.next()).value_or(0);
         for (std::uint64_t i = 0; i < std::min(run, kLongestInnerRun) && budget_.spend(256); ++i)
-          out_.bind(numbered_.emplace_back(cat(declarator->name, i)), out_.new_register());
+          out_.bind(numbered_.emplace_back(fmt::format("{}{}", declarator->name, i)),
+                    out_.new_register());
       }
     } while (scanner.take(","));
   }

@@ -49,8 +49,8 @@ __gpushim_fits:
 )";
 
 std::string string_variable(std::string_view name, std::string_view text) {
-  std::string declaration = cat(".global .b8 ", name, '[', text.size() + 1, "] = {");
-  for (const unsigned char c : text) declaration += cat(int{c}, ',');
+  std::string declaration = fmt::format(".global .b8 {}[{}] = {{", name, text.size() + 1);
+  for (const unsigned char c : text) declaration += fmt::format("{},", int{c});
   return declaration + "0};\n";
 }
 
@@ -60,12 +60,13 @@ std::string with_block_shape_guard(std::string_view kernel, std::string_view bod
                                    divergence::BlockShape shape) {
   const bool row_will_do = shape == divergence::BlockShape::kWarpsInRows;
   const std::string message =
-      cat("before sm_70, this kernel needs a blockDim.x that is a multiple of 32",
-          row_will_do ? ", or a block of one row" : "");
-  return cat("{\n", string_variable("__gpushim_file", "gpushim"),
-             string_variable("__gpushim_kernel", kernel),
-             string_variable("__gpushim_message", message), kTestWidth,
-             row_will_do ? kAllowOneRow : "", kFailUnlessItFits, body.substr(body.find('{') + 1));
+      fmt::format("before sm_70, this kernel needs a blockDim.x that is a multiple of 32{}",
+                  row_will_do ? ", or a block of one row" : "");
+  return fmt::format("{{\n{}{}{}{}{}{}{}", string_variable("__gpushim_file", "gpushim"),
+                     string_variable("__gpushim_kernel", kernel),
+                     string_variable("__gpushim_message", message), kTestWidth,
+                     row_will_do ? kAllowOneRow : "", kFailUnlessItFits,
+                     body.substr(body.find('{') + 1));
 }
 
 }  // namespace gpushim::ptx

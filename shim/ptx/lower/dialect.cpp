@@ -27,11 +27,11 @@ bool keeps_lock(const Arch& source, int sm) {
 
 Result<Dialect> choose_dialect(const Header& source, const Target& target) {
   if (target.sm < kTargets[0].sm) {
-    return Error{cat("sm_", target.sm, " is too old: PTX can be lowered to sm_50 and later")};
+    return make_error("sm_{} is too old: PTX can be lowered to sm_50 and later", target.sm);
   }
   if (target.max_ptx < kOldestDriver) {
-    return Error{cat("a driver that reads PTX ", target.max_ptx.text(),
-                     " is too old: lowering needs PTX ", kOldestDriver.text())};
+    return make_error("a driver that reads PTX {} is too old: lowering needs PTX {}",
+                      target.max_ptx.text(), kOldestDriver.text());
   }
   const bool is_thor = target.sm == 101 || target.sm == 110;
   const int gpu = !is_thor ? target.sm : target.max_ptx >= kThorRenamed ? 110 : 101;

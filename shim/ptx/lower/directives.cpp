@@ -66,7 +66,7 @@ std::optional<std::string> rewrite_pragma(std::string_view operands, const Diale
     });
   };
   if (std::erase_if(strings, lacking) == 0) return std::nullopt;
-  return strings.empty() ? "" : cat(".pragma ", join(strings, ", "), ';');
+  return strings.empty() ? "" : fmt::format(".pragma {};", join(strings, ", "));
 }
 
 std::optional<std::string> retype(std::string_view declaration, const Dialect& dialect) {
@@ -87,7 +87,8 @@ std::optional<Refusal> drop_attributes(std::string_view text, const Dialect& dia
     if (token == ".pragma") {
       changed = rewrite_pragma(next_statement(scanner).operands, dialect);
     } else if (const Attribute* attribute = lacking_attribute(scanner.next(), dialect)) {
-      if (!attribute->refusal.empty()) return Refusal{cat(token), cat(attribute->refusal)};
+      if (!attribute->refusal.empty())
+        return Refusal{std::string(token), std::string(attribute->refusal)};
       if (scanner.peek_char() >= '0' && scanner.peek_char() <= '9') scanner.next();
       changed = " ";
     }
@@ -106,8 +107,10 @@ std::optional<Refusal> rewrite_head(const Symbol& symbol, std::string_view head,
   if (!symbol.parameters.empty() && !dialect.has(kLargeParameters)) {
     const std::uint64_t bytes = symbol.parameters.back().offset + symbol.parameters.back().size;
     if (bytes > kSmallParameterBytes) {
-      return Refusal{".param", cat("its parameters take ", bytes, " bytes, and more than ",
-                                   kSmallParameterBytes, " need sm_70 and PTX 8.1")};
+      return Refusal{
+          ".param",
+          fmt::format("its parameters take {} bytes, and more than {} need sm_70 and PTX 8.1",
+                      bytes, kSmallParameterBytes)};
     }
   }
   return drop_attributes(head, dialect, out);
@@ -116,7 +119,7 @@ std::optional<Refusal> rewrite_head(const Symbol& symbol, std::string_view head,
 std::optional<std::string> rewrite_directive(const Statement& directive, const Dialect& dialect) {
   const std::string_view name = directive.name();
   // The rest of a .loc points into the debug sections, which a slice cannot keep.
-  if (name == ".loc") return cat(".loc", directive.operands, '\n');
+  if (name == ".loc") return fmt::format(".loc{}\n", directive.operands);
   if (name == ".pragma") return rewrite_pragma(directive.operands, dialect);
   if (name == ".callprototype") {
     std::string changed;

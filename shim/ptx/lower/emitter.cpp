@@ -20,7 +20,7 @@ void Emitter::emit(std::string_view text, std::initializer_list<Binding> binding
     } else if (const auto index = parse_number<std::size_t>(name)) {
       out += operand(*index);
     } else {
-      refuse(cat("its replacement has no value for $", name));
+      refuse(fmt::format("its replacement has no value for ${}", name));
     }
   }
   (out += text) += '\n';
@@ -51,13 +51,13 @@ std::vector<std::string> Emitter::elements(std::string_view operand) const {
   const int count = registers_.type_of(operand).vector;
   if (count != 2 && count != 4) return {std::string(operand)};
   std::vector<std::string> found(count);
-  for (int i = 0; i < count; ++i) found[i] = cat(operand, '.', "xyzw"[i]);
+  for (int i = 0; i < count; ++i) found[i] = fmt::format("{}.{}", operand, "xyzw"[i]);
   return found;
 }
 
 std::vector<std::string> Emitter::elements(std::string_view operand, std::size_t count) {
   std::vector<std::string> found = elements(operand);
-  if (found.size() != count) refuse(cat("an operand should have ", count, " elements"));
+  if (found.size() != count) refuse(fmt::format("an operand should have {} elements", count));
   found.resize(count);
   return found;
 }
@@ -77,17 +77,17 @@ std::string Emitter::address(std::string_view operand, int bits) {
   const std::string_view base = inside.substr(0, inside.find_first_of("+-", 1));
   const int base_bits = bits_of(base);
   const std::string opcode = base_bits == 0 || base_bits == bits
-                                 ? cat("mov.u", bits)
-                                 : cat("cvt.u", bits, ".u", base_bits);
+                                 ? fmt::format("mov.u{}", bits)
+                                 : fmt::format("cvt.u{}.u{}", bits, base_bits);
   emit({opcode, {result, std::string(base)}});
   std::string_view offset = inside.substr(base.size());
   if (offset.starts_with('+')) offset.remove_prefix(1);
-  if (!offset.empty()) emit({cat("add.s", bits), {result, result, std::string(offset)}});
+  if (!offset.empty()) emit({fmt::format("add.s{}", bits), {result, result, std::string(offset)}});
   return result;
 }
 
 std::string braced(const std::vector<std::string>& elements) {
-  return cat('{', join(elements, ","), '}');
+  return fmt::format("{{{}}}", join(elements, ","));
 }
 
 }  // namespace gpushim::ptx

@@ -69,7 +69,7 @@ class Emitter {
   void helper(std::string_view name, std::string_view head, std::string_view body = {});
 
   // A scratch register that no other call has returned: fresh('r') is "#r_7".
-  std::string fresh(char kind) { return cat('#', kind, '_', fresh_++); }
+  std::string fresh(char kind) { return fmt::format("#{}_{}", kind, fresh_++); }
   // Operand `index`. If there is none, the kernel is refused and this is empty.
   std::string operand(std::size_t index);
   // The registers of "{a,b}" or of a vector register; any other operand alone.

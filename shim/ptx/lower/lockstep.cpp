@@ -47,16 +47,16 @@ std::optional<Refusal> find_hazard(const divergence::Kernel& kernel,
   const auto& ops = kernel.program.ops;
   if (const auto hazard = find_wait_within_warp(analysis, splits, polls)) {
     return Refusal{opcode_of(ops[hazard->op]),
-                   cat("it is repeated in a loop that can wait for another lane's ",
-                       opcode_of(ops[hazard->other]),
-                       ", and before sm_70 the lanes of a warp cannot wait for each other")};
+                   fmt::format("it is repeated in a loop that can wait for another lane's {}, and "
+                               "before sm_70 the lanes of a warp cannot wait for each other",
+                               opcode_of(ops[hazard->other]))};
   }
   if (const auto hazard = find_split_meeting(analysis, splits)) {
     const bool is_unseen = ops[hazard->op].code == divergence::Code::kUnknownCall;
     return Refusal{opcode_of(ops[hazard->op]),
-                   cat(is_unseen ? "it may lead to a warp-level instruction; " : "",
-                       "the lanes of a warp can come to it from different branches, callers or "
-                       "iterations, and before sm_70 they cannot meet that way")};
+                   fmt::format("{}the lanes of a warp can come to it from different branches, "
+                               "callers or iterations, and before sm_70 they cannot meet that way",
+                               is_unseen ? "it may lead to a warp-level instruction; " : "")};
   }
   return std::nullopt;
 }

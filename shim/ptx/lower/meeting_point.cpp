@@ -83,7 +83,7 @@ std::optional<std::string> opened_scope(std::string_view inside, std::size_t num
   Scanner tokens(inside);
   for (std::string_view token; !(token = tokens.next()).empty();) {
     if (!own.contains(token.substr(0, token.find('.')))) continue;
-    text.append(copied, token.begin()) += cat("%gpushim_scope", number, '_');
+    text.append(copied, token.begin()) += fmt::format("%gpushim_scope{}_", number);
     copied = token.begin() + token.starts_with('%');
   }
   return text.append(copied, inside.end());
@@ -120,21 +120,26 @@ class MeetingPoint {
       if (!leaves && !is_meeting(s)) continue;
       text_.append(copied, s.text.begin());
       copied = scanner.position();
-      const std::string guard = s.guard.empty() ? "" : cat(s.negated ? "@!" : "@", s.guard, ' ');
+      const std::string guard =
+          s.guard.empty() ? "" : fmt::format("{}{} ", s.negated ? "@!" : "@", s.guard);
       if (leaves) {
-        text_ += cat("mov.u32 %gpushim_errand, 0;\n", guard, "bra __gpushim_meet;");
+        text_ += fmt::format("mov.u32 %gpushim_errand, 0;\n{}bra __gpushim_meet;", guard);
       } else if (!send_to_meeting(s)) {
         return std::nullopt;
       }
     }
     text_.append(copied, statements.end());
 
-    std::string body = cat(kMeetingStart, "__gpushim_places: .branchtargets __gpushim_place_0");
-    for (std::size_t place = 1; place <= places_; ++place) body += cat(", __gpushim_place_", place);
-    body += cat(";\n", kMeetingReturn, text_, kMeeting);
+    std::string body =
+        fmt::format("{}__gpushim_places: .branchtargets __gpushim_place_0", kMeetingStart);
+    for (std::size_t place = 1; place <= places_; ++place)
+      body += fmt::format(", __gpushim_place_{}", place);
+    body += fmt::format(";\n{}{}{}", kMeetingReturn, text_, kMeeting);
     for (std::size_t i = 0; i < errands_.size(); ++i) {
-      body += cat("setp.eq.and.u32 %gpushim_test, %gpushim_errand, ", i + 1,
-                  ", %gpushim_ready;\n@%gpushim_test ", errands_[i], '\n');
+      body += fmt::format(
+          "setp.eq.and.u32 %gpushim_test, %gpushim_errand, {}, %gpushim_ready;\n"
+          "@%gpushim_test {}\n",
+          i + 1, errands_[i]);
     }
     return body + "bra __gpushim_go_on;\n}";
   }
@@ -149,8 +154,9 @@ class MeetingPoint {
       return false;
     ++places_;
     if (!s.guard.empty())
-      text_ += cat(s.negated ? "@" : "@!", s.guard, " bra __gpushim_past_", places_, ";\n");
-    text_ += cat("mov.b32 %gpushim_members, ", is_barrier ? "-1" : in.operands.back(), ";\n");
+      text_ +=
+          fmt::format("{}{} bra __gpushim_past_{};\n", s.negated ? "@" : "@!", s.guard, places_);
+    text_ += fmt::format("mov.b32 %gpushim_members, {};\n", is_barrier ? "-1" : in.operands.back());
     if (!is_barrier) in.operands.back() = "%gpushim_members";
     for (std::size_t i = first; i < end; ++i) {
       const bool is_predicate = s.is("vote") || (is_barrier && first == 1 && i + 1 == end);
@@ -168,9 +174,14 @@ class MeetingPoint {
       in.opcode = "barrier" + in.without("cta|aligned").opcode.substr(in.name().size());
     const std::size_t errand = std::ranges::find(errands_, in.text()) - errands_.begin();
     if (errand == errands_.size()) errands_.push_back(in.text());
-    text_ += cat("mov.u32 %gpushim_errand, ", errand + 1, ";\nmov.u32 %gpushim_place, ", places_,
-                 ";\nbra __gpushim_meet;\n__gpushim_place_", places_, ":\n", results);
-    if (!s.guard.empty()) text_ += cat("__gpushim_past_", places_, ":\n");
+    text_ += fmt::format(
+        "mov.u32 %gpushim_errand, {};\n"
+        "mov.u32 %gpushim_place, {};\n"
+        "bra __gpushim_meet;\n"
+        "__gpushim_place_{}:\n"
+        "{}",
+        errand + 1, places_, places_, results);
+    if (!s.guard.empty()) text_ += fmt::format("__gpushim_past_{}:\n", places_);
     return true;
   }
 
@@ -179,11 +190,12 @@ class MeetingPoint {
     const bool negated = source.starts_with('!');
     std::string name = bits == 1    ? "%gpushim_in_p"
                        : bits == 64 ? "%gpushim_in_d"
-                                    : cat("%gpushim_in", index);
-    text_ += cat(negated     ? "not.pred"
-                 : bits == 1 ? "mov.pred"
-                             : cat("mov.b", bits),
-                 ' ', name, ", ", source.substr(negated), ";\n");
+                                    : fmt::format("%gpushim_in{}", index);
+    text_ += fmt::format("{} {}, {};\n",
+                         negated     ? "not.pred"
+                         : bits == 1 ? "mov.pred"
+                                     : fmt::format("mov.b{}", bits),
+                         name, source.substr(negated));
     return name;
   }
 
@@ -194,8 +206,8 @@ class MeetingPoint {
     std::string copies;
     for (std::size_t i = 0; i < own.size(); ++i) {
       if (own[i] == "_") continue;
-      copies += i == 1 || is_predicate ? cat("mov.pred ", own[i], ", %gpushim_out_p;\n")
-                                       : cat("mov.b32 ", own[i], ", %gpushim_out;\n");
+      copies += i == 1 || is_predicate ? fmt::format("mov.pred {}, %gpushim_out_p;\n", own[i])
+                                       : fmt::format("mov.b32 {}, %gpushim_out;\n", own[i]);
     }
     const bool has_two = one_of(in.name(), "shfl|elect") || (in.name() == "match" && in.has("all"));
     in.operands[0] = is_predicate ? "%gpushim_out_p"

@@ -27,24 +27,30 @@ Result<std::string> parameter_copy(const Symbol& kernel) {
   const auto over_aligned = [](const Parameter& p) { return p.alignment > kBlockAlignment; };
   if (parameters.empty() || std::ranges::any_of(parameters, over_aligned) ||
       parameters.back().offset + parameters.back().size > kLargestBlock) {
-    return Error{
-        cat("before sm_70 and PTX 7.7 it works only in a kernel, on parameters aligned to ",
-            kBlockAlignment, " bytes at most")};
+    return make_error(
+        "before sm_70 and PTX 7.7 it works only in a kernel, on parameters aligned to {} bytes at "
+        "most",
+        kBlockAlignment);
   }
-  std::string text = cat("\n.local .align ", kBlockAlignment, " .b8 __gpushim_parameters[",
-                         parameters.back().offset + parameters.back().size, "];\n",
-                         ".reg .b64 %gpushim_to_copy, %gpushim_word;\n");
+  std::string text = fmt::format(
+      "\n"
+      ".local .align {} .b8 __gpushim_parameters[{}];\n"
+      ".reg .b64 %gpushim_to_copy, %gpushim_word;\n",
+      kBlockAlignment, parameters.back().offset + parameters.back().size);
   for (const Parameter& parameter : parameters) {
     const std::uint64_t step = std::gcd(std::gcd(parameter.size, parameter.alignment), 8);
     for (std::uint64_t at = 0; at < parameter.size; at += step) {
-      text += cat("ld.param.b", 8 * step, " %gpushim_word, [", parameter.name, '+', at, "];\n",
-                  "st.local.b", 8 * step, " [__gpushim_parameters+", parameter.offset + at,
-                  "], %gpushim_word;\n");
+      text += fmt::format(
+          "ld.param.b{} %gpushim_word, [{}+{}];\n"
+          "st.local.b{} [__gpushim_parameters+{}], %gpushim_word;\n",
+          8 * step, parameter.name, at, 8 * step, parameter.offset + at);
     }
   }
-  return cat(text, "cvta.local.u64 %gpushim_to_copy, __gpushim_parameters;\n",
-             "mov.u64 %gpushim_word, ", parameters[0].name, ";\n",
-             "sub.u64 %gpushim_to_copy, %gpushim_to_copy, %gpushim_word;\n");
+  return fmt::format(
+      "{}cvta.local.u64 %gpushim_to_copy, __gpushim_parameters;\n"
+      "mov.u64 %gpushim_word, {};\n"
+      "sub.u64 %gpushim_to_copy, %gpushim_to_copy, %gpushim_word;\n",
+      text, parameters[0].name);
 }
 
 }  // namespace gpushim::ptx

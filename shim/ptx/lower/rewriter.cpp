@@ -39,7 +39,7 @@ void copy_aliased_sources(Instruction& in, Emitter& out) {
         continue;
       }
       const std::string copy = out.fresh(scratch_kind(bits));
-      out.emit({bits == 1 ? "mov.pred" : cat("mov.b", bits), {copy, std::string(token)}});
+      out.emit({bits == 1 ? "mov.pred" : fmt::format("mov.b{}", bits), {copy, std::string(token)}});
       changed += copy;
     }
     operand = changed;
@@ -48,7 +48,7 @@ void copy_aliased_sources(Instruction& in, Emitter& out) {
 
 std::string guard_text(const Statement& statement, bool inverted) {
   if (statement.guard.empty()) return {};
-  return cat(statement.negated != inverted ? "@!" : "@", statement.guard, ' ');
+  return fmt::format("{}{} ", statement.negated != inverted ? "@!" : "@", statement.guard);
 }
 
 // Without the indentation and blank lines of templates.
@@ -172,7 +172,7 @@ void Rewriter::replace(const Statement& statement, const Rule& rule, const Sink&
   Emitter emitter(dialect_, registers_, in);
   replacements_ = sink.depth == 0 ? 1 : replacements_ + 1;
   if (too_long) {
-    emitter.refuse(cat("the instruction is longer than ", kLongestInstruction, " bytes"));
+    emitter.refuse(fmt::format("the instruction is longer than {} bytes", kLongestInstruction));
   } else if (rule.rewrite == nullptr) {
     emitter.refuse(rule.refusal);
   } else if (sink.depth == kDeepestReplacement || replacements_ > kMostReplacements) {
@@ -208,13 +208,13 @@ void Rewriter::place(const Statement& statement, std::string_view replacement, c
                          replacement.find_first_of("#@") == std::string_view::npos;
   if (is_single) {
     replacement.remove_suffix(1);
-    rewrite_statements(cat(guard_text(statement, false), replacement), sink);
+    rewrite_statements(fmt::format("{}{}", guard_text(statement, false), replacement), sink);
     return;
   }
   const std::string guarded =
       statement.guard.empty()
           ? std::string(replacement)
-          : cat(guard_text(statement, true), "bra #L_guard;\n", replacement, "#L_guard:\n");
+          : fmt::format("{}bra #L_guard;\n{}#L_guard:\n", guard_text(statement, true), replacement);
   const NamedScratch named = name_scratch(guarded, scratch_prefix(statement.text));
   (sink.out += "{\n") += named.declarations;
   registers_.open_scope();
@@ -227,8 +227,10 @@ void Rewriter::require(const Replacement::Function& wanted, const Sink& sink) {
   auto found = std::ranges::find(helpers_, wanted.name, &Helper::name);
   if (found == helpers_.end()) {
     if (helpers_.size() == kMostHelpers) {
-      sink.notes.refusal = {.reason = cat("the module has more than ", kMostHelpers,
-                                          " forms of instruction that become functions")};
+      sink.notes.refusal = {
+          .reason =
+              fmt::format("the module has more than {} forms of instruction that become functions",
+                          kMostHelpers)};
       return;
     }
     Helper helper{wanted.name, wanted.head, {.helpers = {wanted.name}}};
@@ -236,7 +238,7 @@ void Rewriter::require(const Replacement::Function& wanted, const Sink& sink) {
       helper.text += ";\n";
     } else {
       const NamedScratch named = name_scratch(compact(wanted.body), scratch_prefix(wanted.head));
-      helper.text += cat("\n{\n", named.declarations);
+      helper.text += fmt::format("\n{{\n{}", named.declarations);
       rewrite_function(wanted.head, named.text, {helper.notes, helper.text, sink.depth});
       helper.text += "}\n";
     }

@@ -19,7 +19,7 @@ constexpr Rules (*kFamilies[])() = {
 bool has_modifiers(const Instruction& in, std::string_view choices) {
   return any_piece(choices, '|', [&](std::string_view choice) {
     if (choice.find('.') == std::string_view::npos) return in.has(choice);
-    return cat(in.opcode, '.').find(cat('.', choice, '.')) != std::string::npos;
+    return fmt::format("{}.", in.opcode).find(fmt::format(".{}.", choice)) != std::string::npos;
   });
 }
 

@@ -34,7 +34,7 @@ std::string scratch_prefix(std::string_view statement) {
       unused = std::max(unused, std::uint64_t{*taken} + 1);
     }
   }
-  return cat(kScratchStem, unused);
+  return fmt::format("{}{}", kScratchStem, unused);
 }
 
 NamedScratch name_scratch(std::string_view text, std::string_view prefix) {
@@ -54,7 +54,7 @@ NamedScratch name_scratch(std::string_view text, std::string_view prefix) {
     const std::size_t start = out.size();
     for (const std::string_view name : names) {
       if (!name.starts_with(kind.letter)) continue;
-      out += out.size() == start ? cat(".reg ", kind.type, ' ') : ",";
+      out += out.size() == start ? fmt::format(".reg {} ", kind.type) : ",";
       (out += prefix) += name;
     }
     if (out.size() != start) out += ";\n";

@@ -25,7 +25,7 @@ bool add_token(std::string_view token, const Registers& registers, Shape& shape)
   const std::size_t number = std::ranges::find(shape.registers, token) - shape.registers.begin();
   if (number == shape.registers.size()) shape.registers.push_back(token);
   ((shape.text += kStandIn) += kind) += '_';
-  append(shape.text, number);
+  shape.text += std::to_string(number);
   return true;
 }
 

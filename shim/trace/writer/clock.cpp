@@ -7,8 +7,6 @@
 namespace gpushim::trace {
 namespace {
 
-std::string two_digits(std::int64_t number) { return std::to_string(100 + number).substr(1); }
-
 std::time_t coarse_seconds() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
@@ -24,9 +22,9 @@ std::string utc_text(std::time_t time) {
   const auto day = chrono::floor<chrono::days>(moment);
   const chrono::year_month_day date(day);
   const chrono::hh_mm_ss clock(moment - day);
-  return cat(int{date.year()}, '-', two_digits(unsigned{date.month()}), '-',
-             two_digits(unsigned{date.day()}), 'T', two_digits(clock.hours().count()), ':',
-             two_digits(clock.minutes().count()), ':', two_digits(clock.seconds().count()));
+  return fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}", int{date.year()}, unsigned{date.month()},
+                     unsigned{date.day()}, clock.hours().count(), clock.minutes().count(),
+                     clock.seconds().count());
 }
 
 bool PacedCount::is_due(Pace pace) const {

@@ -48,7 +48,7 @@ Result<TraceFile> TraceFile::create(const std::string& folder, bool mapped) {
   if (!make_private_folders(folder)) return system_error(folder);
   for (int attempt = 0; attempt < kMostTries; ++attempt) {
     TraceFile made;
-    made.path_ = cat(folder, '/', trace_name(std::time(nullptr), getpid(), attempt));
+    made.path_ = fmt::format("{}/{}", folder, trace_name(std::time(nullptr), getpid(), attempt));
     const Descriptor file(open(made.path_.c_str(), kFlags | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR));
     if (!file && errno == EEXIST) continue;
     const auto status = file ? file.status() : std::nullopt;

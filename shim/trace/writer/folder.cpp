@@ -51,7 +51,7 @@ std::string trace_name(std::time_t time, int pid, int attempt) {
   std::string stamp = utc_text(time);
   std::erase_if(stamp, [](char letter) { return letter == '-' || letter == ':'; });
   std::ranges::replace(stamp, 'T', '-');
-  return cat(stamp, '-', pid, attempt > 0 ? cat('-', attempt) : "", ".jsonl");
+  return fmt::format("{}-{}{}.jsonl", stamp, pid, attempt > 0 ? fmt::format("-{}", attempt) : "");
 }
 
 void prune_traces(const std::string& folder, std::time_t now) {

@@ -44,7 +44,7 @@ Gemm problem(const Variant& variant, std::int64_t size) {
 int main(int count, char** words) {
   if (count != 2) return 2;
   const auto write = [&](const char* kind, const char* name, const Kernel& kernel) {
-    std::ofstream(gpushim::cat(words[1], '/', kind, '_', name, ".ptx")) << ptx_of(kernel);
+    std::ofstream(fmt::format("{}/{}_{}.ptx", words[1], kind, name)) << ptx_of(kernel);
   };
   for (const Variant& variant : kVariants) {
     write("large", variant.name, multiply_kernel(problem(variant, 4096)));

@@ -72,7 +72,8 @@ TEST_F(TranslatorTest, OtherContentPartGpuOrDriverIsAMiss) {
 TEST_F(TranslatorTest, SixtyFourThatStartTogetherTranslateOnce) {
   constexpr int kRanks = 64;
   std::string slow(kModule);
-  for (int i = 0; i < 5000; ++i) slow += cat(".entry k", i, "() { griddepcontrol.wait; }\n");
+  for (int i = 0; i < 5000; ++i)
+    slow += fmt::format(".entry k{}() {{ griddepcontrol.wait; }}\n", i);
   std::latch start(kRanks);
   std::atomic<int> made = 0;
   std::vector<std::jthread> ranks(kRanks);

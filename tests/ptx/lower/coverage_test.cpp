@@ -12,7 +12,7 @@ namespace {
 
 std::vector<std::string> lines_of(std::string_view path) {
   std::vector<std::string> lines;
-  std::ifstream file(cat(GPUSHIM_SOURCE, '/', path));
+  std::ifstream file(fmt::format("{}/{}", GPUSHIM_SOURCE, path));
   for (std::string line; std::getline(file, line);) lines.push_back(line);
   return lines;
 }

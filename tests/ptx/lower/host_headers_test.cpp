@@ -104,7 +104,7 @@ TEST(HostHeaders, AgreeOnFp6Fp4AndScales) {
 #if __has_include(<cuda_fp4.h>)
   for (const __nv_fp6_interpretation_t kind : {__NV_E2M3, __NV_E3M2}) {
     const std::string type = kind == __NV_E2M3 ? "e2m3x2" : "e3m2x2";
-    expect_as_header(cat("cvt.rn.satfinite.", type, ".f32"),
+    expect_as_header(fmt::format("cvt.rn.satfinite.{}.f32", type),
                      [=](u64 a) { return __nv_cvt_float_to_fp6(f32(a), kind, cudaRoundNearest); });
     expect_as_header("cvt.rn.f16x2." + type,
                      [=](u64 a) { return __nv_cvt_fp6_to_halfraw(a, kind).x; });

@@ -29,7 +29,8 @@ std::optional<Words> words_after(const std::string& text, const std::string& ker
 class LockstepKernels : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    const std::ifstream file(cat(GPUSHIM_BUILD, "/tests/ptx/lower/lockstep-", GetParam(), ".ptx"));
+    const std::ifstream file(
+        fmt::format("{}/tests/ptx/lower/lockstep-{}.ptx", GPUSHIM_BUILD, GetParam()));
     if (!file) GTEST_SKIP() << "the build found no nvcc";
     text_ = (std::ostringstream() << file.rdbuf()).str();
     pascal_ = ptx::lowered(text_, 61);
@@ -101,24 +102,24 @@ class BranchyKernel {
 
   std::string text() {
     const std::string body = statements(0, "");
-    return cat(ptx::kHeader, R"(
-      .func (.reg .b32 votes) vote(.reg .b32 x) {
+    return fmt::format(R"({}
+      .func (.reg .b32 votes) vote(.reg .b32 x) {{
         .reg .pred p; setp.gt.s32 p, x, 0; vote.sync.ballot.b32 votes, p, -1;
-      }
-      .entry k(.param .u64 words) {
+      }}
+      .entry k(.param .u64 words) {{
         .reg .pred p, q; .reg .b32 tid, sum, t, mask, v<4>, count<4>; .reg .b64 base, own;
         .local .b32 slot;
         ld.param.u64 base, [words]; mov.u32 tid, %tid.x; mad.wide.u32 own, tid, 4, base;
         ld.global.u32 sum, [own]; ld.global.u32 v0, [base]; ld.global.u32 v1, [base+4];
-        mov.u32 v2, tid; mov.u32 v3, 0; st.local.u32 [slot], v0;)",
-               body, "end: st.global.u32 [own+512], sum; ret; }");
+        mov.u32 v2, tid; mov.u32 v3, 0; st.local.u32 [slot], v0;{}end: st.global.u32 [own+512], sum; ret; }})",
+                       ptx::kHeader, body);
   }
 
  private:
   std::string pick(std::initializer_list<std::string> choices) {
     return choices.begin()[random_() % choices.size()];
   }
-  std::string variable() { return cat('v', random_() % 4); }
+  std::string variable() { return fmt::format("v{}", random_() % 4); }
   std::string number() {
     return pick(
         {"1", "2", "3", "5", "8", "16", "24", "31", "32", "48", "-16", "-32", "1103515245"});
@@ -131,53 +132,53 @@ class BranchyKernel {
     const std::string operation = pick(
         {"add.u32", "sub.u32", "and.b32", "or.b32", "xor.b32", "mul.lo.u32", "div.s32", "rem.u32"});
     const std::string shift = pick({"shr.u32", "shr.s32", "shl.b32"});
-    return pick({cat(operation, ' ', to, ", ", from, ", ", by, ';'),
-                 cat("add.u32 ", to, ", ", to, ", ", from, ';'),
-                 cat(shift, ' ', to, ", ", from, ", ", pick({"1", "4", "5"}), ';'),
-                 cat("mov.u32 ", to, ", ", pick({"tid", "%laneid", by}), ';'),
-                 cat("st.local.u32 [slot], ", from, ';'), cat("ld.local.u32 ", to, ", [slot];")});
+    return pick({fmt::format("{} {}, {}, {};", operation, to, from, by),
+                 fmt::format("add.u32 {}, {}, {};", to, to, from),
+                 fmt::format("{} {}, {}, {};", shift, to, from, pick({"1", "4", "5"})),
+                 fmt::format("mov.u32 {}, {};", to, pick({"tid", "%laneid", by})),
+                 fmt::format("st.local.u32 [slot], {};", from),
+                 fmt::format("ld.local.u32 {}, [slot];", to)});
   }
 
   std::string condition() {
     const std::string value = variable();
     const std::string comparison =
         pick({"lt.u32", "lt.s32", "ge.u32", "gt.s32", "eq.u32", "ne.u32"});
-    return pick({cat("and.b32 t, ", value, ", ", number(), "; setp.eq.u32 p, t, 0;"),
-                 cat("setp.", comparison, " p, ", value, ", ", number(), ';'),
-                 cat("setp.", comparison, " p, ", value, ", ", variable(), ';')});
+    return pick({fmt::format("and.b32 t, {}, {}; setp.eq.u32 p, t, 0;", value, number()),
+                 fmt::format("setp.{} p, {}, {};", comparison, value, number()),
+                 fmt::format("setp.{} p, {}, {};", comparison, value, variable())});
   }
 
   std::string meeting() {
     const std::string mask = pick({"mov.b32 mask, -1;", "mov.b32 mask, -1;", "mov.b32 mask, -1;",
                                    "and.b32 mask, tid, 16; shl.b32 mask, 0xffff, mask;"});
-    return cat(mask, "setp.gt.s32 q, sum, 0;",
-               pick({"vote.sync.ballot.b32 t, q, mask;", "vote.sync.ballot.b32 t, q, mask;",
-                     "vote.sync.ballot.b32 t, !q, mask;", "redux.sync.add.u32 t, sum, mask;",
-                     "call (t), vote, (sum);"}),
-               "mad.lo.u32 sum, sum, 1000003, t;");
+    return fmt::format("{}setp.gt.s32 q, sum, 0;{}mad.lo.u32 sum, sum, 1000003, t;", mask,
+                       pick({"vote.sync.ballot.b32 t, q, mask;", "vote.sync.ballot.b32 t, q, mask;",
+                             "vote.sync.ballot.b32 t, !q, mask;",
+                             "redux.sync.add.u32 t, sum, mask;", "call (t), vote, (sum);"}));
   }
 
   std::string statements(int depth, const std::string& loop) {
     std::string text;
     for (int left = 1 + random_() % 4; left > 0; --left) {
-      const std::string label = cat('L', labels_++);
+      const std::string label = fmt::format("L{}", labels_++);
       const unsigned kind = random_() % (depth < 3 ? 10 : 7);
       if (kind < 4) text += assignment();
       if (kind == 4 || kind == 5) text += meeting();
       if (kind >= 6 && kind < 9) text += condition();
       if (kind == 6)
         text += loop.empty() ? pick({"@p bra end;", "@p ret;"})
-                             : cat("@p bra ", loop, pick({"next;", "done;"}));
+                             : fmt::format("@p bra {}{}", loop, pick({"next;", "done;"}));
       if (kind == 7 || kind == 8) {
-        text += cat("@p bra ", label, "else;", statements(depth + 1, loop), "bra ", label, "done;",
-                    label, "else:");
-        text += cat(kind == 8 ? statements(depth + 1, loop) : "", label, "done:");
+        text += fmt::format("@p bra {}else;{}bra {}done;{}else:", label,
+                            statements(depth + 1, loop), label, label);
+        text += fmt::format("{}{}done:", kind == 8 ? statements(depth + 1, loop) : "", label);
       }
       if (kind == 9) {
-        const std::string count = cat("count", depth);
-        text += cat("and.b32 ", count, ", ", variable(), ", 3;", label, ':');
-        text += cat(statements(depth + 1, label), label, "next: sub.s32 ", count, ", ", count,
-                    ", 1; setp.ge.s32 p, ", count, ", 0; @p bra ", label, ';', label, "done:");
+        const std::string count = fmt::format("count{}", depth);
+        text += fmt::format("and.b32 {}, {}, 3;{}:", count, variable(), label);
+        text += fmt::format("{}{}next: sub.s32 {}, {}, 1; setp.ge.s32 p, {}, 0; @p bra {};{}done:",
+                            statements(depth + 1, label), label, count, count, count, label, label);
       }
     }
     if (depth == 0) text += meeting();

@@ -86,7 +86,7 @@ std::string weakness(const Effect& wanted, const std::vector<Effect>& effects) {
 void expect_no_weaker(std::string_view pattern, int lowest_sm = 50) {
   for (const std::string& statement : spellings(pattern)) {
     const Opcode opcode(statement.substr(0, statement.find(' ')));
-    const std::string module = cat(ptx::kHeader, ptx::kernel("k", statement + ';'));
+    const std::string module = fmt::format("{}{}", ptx::kHeader, ptx::kernel("k", statement + ';'));
     for (const auto& [sm, max_ptx] : kTargets) {
       if (sm < lowest_sm) continue;
       const std::string text = ptx::lowered(module, sm, max_ptx).text;

@@ -38,7 +38,7 @@ void expect_valid(const std::vector<std::string>& modules) {
     const std::size_t kernel = text.find(".visible");
     if (kernel == text.npos) continue;
     kernels_by_header[text.substr(0, kernel)] +=
-        replaced(text.substr(kernel), " run(", cat(" run", count++, '('));
+        replaced(text.substr(kernel), " run(", fmt::format(" run{}(", count++));
   }
   EXPECT_GT(count, 0);
   for (const auto& [text, kernels] : kernels_by_header) {

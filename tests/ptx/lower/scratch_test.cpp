@@ -52,7 +52,7 @@ TEST(Scratch, IsWrittenBeforeItIsRead) {
   std::vector<Form> forms = read_forms();
   forms.push_back({"shfl.up.b32 %r0, %r1, 1, 0;", 70});
   for (const Form& form : forms) {
-    const std::string text = cat(kFormsPreamble, kernel("k", form.text));
+    const std::string text = fmt::format("{}{}", kFormsPreamble, kernel("k", form.text));
     for (const int sm : {form.lowest_sm, 80}) {
       EXPECT_EQ(read_before_written(lowered(text, sm).text), "") << form.text;
     }

@@ -80,7 +80,7 @@ void expect_right_everywhere(const Recipe& recipe) {
       << "its own GPU needs no replacement";
   for (const auto& [target, too_new] : kMachines) {
     const std::string where =
-        cat(c.name, ", for sm_", target.sm, " and PTX ", target.max_ptx.text());
+        fmt::format("{}, for sm_{} and PTX {}", c.name, target.sm, target.max_ptx.text());
     const ptx::Lowered result = ptx::lowered(c.ptx, target.sm, target.max_ptx);
     const auto& refusal = result.kernels.at(0).refusal;
     if (target.sm < recipe.lowest_sm) {

@@ -76,9 +76,9 @@ void run_passes() {
   std::string earlier;
   for (const Pass& pass : kPasses) {
     campaign.pass = &pass;
-    testing::GTEST_FLAG(filter) = cat(pass.tests, '-', earlier);
+    testing::GTEST_FLAG(filter) = fmt::format("{}-{}", pass.tests, earlier);
     if (RUN_ALL_TESTS() != 0) _exit(2);
-    earlier += cat(pass.tests, ':');
+    earlier += fmt::format("{}:", pass.tests);
   }
 }
 
@@ -97,8 +97,8 @@ void report(const std::vector<const ptx::Rule*>& rules) {
     tally.caught += fate.caught;
     if (fate.caught) continue;
     std::cout << "survived: \"" << mutant.rule->pattern << "\" "
-              << (is_skipped ? "skipped" : cat("without instruction ", mutant.place + 1)) << ": "
-              << fate.instruction << '\n';
+              << (is_skipped ? "skipped" : fmt::format("without instruction {}", mutant.place + 1))
+              << ": " << fate.instruction << '\n';
   }
   std::cout << "a rule skipped: " << skipped.caught << " of " << skipped.all << " caught\n"
             << "an instruction left out: " << shortened.caught << " of " << shortened.all

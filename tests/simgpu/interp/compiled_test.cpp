@@ -15,7 +15,7 @@ class CompiledKernels : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
     const std::ifstream file(
-        cat(GPUSHIM_BUILD, "/tests/simgpu/interp/kernels-", GetParam(), ".ptx"));
+        fmt::format("{}/tests/simgpu/interp/kernels-{}.ptx", GPUSHIM_BUILD, GetParam()));
     if (!file) GTEST_SKIP() << "the build found no nvcc";
     ptx_ << file.rdbuf();
   }

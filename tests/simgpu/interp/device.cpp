@@ -8,13 +8,15 @@ namespace {
 
 std::vector<std::string> units_of(const Job& job) {
   std::vector<std::string> units = job.other_units;
-  units.insert(units.begin(), module_of(cat(job.before, R"(
-.visible .entry k(.param .u64 pointer) {
+  units.insert(units.begin(), module_of(fmt::format(R"({}
+.visible .entry k(.param .u64 pointer) {{
   .reg .pred p<8>; .reg .b16 h<8>; .reg .b32 r<64>, tid, thread; .reg .b64 d<8>, data, own; .reg .b128 q<4>;
   ld.param.u64 data, [pointer]; mov.u32 tid, %tid.x; mov.u32 r62, %ctaid.x; mov.u32 r63, %ntid.x;
   mad.lo.u32 thread, r62, r63, tid; mad.wide.u32 own, thread, 4, data;
+{}
+}}
 )",
-                                            job.body, "\n}\n")));
+                                                    job.before, job.body)));
   return units;
 }
 
@@ -90,13 +92,13 @@ Values evaluate(const std::string& instruction, const std::vector<unsigned>& wid
   Words data(blocks * 32 * 8);
   std::string body = "mad.wide.u32 own, thread, 32, data;";
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    body += cat(".reg .b", widths[i + 1], ' ', "abc"[i], "; ld.b", widths[i + 1], ' ', "abc"[i],
-                ", [own+", 8 * (i + 1), "];");
+    body += fmt::format(".reg .b{} {}; ld.b{} {}, [own+{}];", widths[i + 1], "abc"[i],
+                        widths[i + 1], "abc"[i], 8 * (i + 1));
     for (unsigned n = 0; n < count; ++n) std::memcpy(&data[n * 8 + 2 * (i + 1)], &inputs[i][n], 8);
   }
   body += widths[0] == 1
-              ? cat(".reg .pred d;", instruction, "; @d st.b8 [own], 1;")
-              : cat(".reg .b", widths[0], " d;", instruction, "; st.b", widths[0], " [own], d;");
+              ? fmt::format(".reg .pred d;{}; @d st.b8 [own], 1;", instruction)
+              : fmt::format(".reg .b{} d;{}; st.b{} [own], d;", widths[0], instruction, widths[0]);
   data = run({body, 32, blocks}, data);
   Values results(count);
   for (unsigned n = 0; n < count; ++n) std::memcpy(&results[n], &data[n * 8], 8);

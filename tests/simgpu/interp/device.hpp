@@ -14,7 +14,6 @@
 
 namespace simgpu::interp::test {
 
-using gpushim::cat;
 using u32 = std::uint32_t;
 using u64 = std::uint64_t;
 using Words = std::vector<u32>;

@@ -73,26 +73,27 @@ void expect_product(const std::string& form, u32 depth, const Operand& a, const 
                     const Operand& c, const std::string& more_operands = "",
                     Words words = Words(32 * kLaneWords),
                     const std::function<int(Cell)>& full = a_at) {
-  std::string before =
-                  cat("mad.wide.u32 own, tid, ", kLaneWords * 4, ", data; ld.u32 r0, [own+128];"),
+  std::string before = fmt::format("mad.wide.u32 own, tid, {}, data; ld.u32 r0, [own+128];",
+                                   kLaneWords * 4),
               after, operands;
   const Operand* slots[] = {&c, &a, &b, &c};
   for (u32 slot = 0; slot < 4; ++slot) {
     const u32 bits = std::max(slots[slot]->encoding.width, 32U);
     for (u32 i = 0; i < slots[slot]->elements * slots[slot]->encoding.width / bits; ++i) {
-      const std::string name = cat('m', slot, i),
-                        address = cat("[own+", slot * 32 + i * bits / 8, ']');
-      before += cat(".reg .b", bits, ' ', name, "; ld.b", bits, ' ', name, ',', address, ';');
-      after += cat("st.b", bits, address, ',', name, ';');
-      operands += cat(i > 0 ? "," : slot > 0 ? "},{" : " {", name);
+      const std::string name = fmt::format("m{}{}", slot, i),
+                        address = fmt::format("[own+{}]", slot * 32 + i * bits / 8);
+      before += fmt::format(".reg .b{} {}; ld.b{} {},{};", bits, name, bits, name, address);
+      after += fmt::format("st.b{}{},{};", bits, address, name);
+      operands += fmt::format("{}{}", i > 0 ? "," : slot > 0 ? "},{" : " {", name);
     }
   }
   place(words, 1, a, a_at);
   place(words, 2, b, b_at);
   place(words, 3, c, c_at);
-  const Words result =
-      run({cat(before, "mma.sync.aligned.", form, operands, '}', more_operands, ';', after), 32},
-          words);
+  const Words result = run(
+      {fmt::format("{}mma.sync.aligned.{}{}}}{};{}", before, form, operands, more_operands, after),
+       32},
+      words);
   place(words, 0, c, [&](Cell at) { return product_at(at, depth, full); });
   EXPECT_EQ(result, words) << form;
 }
@@ -207,12 +208,13 @@ TEST(Wmma, MultipliesMatricesInMemoryOnOldAndNewGpus) {
   for (u32 i = 0; i < 256; ++i) expected[768 + i] = kFloat.of(product_at({i % 32, i / 32}, 16));
   const std::string a = "{r0,r1,r2,r3,r4,r5,r6,r7}", b = "{r10,r11,r12,r13,r14,r15,r16,r17}",
                     c = "{r20,r21,r22,r23,r24,r25,r26,r27}";
-  const std::string body =
-      cat("wmma.load.a.sync.aligned.col.m32n8k16.f16", a,
-          ", [data]; wmma.load.b.sync.aligned.row.m32n8k16.global.f16", b, ", [data+1024], 16;",
-          "wmma.load.c.sync.aligned.row.m32n8k16.f32", c,
-          ", [data+2048]; wmma.mma.sync.aligned.col.row.m32n8k16.f32.f32", c, ',', a, ',', b, ',',
-          c, "; wmma.store.d.sync.aligned.col.m32n8k16.f32 [data+3072],", c, ';');
+  const std::string body = fmt::format(
+      "wmma.load.a.sync.aligned.col.m32n8k16.f16{}, [data]; "
+      "wmma.load.b.sync.aligned.row.m32n8k16.global.f16{}, [data+1024], "
+      "16;wmma.load.c.sync.aligned.row.m32n8k16.f32{}, [data+2048]; "
+      "wmma.mma.sync.aligned.col.row.m32n8k16.f32.f32{},{},{},{}; "
+      "wmma.store.d.sync.aligned.col.m32n8k16.f32 [data+3072],{};",
+      a, b, c, c, a, b, c, c);
   for (const int sm : {70, 90})
     EXPECT_EQ(run({.body = body, .threads = 32, .sm = sm}, words), expected) << sm;
 }

@@ -113,7 +113,7 @@ TEST(Calls, TheStackGrowsAndShrinks) {
 
 std::string text_variable(const std::string& name, const std::string& text) {
   std::string result = ".global .b8 " + name + "[] = {";
-  for (const char c : text) result += cat(int{c}, ',');
+  for (const char c : text) result += fmt::format("{},", int{c});
   return result + "0};";
 }
 

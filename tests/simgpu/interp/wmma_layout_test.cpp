@@ -65,8 +65,8 @@ void expect_layout(int sm, std::string_view form, std::string_view layout) {
   const u32 elements = 1U << (steps.size() - 5);
   std::string registers, stores;
   for (u32 i = 0; i < elements * bytes / 4; ++i) {
-    registers += cat(i == 0 ? "{r" : ",r", i);
-    stores += cat("st.b32 [own+", 4 * (kMatrixWords + i), "], r", i, ';');
+    registers += fmt::format("{}{}", i == 0 ? "{r" : ",r", i);
+    stores += fmt::format("st.b32 [own+{}], r{};", 4 * (kMatrixWords + i), i);
   }
   const Words before = tabulate(kMatrixWords + 32 * kLaneWords, [](u32 i) {
     return i < kMatrixWords ? std::rotl(i * 0x9e3779b1, i % 7) : 0;
@@ -83,8 +83,9 @@ void expect_layout(int sm, std::string_view form, std::string_view layout) {
                   reinterpret_cast<const char*>(before.data()) + at * bytes, bytes);
     }
   }
-  const std::string body = cat("wmma.load.sync.aligned.", form, registers, "}, [data], ", kStride,
-                               "; mad.wide.u32 own, tid, ", 4 * kLaneWords, ", data;", stores);
+  const std::string body =
+      fmt::format("wmma.load.sync.aligned.{}{}}}, [data], {}; mad.wide.u32 own, tid, {}, data;{}",
+                  form, registers, kStride, 4 * kLaneWords, stores);
   EXPECT_TRUE(run({.body = body, .threads = 32, .sm = sm}, before) == expected)
       << form << " on sm_" << sm;
 }
@@ -99,11 +100,12 @@ TEST(WmmaLayout, EachGpuLoadsTheElementsThatItsMachineCodeDoes) {
 
 // B is all ones. A is ones too, but for the registers that `change` gives a two.
 Words first_sums(int sm, std::string_view change) {
-  return run({.body = cat("mov.b32 r0, 0x3c003c00; mov.b32 r1, r0; mov.b32 r2, r0;", change,
-                          "mov.b32 r3, 0; wmma.mma.sync.aligned.row.col.m16n16k16.f32.f32",
-                          "{r10,r11,r12,r13,r14,r15,r16,r17}, {r1,r1,r1,r1,r2,r2,r2,r2},",
-                          "{r0,r0,r0,r0,r0,r0,r0,r0}, {r3,r3,r3,r3,r3,r3,r3,r3};",
-                          "cvt.rni.u32.f32 r10, r10; st.u32 [own], r10;"),
+  return run({.body = fmt::format(
+                  "mov.b32 r0, 0x3c003c00; mov.b32 r1, r0; mov.b32 r2, r0;{}mov.b32 r3, 0; "
+                  "wmma.mma.sync.aligned.row.col.m16n16k16.f32.f32{{r10,r11,r12,r13,r14,r15,r16,"
+                  "r17}}, {{r1,r1,r1,r1,r2,r2,r2,r2}},{{r0,r0,r0,r0,r0,r0,r0,r0}}, "
+                  "{{r3,r3,r3,r3,r3,r3,r3,r3}};cvt.rni.u32.f32 r10, r10; st.u32 [own], r10;",
+                  change),
               .threads = 32,
               .sm = sm},
              Words(32));

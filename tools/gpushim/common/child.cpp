@@ -44,8 +44,8 @@ Result<std::string> in_child(const std::function<void()>& work) {
   waitpid(child, &status, 0);
   if (!WIFSIGNALED(status)) return output;
   return Error{WTERMSIG(status) == SIGALRM
-                   ? cat("it did not answer in ", kPatienceInSeconds, " seconds")
-                   : cat("it crashed: ", strsignal(WTERMSIG(status)))};
+                   ? fmt::format("it did not answer in {} seconds", kPatienceInSeconds)
+                   : fmt::format("it crashed: {}", strsignal(WTERMSIG(status)))};
 }
 
 std::vector<char*> argument_list(std::vector<std::string>& words) {

@@ -39,7 +39,7 @@ Result<DeviceCode> read_device_code(const std::string& path) {
   const auto file = map_file(path);
   if (!file) return file.error();
   auto code = device_code_in(*file);
-  if (!code) return Error{cat(path, ": ", code.error().message)};
+  if (!code) return make_error("{}: {}", path, code.error().message);
   return code;
 }
 

@@ -27,8 +27,8 @@ Result<std::string> shim_path() {
     const std::string library = folder / "libgpushim.so";
     if (access(library.c_str(), R_OK) == 0) return library;
   }
-  return Error{cat("libgpushim.so is in neither ", here.string(), " nor ", installed.string(),
-                   ". Install gpushim again.")};
+  return make_error("libgpushim.so is in neither {} nor {}. Install gpushim again.", here.string(),
+                    installed.string());
 }
 
 Result<Variables> preload_variables() {

@@ -23,7 +23,7 @@ inline void print_line(std::string_view line, std::FILE* to = stdout) {
 
 // "1 kernel", "2 kernels".
 inline std::string counted(std::size_t count, std::string_view noun) {
-  return cat(count, ' ', noun, count == 1 ? "" : "s");
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 // `text` as one word of a POSIX shell.
@@ -34,13 +34,13 @@ inline std::string shell_word(std::string_view text) {
   };
   if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
   std::string word = "'";
-  for (const char letter : text) word += letter == '\'' ? "'\\''" : cat(letter);
+  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
   return word + '\'';
 }
 
 inline std::string refusal_words(const ptx::Outcome& refused) {
-  return cat(demangle(refused.name), ": ", refused.refusal->instruction, ": ",
-             refused.refusal->reason);
+  return fmt::format("{}: {}: {}", demangle(refused.name), refused.refusal->instruction,
+                     refused.refusal->reason);
 }
 
 inline Json json_of(const ptx::Outcome& outcome) {

@@ -35,61 +35,64 @@ std::string version_in(std::string_view line) {
 plan::Diagnosis explain_no_module(const KernelSide& kernel, std::string_view effect) {
   if (kernel.pci.empty()) {
     return {
-        cause::kNoDevice, cat(effect, ": this machine has no NVIDIA GPU on its bus."),
+        cause::kNoDevice, fmt::format("{}: this machine has no NVIDIA GPU on its bus.", effect),
         "To check a program for another machine: `gpushim inspect PATH --gpu P100 --driver 12.4`"};
   }
   if (!kernel.pci.front().empty()) {
     return {cause::kNoDevice,
-            cat(effect, ": the kernel driver ", kernel.pci.front(), " has the GPU."),
+            fmt::format("{}: the kernel driver {} has the GPU.", effect, kernel.pci.front()),
             "Install NVIDIA's driver, keep that module from loading, and reboot."};
   }
   return {cause::kNoDevice,
-          cat(effect, ": there is an NVIDIA GPU, but its kernel module is not loaded."),
+          fmt::format("{}: there is an NVIDIA GPU, but its kernel module is not loaded.", effect),
           "Install NVIDIA's driver. If it is installed, Secure Boot or a new kernel may have shut "
           "it out; this says which: `sudo modprobe nvidia`"};
 }
 
 plan::Diagnosis explain_no_library(const Driver& driver, const KernelSide& kernel) {
   if (!driver.error.starts_with("libcuda.so.1: cannot open")) {
-    return {cause::kDriverMismatch, cat("The driver library cannot be used: ", driver.error, '.'),
+    return {cause::kDriverMismatch,
+            fmt::format("The driver library cannot be used: {}.", driver.error),
             "Install NVIDIA's driver again."};
   }
   constexpr std::string_view kEffect = "There is no libcuda.so.1, so programs get error 35";
   if (kernel.module.empty()) return explain_no_module(kernel, kEffect);
-  return {
-      cause::kDriverTooOld, cat(kEffect, ", although kernel module ", kernel.module, " is loaded."),
-      cat("Install the driver's libraries of that version. In a container, have `compute` among "
-          "NVIDIA_DRIVER_CAPABILITIES. ",
-          kContainerAdvice)};
+  return {cause::kDriverTooOld,
+          fmt::format("{}, although kernel module {} is loaded.", kEffect, kernel.module),
+          fmt::format("Install the driver's libraries of that version. In a container, have "
+                      "`compute` among NVIDIA_DRIVER_CAPABILITIES. {}",
+                      kContainerAdvice)};
 }
 
 plan::Diagnosis explain_no_device(const KernelSide& kernel) {
   constexpr std::string_view kEffect = "CUDA finds no GPU (error 100)";
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
       visible != nullptr && (!kernel.module.empty() || !kernel.pci.empty())) {
-    return {cause::kNoDevice, cat(kEffect, ", and CUDA_VISIBLE_DEVICES is '", visible, "'."),
+    return {cause::kNoDevice,
+            fmt::format("{}, and CUDA_VISIBLE_DEVICES is '{}'.", kEffect, visible),
             "Name a GPU that exists, or try again after: `unset CUDA_VISIBLE_DEVICES`"};
   }
   if (kernel.module.empty()) return explain_no_module(kernel, kEffect);
   if (!kernel.control_device)
-    return {cause::kNoDevice, cat(kEffect, ": /dev/nvidiactl is missing."), kContainerAdvice};
+    return {cause::kNoDevice, fmt::format("{}: /dev/nvidiactl is missing.", kEffect),
+            kContainerAdvice};
   return {
-      cause::kNoDevice, cat(kEffect, ", although the kernel module is loaded."),
+      cause::kNoDevice, fmt::format("{}, although the kernel module is loaded.", kEffect),
       "See whether a scheduler has given this job a GPU, and what the kernel says: `sudo dmesg`"};
 }
 
 plan::Diagnosis explain_mismatch(const Driver& driver, const KernelSide& kernel) {
-  const std::string message =
-      cat(driver.is_compat() ? "The compat driver library " : "The driver library ",
-          driver_in_words(driver), " does not fit kernel module ",
-          kernel.module.empty() ? "of unknown version" : kernel.module,
-          driver.status == CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE
-              ? ": a library may be newer than the module on data-centre GPUs alone."
-              : ".");
+  const std::string message = fmt::format(
+      "{}{} does not fit kernel module {}{}",
+      driver.is_compat() ? "The compat driver library " : "The driver library ",
+      driver_in_words(driver), kernel.module.empty() ? "of unknown version" : kernel.module,
+      driver.status == CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE
+          ? ": a library may be newer than the module on data-centre GPUs alone."
+          : ".");
   return {cause::kDriverMismatch, message,
           driver.is_compat()
-              ? cat("Take ", fs::path(driver.path).parent_path().string(),
-                    " out of LD_LIBRARY_PATH and /etc/ld.so.conf.d.")
+              ? fmt::format("Take {} out of LD_LIBRARY_PATH and /etc/ld.so.conf.d.",
+                            fs::path(driver.path).parent_path().string())
               : "If the driver has just been updated, reboot. In a container, remove "
                 "the copy of libcuda that the image brings."};
 }
@@ -115,9 +118,9 @@ std::string driver_in_words(const Driver& driver) {
   if (driver.path.empty()) return "none";
   std::vector<std::string> facts = {
       driver.build(), driver.cuda ? "CUDA " + driver.cuda->text() : "",
-      driver.status != 0 ? cat("error ", driver.status) : driver.error};
+      driver.status != 0 ? fmt::format("error {}", driver.status) : driver.error};
   std::erase(facts, "");
-  return cat(driver.path, " (", join(facts, ", "), ')');
+  return fmt::format("{} ({})", driver.path, join(facts, ", "));
 }
 
 plan::Diagnosis explain_startup(const Driver& driver, const KernelSide& kernel) {

@@ -12,14 +12,14 @@ namespace gpushim::command {
 inline Result<int> gpu_named(const std::string& text) {
   const auto sm = parse_gpu(text);
   if (sm) return *sm;
-  return Error{cat("--gpu ", text, " is not a GPU such as sm_60, 8.6, P100 or \"RTX 5090\"")};
+  return make_error(R"(--gpu {} is not a GPU such as sm_60, 8.6, P100 or "RTX 5090")", text);
 }
 
 inline Result<Version> driver_named(const std::string& text) {
   const auto driver = plan::parse_driver(text);
   if (driver) return *driver;
-  return Error{
-      cat("--driver ", text, " is neither a CUDA release such as 12.4 nor a driver such as 550")};
+  return make_error("--driver {} is neither a CUDA release such as 12.4 nor a driver such as 550",
+                    text);
 }
 
 }  // namespace gpushim::command

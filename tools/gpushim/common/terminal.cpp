@@ -35,19 +35,19 @@ std::string filled(std::string_view text, std::size_t indent, std::string_view c
   for (const std::string_view word : split(text, ' ')) {
     const bool may_break = !line.empty() && (continuation.empty() || !ends_in_quotes(line));
     if (may_break && line.size() + 1 + word.size() + continuation.size() > kColumns) {
-      lines += cat(line, continuation, '\n');
+      lines += fmt::format("{}{}\n", line, continuation);
       line.clear();
     }
-    line += cat(std::string(line.empty() ? indent : 1, ' '), word);
+    line += fmt::format("{}{}", std::string(line.empty() ? indent : 1, ' '), word);
   }
-  return line.empty() ? lines : cat(lines, line, '\n');
+  return line.empty() ? lines : fmt::format("{}{}\n", lines, line);
 }
 
 }  // namespace
 
 std::string painted(std::string_view text, Colour colour, std::FILE* to) {
   if (colour == Colour::kPlain || !takes_colour(to)) return printable(text);
-  return cat("\033[", static_cast<int>(colour), 'm', printable(text), "\033[0m");
+  return fmt::format("\033[{}m{}\033[0m", static_cast<int>(colour), printable(text));
 }
 
 std::string wrapped(std::string_view text, std::size_t indent) {

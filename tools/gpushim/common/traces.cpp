@@ -62,7 +62,7 @@ Result<Paths> traces_at(const fs::path& path) {
     if (entry->path().extension() == ".jsonl" && entry->is_regular_file(ignored))
       found.push_back(entry->path());
   }
-  if (error) return Error{cat(path.string(), ": ", error.message())};
+  if (error) return make_error("{}: {}", path.string(), error.message());
   std::ranges::sort(found);
   return found;
 }
@@ -95,7 +95,7 @@ Result<std::size_t> read_trace(const fs::path& path,
                                const std::function<void(const json&)>& visit) {
   std::error_code error;
   if (!fs::is_regular_file(path, error))
-    return Error{cat(path.string(), ": ", error ? error.message() : "not a regular file")};
+    return make_error("{}: {}", path.string(), error ? error.message() : "not a regular file");
   std::ifstream file(path);
   if (!file) return system_error(path.string());
   const auto buffer = std::make_unique_for_overwrite<char[]>(kLongestLine);
@@ -112,7 +112,7 @@ Result<std::size_t> read_trace(const fs::path& path,
     try {
       const json event = parse_line(line);
       if (const int schema = event.at("schema"); schema > kNewestSchema) {
-        return Error{cat(path.string(), " has schema ", schema, ", which needs a newer gpushim")};
+        return make_error("{} has schema {}, which needs a newer gpushim", path.string(), schema);
       }
       visit(event);
       ++events;
@@ -120,7 +120,7 @@ Result<std::size_t> read_trace(const fs::path& path,
       if (++broken == kMostLinesBeforeAnEvent && events == 0) break;
     }
   }
-  if (events == 0 && broken > 0) return Error{cat(path.string(), " is not a gpushim trace")};
+  if (events == 0 && broken > 0) return make_error("{} is not a gpushim trace", path.string());
   return broken;
 }
 

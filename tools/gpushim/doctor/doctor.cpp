@@ -35,20 +35,22 @@ void print_facts(const MachineFacts& facts) {
     print_labelled(label, Colour::kBold, text.empty() ? "none" : text, kLabelWidth);
   };
   print_list("GPUs", facts.best_driver().devices, [](const real::Device& gpu) {
-    return cat(gpu.ordinal, ": ", gpu.name, " (sm_", gpu.sm, ')');
+    return fmt::format("{}: {} (sm_{})", gpu.ordinal, gpu.name, gpu.sm);
   });
   print("Module", facts.kernel.module);
   print_list("Driver", facts.drivers, [&](const Driver& driver) {
-    return cat(&driver == facts.drivers.data() ? "" : "also ", driver_in_words(driver),
-               driver.cuda ? ", reads PTX up to " + plan::max_ptx(*driver.cuda).text() : "");
+    return fmt::format(
+        "{}{}{}", &driver == facts.drivers.data() ? "" : "also ", driver_in_words(driver),
+        driver.cuda ? ", reads PTX up to " + plan::max_ptx(*driver.cuda).text() : "");
   });
   print("Python", facts.python);
   print_list("Compilers", facts.compilers, [&](const plan::Compiler& compiler) {
-    return cat(compiler.path, " (", compiler.build,
-               is_tritons(facts, compiler) ? ", Triton's)" : ")");
+    return fmt::format("{} ({}{}", compiler.path, compiler.build,
+                       is_tritons(facts, compiler) ? ", Triton's)" : ")");
   });
   print_list("Libraries", facts.libraries, [](const Library& library) {
-    return cat(plan::library_words(library.file), library.names.empty() ? "" : " *");
+    return fmt::format("{}{}", plan::library_words(library.file),
+                       library.names.empty() ? "" : " *");
   });
   if (std::ranges::any_of(facts.libraries, [](const Library& one) { return !one.names.empty(); }))
     print("", "* The loader finds this one by its name.");

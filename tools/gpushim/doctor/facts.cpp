@@ -36,7 +36,7 @@ std::string interpreter_behind(const std::string& command) {
 std::string found_by_loader(const std::string& name) {
   std::vector<std::string> paths;
   for (const std::string& folder : libraries::library_path())
-    paths.push_back(cat(folder, '/', name));
+    paths.push_back(fmt::format("{}/{}", folder, name));
   for (const std::string& path : libraries::cached_libraries(name)) paths.push_back(path);
   for (const std::string& path : paths) {
     std::string file = libraries::real_path(path);
@@ -82,8 +82,8 @@ Result<std::string> preloaded_output(const std::vector<std::string>& command) {
     become(command);
   });
   if (output && output->find(kLoadedWords) != std::string::npos) return output;
-  return Error{cat("it does not take effect in ", command[0], ": ",
-                   output ? first_line(*output) : output.error().message)};
+  return make_error("it does not take effect in {}: {}", command[0],
+                    output ? first_line(*output) : output.error().message);
 }
 
 Result<std::string> prove_preload(const std::string& python) {
@@ -94,8 +94,8 @@ Result<std::string> prove_preload(const std::string& python) {
   if (python.empty()) return std::string("it traced a CUDA call that was made to fail");
   const auto in_python = preloaded_output(
       {python, "-I", "-S", "-c",
-       cat("import ctypes; hasattr(ctypes.CDLL(None), 'gpushim_version') and print('", kLoadedWords,
-           "')")});
+       fmt::format("import ctypes; hasattr(ctypes.CDLL(None), 'gpushim_version') and print('{}')",
+                   kLoadedWords)});
   if (!in_python) return in_python.error();
   return std::string("it traced a CUDA call that was made to fail, and Python loads it");
 }
@@ -121,7 +121,7 @@ MachineFacts gather_facts(const std::string& python, const std::string& root) {
 int answer_preload_probe() {
   const auto shim = real::object_at(dlsym(RTLD_DEFAULT, "gpushim_version"));
   if (!shim) return 1;
-  write_all(STDOUT_FILENO, cat(kLoadedWords, '\n'));
+  write_all(STDOUT_FILENO, fmt::format("{}\n", kLoadedWords));
   dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL);
   int device = 0;
   // With no driver, the shim hides its export from dlsym and from a weak import.

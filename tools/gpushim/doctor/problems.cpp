@@ -30,7 +30,7 @@ void check_driver(const MachineFacts& facts, MachineProblems& problems) {
   const Driver* better = better_driver(facts.drivers);
   const auto remedy = [&](int major) {
     return better != nullptr && better->cuda >= Version{major, 0}
-               ? cat("gpushim run uses ", better->path, ", which works.")
+               ? fmt::format("gpushim run uses {}, which works.", better->path)
                : "";
   };
   if (!given.works()) problems.push_back({explain_startup(given, facts.kernel), true, remedy(0)});
@@ -56,14 +56,15 @@ void check_triton(const MachineFacts& facts, const real::Device& gpu, MachinePro
   });
   const Version needed =
       std::max(plan::first_release_with_gpu(gpu.sm).value_or(Version{}), Version{12, 0});
-  problems.push_back(
-      {{plan::cause::kCompilerTooOld,
-        cat("Triton's ptxas (", facts.triton.front().build, ") does not know this ", gpu.name,
-            " (sm_", gpu.sm, ")."),
-        other != facts.compilers.end()
-            ? cat("Give it one that does: `export TRITON_PTXAS_PATH=", shell_word(other->path), '`')
-            : cat("Install a ptxas of CUDA ", needed.major, ", ", needed.text(),
-                  " or later, and name it: `export TRITON_PTXAS_PATH=/path/to/ptxas`")}});
+  problems.push_back({{plan::cause::kCompilerTooOld,
+                       fmt::format("Triton's ptxas ({}) does not know this {} (sm_{}).",
+                                   facts.triton.front().build, gpu.name, gpu.sm),
+                       other != facts.compilers.end()
+                           ? fmt::format("Give it one that does: `export TRITON_PTXAS_PATH={}`",
+                                         shell_word(other->path))
+                           : fmt::format("Install a ptxas of CUDA {}, {} or later, and name it: "
+                                         "`export TRITON_PTXAS_PATH=/path/to/ptxas`",
+                                         needed.major, needed.text())}});
 }
 
 bool has_pair(const MachineFacts& facts, int major) {
@@ -78,7 +79,7 @@ bool has_pair(const MachineFacts& facts, int major) {
 
 std::string pair_remedy(const MachineFacts& facts, int major) {
   return has_pair(facts, major)
-             ? cat("gpushim serves the program from a matching cuBLAS ", major, '.')
+             ? fmt::format("gpushim serves the program from a matching cuBLAS {}.", major)
              : "";
 }
 
@@ -141,7 +142,8 @@ std::vector<MachineProblem> problems_of(const MachineFacts& facts) {
   check_bare_name(facts, problems);
   if (!facts.preload) {
     problems.push_back(
-        {{plan::cause::kUnknown, cat("The preload fails: ", facts.preload.error().message, '.'),
+        {{plan::cause::kUnknown,
+          fmt::format("The preload fails: {}.", facts.preload.error().message),
           "A program that is static, set-uid or built for musl cannot take it. Otherwise install "
           "gpushim again."}});
   }

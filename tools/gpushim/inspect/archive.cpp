@@ -54,7 +54,8 @@ class Reader {
   std::optional<Error> failure() const {
     if (!failed_) return std::nullopt;
     const char* words = archive_error_string(archive_.get());
-    return Error{cat("the archive is cut short or damaged: ", words != nullptr ? trim(words) : "")};
+    return make_error("the archive is cut short or damaged: {}",
+                      words != nullptr ? trim(words) : "");
   }
 
  private:
@@ -80,9 +81,9 @@ class TemporaryFile {
 
   std::optional<Error> write(std::string_view bytes) const {
     if (file_ && write_all(*file_, bytes)) return std::nullopt;
-    return system_error(cat("cannot unpack into ", folder_, " (TMPDIR chooses the folder)"));
+    return system_error(fmt::format("cannot unpack into {} (TMPDIR chooses the folder)", folder_));
   }
-  std::string path() const { return cat("/proc/self/fd/", *file_); }
+  std::string path() const { return fmt::format("/proc/self/fd/{}", *file_); }
 
  private:
   std::string folder_ = variable("TMPDIR");
@@ -95,10 +96,10 @@ std::optional<Error> visit_member(Reader& reader, archive_entry* entry, const Me
   if (!members.wanted(name, Bytes(bytes))) return reader.failure();
   auto left = static_cast<std::uint64_t>(archive_entry_size(entry));
   if (left > kLargestMember)
-    return Error{cat(name, " is larger than the limit of ", kLargestMember >> 30, " GB")};
+    return make_error("{} is larger than the limit of {} GB", name, kLargestMember >> 30);
   const TemporaryFile copy;
   for (; !bytes.empty(); bytes = reader.read(kBlockSize)) {
-    if (bytes.size() > left) return Error{cat(name, " is larger than the archive says")};
+    if (bytes.size() > left) return make_error("{} is larger than the archive says", name);
     left -= bytes.size();
     if (auto error = copy.write(bytes)) return error;
     members.progress(reader.position());
@@ -129,8 +130,10 @@ Allowance::Allowance(std::uint64_t archive_size) : most_(100 * archive_size + (2
 std::optional<Error> Allowance::take(std::uint64_t bytes) {
   taken_ += std::min(bytes, most_ + 1);
   if (taken_ <= most_) return std::nullopt;
-  return Error{cat("it unpacks to more than ", most_ >> 20,
-                   " MB, the limit for an archive of its size. Unpack it, and inspect the folder")};
+  return make_error(
+      "it unpacks to more than {} MB, the limit for an archive of its size. Unpack it, and inspect "
+      "the folder",
+      most_ >> 20);
 }
 
 std::optional<Error> each_member(const std::string& path, Allowance& allowance,

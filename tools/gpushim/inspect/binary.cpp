@@ -31,7 +31,8 @@ int runtime_in(std::string_view data) {
                                                {10, "cuGraphLaunch\0"sv}});
   // In two parts, or this program would seem to hold a runtime.
   constexpr std::string_view kMessageStart = "CUDA driver version is insufficient";
-  const std::size_t message = find_in(data, cat(kMessageStart, " for CUDA runtime version"));
+  const std::size_t message =
+      find_in(data, fmt::format("{} for CUDA runtime version", kMessageStart));
   if (message == data.npos) return 0;
   const auto* mark = std::ranges::find_if(
       kMarks, [&](const Mark& one) { return find_in(data, one.first_used) != data.npos; });

@@ -125,8 +125,9 @@ void try_repairs(std::vector<Module>& modules, const plan::Machine& machine, std
   const std::uint64_t size = collect_plans(modules, true, plans);
   if (plans.empty()) return;
   if (size > most_ptx) {
-    judgement.notes.push_back(cat("Single kernels may still be refused. --deep reads its ",
-                                  size >> 20, " MB of PTX and lists them."));
+    judgement.notes.push_back(fmt::format(
+        "Single kernels may still be refused. --deep reads its {} MB of PTX and lists them.",
+        size >> 20));
     return;
   }
   judgement.kernels = 0;
@@ -135,7 +136,7 @@ void try_repairs(std::vector<Module>& modules, const plan::Machine& machine, std
     const auto error = try_kernels(*plan, {machine.sm, machine.driver}, judgement);
     release_pages(plan->image->payload);
     if (error && unread++ == 0)
-      judgement.notes.push_back(cat("Some of its PTX cannot be read: ", error->message, '.'));
+      judgement.notes.push_back(fmt::format("Some of its PTX cannot be read: {}.", error->message));
   }
   unread = std::min(unread, judgement.repaired);
   judgement.repaired -= unread;
@@ -204,7 +205,7 @@ Judgement judge_code(const Subject& subject, const NamedMachine& named, const Qu
   if (const auto caveat = plan::caveat_of({judgement.methods.begin(), judgement.methods.end()});
       !caveat.empty())
     judgement.notes.push_back(
-        cat(caveat, " It needs nvdisasm, and single kernels may be refused."));
+        fmt::format("{} It needs nvdisasm, and single kernels may be refused.", caveat));
   if (judgement.kernels > 0U && !judgement.launchable && judgement.refused.empty())
     judgement.notes.emplace_back(
         "Its kernels are empty stubs in the PTX that would be lowered, so their launches are "

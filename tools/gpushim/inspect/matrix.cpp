@@ -54,14 +54,14 @@ std::vector<Column> columns_of(const std::vector<File>& files) {
   std::set<int> numbers;
   Column modules{"modules"};
   for (const File& file : files) {
-    modules.cells.push_back(cat(file.modules));
+    modules.cells.push_back(fmt::to_string(file.modules));
     for (const Inventory* inventory : {&file.images, &file.relocatable_images}) {
       for (const auto& [key, tally] : *inventory) numbers.insert(key.second.sm);
     }
   }
   std::vector<Column> columns = {modules};
   for (const int sm : numbers) {
-    Column& column = columns.emplace_back(Column{cat(sm)});
+    Column& column = columns.emplace_back(Column{fmt::to_string(sm)});
     for (const File& file : files) column.cells.push_back(cell_of(file, sm));
   }
   return columns;
@@ -83,7 +83,8 @@ void print_band(std::span<const Column> columns, const std::vector<std::string>&
   const auto line = [&](std::string_view name, auto text_of) {
     std::string text = fitted(name, name_width);
     for (const Column& column : columns)
-      text += cat(std::string(column.width() - text_of(column).size(), ' '), text_of(column));
+      text += fmt::format("{}{}", std::string(column.width() - text_of(column).size(), ' '),
+                          text_of(column));
     return text;
   };
   const auto heading = [](const Column& column) { return column.heading; };
@@ -104,14 +105,14 @@ void print_legend(const std::vector<Column>& columns) {
   std::vector<std::string> meanings;
   for (const Mark& mark : kMarks) {
     if (is_used(mark.all) || is_used(mark.some))
-      meanings.push_back(cat(mark.all, ' ', mark.meaning));
+      meanings.push_back(fmt::format("{} {}", mark.all, mark.meaning));
   }
   if (meanings.empty()) return;
   if (std::ranges::any_of(kMarks, is_used, &Mark::some))
     meanings.emplace_back("lower case in under half the modules");
   if (is_used('a')) meanings.emplace_back("a for that GPU alone");
   if (is_used('f')) meanings.emplace_back("f for its family alone");
-  print_wrapped(cat("By sm_ number: ", join(meanings, "; "), '.'));
+  print_wrapped(fmt::format("By sm_ number: {}.", join(meanings, "; ")));
 }
 
 std::string_view last_parts(std::string_view path, std::size_t count) {

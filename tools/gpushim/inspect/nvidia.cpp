@@ -39,13 +39,14 @@ std::optional<plan::Diagnosis> lacking_code(const Subject& subject, const NamedM
   const bool dropped = sm < plan::kFirstGpuOfCuda13 && std::ranges::any_of(images, is_from_cuda_13);
   if (!lacks && !dropped) return std::nullopt;
   const bool predates = !dropped && sm >= plan::kFirstGpuOfCuda13;
-  return plan::Diagnosis{
-      predates ? plan::cause::kNoCodeForGpu : plan::cause::kLibraryDroppedGpu,
-      cat(file_name(subject.path), predates ? " predates this " : " has dropped this ",
-          named.gpu_name, " (sm_", sm, "): it has ", plan::contents_words(images), '.'),
-      predates  ? "Install a newer release of it."
-      : dropped ? "Install its release for CUDA 12, and a program built for that."
-                : "Install an older release of it."};
+  return plan::Diagnosis{predates ? plan::cause::kNoCodeForGpu : plan::cause::kLibraryDroppedGpu,
+                         fmt::format("{}{}{} (sm_{}): it has {}.", file_name(subject.path),
+                                     predates ? " predates this " : " has dropped this ",
+                                     named.gpu_name, sm, plan::contents_words(images)),
+                         predates ? "Install a newer release of it."
+                         : dropped
+                             ? "Install its release for CUDA 12, and a program built for that."
+                             : "Install an older release of it."};
 }
 
 }  // namespace
@@ -69,7 +70,7 @@ std::vector<std::string> notes_on_needed_libraries(const Binary& binary,
   std::vector<std::string> notes;
   for (const std::string& name : binary.needed) {
     if (const auto dropped = dropped_by_name(name, named))
-      notes.push_back(cat("It needs ", name, ". ", dropped->message, ' ', dropped->advice));
+      notes.push_back(fmt::format("It needs {}. {} {}", name, dropped->message, dropped->advice));
   }
   return notes;
 }

@@ -20,17 +20,21 @@ void print_verdict(Verdict verdict, std::string_view text) {
 void print_heading(const NamedMachine& named) {
   const plan::Machine& machine = named.machine;
   const std::string gpu = machine.sm == kGpuOfEachFile ? "the newest GPU of each file"
-                          : named.gpu_name == "GPU" ? cat("sm_", machine.sm)
-                                                    : cat(named.gpu_name, " (sm_", machine.sm, ')');
-  const std::string heading = cat("On ", gpu, " with ", plan::driver_words(machine.driver), ':');
+                          : named.gpu_name == "GPU"
+                              ? fmt::format("sm_{}", machine.sm)
+                              : fmt::format("{} (sm_{})", named.gpu_name, machine.sm);
+  const std::string heading =
+      fmt::format("On {} with {}:", gpu, plan::driver_words(machine.driver));
   std::printf("\n%s\n", painted(heading, Colour::kBold).c_str());
   if (named.driver_assumed) print_wrapped("That driver is assumed. --driver names another.");
   const auto first = plan::first_release_with_gpu(machine.sm);
   if (first && machine.driver < *first)
-    print_wrapped(cat("This GPU needs ", plan::driver_words(*first), " or later to start at all."));
+    print_wrapped(
+        fmt::format("This GPU needs {} or later to start at all.", plan::driver_words(*first)));
   const Version last = plan::newest_driver_for(machine.sm);
   if (first && machine.sm < plan::kFirstGpuOfCuda13 && machine.driver > last)
-    print_wrapped(cat("This GPU needs ", plan::driver_words(last), " or earlier to start at all."));
+    print_wrapped(
+        fmt::format("This GPU needs {} or earlier to start at all.", plan::driver_words(last)));
 }
 
 void print_refusals(const Judgement& judgement) {
@@ -38,15 +42,17 @@ void print_refusals(const Judgement& judgement) {
   constexpr std::size_t kLongestName = 60;
   const auto& refused = judgement.refused;
   if (refused.empty()) return;
-  print_wrapped(cat("Left out: ", refused.size(), " of ", counted(*judgement.kernels, "kernel"),
-                    refused.size() > kMostListed ? ", which --json lists. Among them:" : ":"),
-                kIndent);
+  print_wrapped(
+      fmt::format("Left out: {} of {}{}", refused.size(), counted(*judgement.kernels, "kernel"),
+                  refused.size() > kMostListed ? ", which --json lists. Among them:" : ":"),
+      kIndent);
   for (const ptx::Outcome& kernel :
        std::span(refused).first(std::min(refused.size(), kMostListed))) {
     std::string name = demangle(kernel.name);
     if (name.size() > kLongestName) name.replace(kLongestName, std::string::npos, "...");
-    print_wrapped(cat(name, ": ", kernel.refusal->instruction, ": ", kernel.refusal->reason),
-                  kIndent + 2);
+    print_wrapped(
+        fmt::format("{}: {}: {}", name, kernel.refusal->instruction, kernel.refusal->reason),
+        kIndent + 2);
   }
 }
 
@@ -56,21 +62,22 @@ void print_trouble(const Judgement& judgement, const std::string& name) {
   print_wrapped(diagnosis.message, kIndent);
   if (judgement.verdict != Verdict::kFails && !judgement.methods.empty()) {
     const std::vector<std::string> methods(judgement.methods.begin(), judgement.methods.end());
-    print_wrapped(
-        cat("gpushim run repairs ", judgement.verdict == Verdict::kPartly ? "part of " : "",
-            "it by ", join(methods, " and "), '.'),
-        kIndent);
+    print_wrapped(fmt::format("gpushim run repairs {}it by {}.",
+                              judgement.verdict == Verdict::kPartly ? "part of " : "",
+                              join(methods, " and ")),
+                  kIndent);
   }
   if (judgement.failing > 0 && judgement.running + judgement.repaired > 0) {
     const std::size_t all = judgement.running + judgement.repaired + judgement.failing;
     print_wrapped(
-        cat("Left out: ", judgement.failing, " of ", counted(all, "module"), " with kernels."),
+        fmt::format("Left out: {} of {} with kernels.", judgement.failing, counted(all, "module")),
         kIndent);
   }
   print_refusals(judgement);
   if (!judgement.emulated.empty()) {
     const std::vector<std::string> emulated(judgement.emulated.begin(), judgement.emulated.end());
-    print_wrapped(cat("It emulates ", join(emulated, ", "), ", far below native speed."), kIndent);
+    print_wrapped(fmt::format("It emulates {}, far below native speed.", join(emulated, ", ")),
+                  kIndent);
   }
   if (!diagnosis.not_repaired.empty())
     print_wrapped("Not repaired: " + diagnosis.not_repaired, kIndent);

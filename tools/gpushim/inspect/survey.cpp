@@ -100,7 +100,7 @@ class Reading {
   // A static library is one file, since its members are linked together.
   void read_archive(const Place& place, Bytes start) {
     if (place.depth == kDeepestArchive) {
-      add_problem(place, {cat("archives are nested more than ", kDeepestArchive, " deep")});
+      add_problem(place, {fmt::format("archives are nested more than {} deep", kDeepestArchive)});
       return;
     }
     const bool is_library = is_static_library(start);
@@ -109,7 +109,8 @@ class Reading {
     const Members members{
         may_hold_device_code,
         [&](const std::string& name, const std::string& copy) {
-          const Place member{cat(place.shown, '/', name), copy, false, place.depth + 1, package};
+          const Place member{fmt::format("{}/{}", place.shown, name), copy, false, place.depth + 1,
+                             package};
           if (!is_library) {
             read(member);
           } else if (const auto object = binary_at(member)) {

@@ -95,8 +95,9 @@ std::string signature_words(const std::string& name, const KernelCheck& checked)
   if (const std::string plain = demangle(name); plain != name || checked.signature.empty())
     return plain;
   std::vector<std::string> sizes;
-  for (const image::Parameter& parameter : checked.signature) sizes.push_back(cat(parameter.size));
-  return cat(name, ", with parameters of ", join(sizes, ", "), " bytes");
+  for (const image::Parameter& parameter : checked.signature)
+    sizes.push_back(fmt::to_string(parameter.size));
+  return fmt::format("{}, with parameters of {} bytes", name, join(sizes, ", "));
 }
 
 void print_as_text(const KernelChecks& checks) {
@@ -105,7 +106,9 @@ void print_as_text(const KernelChecks& checks) {
     if (checked.state == State::kMissing) {
       lists["Missing"].push_back(signature_words(name, checked));
     } else if (!checked.reason.empty()) {
-      lists[cat(checked.state == State::kRefused ? "Refused: " : "Left to the other repairs: ",
+      lists[fmt::format(
+                "{}{}",
+                checked.state == State::kRefused ? "Refused: " : "Left to the other repairs: ",
                 checked.reason)]
           .push_back(signature_words(name, checked));
     }

@@ -67,7 +67,7 @@ class Checker {
         target_gpu_.value_or(target_gpu_on(lightest->arch.sm, conditions_, std::nullopt)));
     if (const auto read = inventory.kernels.empty() ? pack::inventory_of(*lightest) : inventory;
         !read)
-      return Error{cat(module_.file, ": ", read.error().message)};
+      return make_error("{}: {}", module_.file, read.error().message);
     for (const auto& [name, kernel] : inventory.kernels) {
       const bool runs = own_ == Own::kAll || (own_ == Own::kRepaired && !left_out_->contains(name));
       KernelCheck checked = own_ == Own::kAll ? KernelCheck() : replace(name, inventory);
@@ -92,9 +92,10 @@ class Checker {
         lowered_.emplace(pack_code, refusals_of(pack_code->plan, target_gpu.machine));
       const Refusals& refusals = lowered_.at(pack_code);
       if (!refusals || refusals->contains((*candidate)->name)) {
-        return {State::kRefused, nullptr,
-                cat(pack_code->module.file, ": ",
-                    refusals ? refusals->at((*candidate)->name) : refusals.error().message)};
+        return {
+            State::kRefused, nullptr,
+            fmt::format("{}: {}", pack_code->module.file,
+                        refusals ? refusals->at((*candidate)->name) : refusals.error().message)};
       }
     }
     return {State::kReplaced, (*candidate)->entry};
@@ -149,7 +150,7 @@ Result<KernelChecks> check_kernels(const std::vector<pack::Module>& modules,
       if (checked.state > known->second.state) known->second = std::move(checked);
     }
   }
-  if (checks.empty()) return Error{cat(modules.front().file, ": it has no kernels")};
+  if (checks.empty()) return make_error("{}: it has no kernels", modules.front().file);
 
   // Such a kernel was compiled out of the binary, and the program will ask for it by name.
   const pack::Module& first = *std::ranges::find_if(modules, [](const pack::Module& one) {

@@ -45,20 +45,21 @@ Result<std::vector<T>> each_named(const std::vector<std::string>& texts,
 Result<Work> work_for(const Requests& requests) {
   Work work;
   for (const std::string& file : requests.made_in_memory) {
-    work.problems.push_back(cat(file,
-                                " made a module in memory, which cannot be prepared: a trace "
-                                "holds no code. Run it once, or prepare the module's own file."));
+    work.problems.push_back(
+        fmt::format("{} made a module in memory, which cannot be prepared: a trace holds no code. "
+                    "Run it once, or prepare the module's own file.",
+                    file));
   }
   for (const auto& [file, by_target] : requests.by_file) {
     auto code = read_device_code(file);
     if (code && code->modules.empty() && code->objects.empty())
-      code = Error{cat(file, " has no device code. Name the library that has the kernels")};
+      code = make_error("{} has no device code. Name the library that has the kernels", file);
     if (code && plan::is_nvidia_library(file))
-      code = Error{cat(file, " is one of NVIDIA's libraries, which gpushim does not rewrite")};
+      code = make_error("{} is one of NVIDIA's libraries, which gpushim does not rewrite", file);
     if (!code) {
       if (by_target.begin()->second.every_kernel) return code.error();
       work.problems.push_back(
-          cat("a trace names a file that cannot be prepared: ", code.error().message));
+          fmt::format("a trace names a file that cannot be prepared: {}", code.error().message));
       continue;
     }
     const DeviceCode& kept = work.files.emplace_back(*std::move(code));
@@ -97,20 +98,22 @@ void add_problems(Work& work, const cache::Cache& cache) {
     lost += std::ranges::count_if(prepared.keys, [&](const auto& key) { return !cache.has(key); });
     // nvcc adds a module of machine code alone to every program, so one such is no problem.
     if (prepared.modules_without_repair == row.jobs.size())
-      prepared.errors.insert(cat("it has no code that runs there, and no PTX that can be lowered",
-                                 prepared.not_repaired.empty() ? "" : ". ", prepared.not_repaired));
+      prepared.errors.insert(
+          fmt::format("it has no code that runs there, and no PTX that can be lowered{}{}",
+                      prepared.not_repaired.empty() ? "" : ". ", prepared.not_repaired));
     const std::size_t missing = row.request->kernels.size() - prepared.names.size();
     const bool searched_all = prepared.modules_without_need == 0 && prepared.errors.empty();
     if (missing > 0 && searched_all) {
-      prepared.errors.insert(
-          cat("it lacks ", counted(missing, "kernel"), " that the trace names. Was it rebuilt?"));
+      prepared.errors.insert(fmt::format("it lacks {} that the trace names. Was it rebuilt?",
+                                         counted(missing, "kernel")));
     }
     for (const std::string& error : prepared.errors)
-      work.problems.push_back(cat(row.file, " on sm_", row.target.sm, ": ", error));
+      work.problems.push_back(fmt::format("{} on sm_{}: {}", row.file, row.target.sm, error));
   }
   if (lost > 0) {
-    work.problems.push_back(cat("the cache did not keep ", lost,
-                                " of the entries. Raise GPUSHIM_CACHE_SIZE, or free the disk."));
+    work.problems.push_back(fmt::format(
+        "the cache did not keep {} of the entries. Raise GPUSHIM_CACHE_SIZE, or free the disk.",
+        lost));
   }
 }
 
@@ -131,17 +134,19 @@ Json json_of(const Row& row) {
 void print_words(const Row& row) {
   constexpr std::size_t kMostListed = 10;
   const Prepared& prepared = row.prepared;
-  std::string line = cat(row.file, " on sm_", row.target.sm, ", CUDA ", row.target.driver.text(),
-                         ": ", counted(prepared.kernels, "kernel"), " prepared");
-  if (prepared.already_cached > 0) line += cat(" (", prepared.already_cached, " cached before)");
-  if (!prepared.refused.empty()) line += cat(", ", prepared.refused.size(), " refused");
+  std::string line = fmt::format("{} on sm_{}, CUDA {}: {} prepared", row.file, row.target.sm,
+                                 row.target.driver.text(), counted(prepared.kernels, "kernel"));
+  if (prepared.already_cached > 0)
+    line += fmt::format(" ({} cached before)", prepared.already_cached);
+  if (!prepared.refused.empty()) line += fmt::format(", {} refused", prepared.refused.size());
   print_line(line);
   if (prepared.modules_without_need > 0) {
-    print_line(cat("  nothing to cache for ", counted(prepared.modules_without_need, "module"),
-                   ": the driver needs at most a new header"));
+    print_line(fmt::format("  nothing to cache for {}: the driver needs at most a new header",
+                           counted(prepared.modules_without_need, "module")));
   }
   if (prepared.modules_without_repair > 0)
-    print_line(cat("  no PTX to lower in ", counted(prepared.modules_without_repair, "module")));
+    print_line(
+        fmt::format("  no PTX to lower in {}", counted(prepared.modules_without_repair, "module")));
   const std::size_t listed = std::min(prepared.refused.size(), kMostListed);
   for (std::size_t i = 0; i < listed; ++i)
     print_line("  refused " + refusal_words(prepared.refused[i]));
@@ -160,7 +165,7 @@ void print_result(const Work& work, const toolchain::Places& places, std::uint64
   for (const Row& row : work.rows) print_words(row);
   if (work.rows.empty() && work.problems.empty())
     print_line("The traces hold no repair of a module.");
-  print_line(cat(places.cache, " holds ", size_words(bytes)));
+  print_line(fmt::format("{} holds {}", places.cache, size_words(bytes)));
   std::fflush(stdout);
   for (const std::string& problem : work.problems) print_line("gpushim: " + problem, stderr);
 }

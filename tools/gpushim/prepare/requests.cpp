@@ -59,7 +59,7 @@ Result<Requests> requests_of(const std::vector<std::string>& paths, const std::v
     if (!is_trace(path)) {
       if (const auto file = map_file(path); !file) return file.error();
       if (gpus.empty() || drivers.empty())
-        return Error{cat(path, " is not a trace, so --gpu and --driver must name the machine")};
+        return make_error("{} is not a trace, so --gpu and --driver must name the machine", path);
       for (const plan::Target target : every_pair(gpus, drivers)) {
         Request& request = requests.by_file[path][target];
         request.every_kernel = true;
@@ -69,7 +69,7 @@ Result<Requests> requests_of(const std::vector<std::string>& paths, const std::v
     }
     const auto traces = traces_at(path);
     if (!traces) return traces.error();
-    if (traces->empty()) return Error{cat(path, " holds no traces")};
+    if (traces->empty()) return make_error("{} holds no traces", path);
     for (const auto& trace : *traces) {
       const auto read =
           read_trace(trace, [&](const json& event) { add_event(requests, event, gpus, drivers); });

@@ -28,7 +28,7 @@ std::uint64_t number_at(const json& event, const char* pointer) {
 }
 
 std::string call_words(const json& event) {
-  return cat(text_at(event, "/api"), ": ", text_at(event, "/status/name"));
+  return fmt::format("{}: {}", text_at(event, "/api"), text_at(event, "/status/name"));
 }
 
 void add_if_any(std::set<std::string>& words, std::string word) {
@@ -40,7 +40,7 @@ void add_process(RunFacts& setting, const json& event) {
   add_if_any(setting.hosts, text_at(event, "/host"));
   add_if_any(setting.homes, text_at(event, "/home"));
   setting.shims.insert(
-      cat(text_at(event, "/gpushim"), ", GPUSHIM_REPAIR=", text_at(event, "/repair")));
+      fmt::format("{}, GPUSHIM_REPAIR={}", text_at(event, "/gpushim"), text_at(event, "/repair")));
   for (const json& preload : event.value("preloads", json::array()))
     setting.preloads.insert(preload);
   const json ids = event.value("build_ids", json::object());
@@ -49,9 +49,9 @@ void add_process(RunFacts& setting, const json& event) {
 
 void add_subject(RunFacts& setting, const json& event) {
   if (event.contains("device")) {
-    setting.machines.insert(cat(text_at(event, "/device/name"), " (sm_",
-                                number_at(event, "/device/sm"), "), driver for CUDA ",
-                                text_at(event, "/driver/version")));
+    setting.machines.insert(
+        fmt::format("{} (sm_{}), driver for CUDA {}", text_at(event, "/device/name"),
+                    number_at(event, "/device/sm"), text_at(event, "/driver/version")));
   }
   add_if_any(setting.files, text_at(event, "/module/file"));
   for (const json& library : event.value("libraries", json::array()))
@@ -70,10 +70,11 @@ Problem problem_of(const json& event) {
                   text_at(event, "/kernel/demangled"),
                   text_at(event, "/module/file")};
   if (problem.message.empty())
-    problem.message = cat(problem.api, " failed with ", problem.status, '.');
+    problem.message = fmt::format("{} failed with {}.", problem.api, problem.status);
   for (const json& launch : event.value("last_launches", json::array())) {
-    problem.last_launches.push_back(cat(launch.value("demangled", "an unknown kernel"),
-                                        launch.value("repaired", false) ? " (repaired)" : ""));
+    problem.last_launches.push_back(
+        fmt::format("{}{}", launch.value("demangled", "an unknown kernel"),
+                    launch.value("repaired", false) ? " (repaired)" : ""));
   }
   return problem;
 }
@@ -157,7 +158,7 @@ class Gatherer {
     ++findings_.repairs[method];
     const auto failure = process_->failures.find(number_at(event, "/failure"));
     if (failure == process_->failures.end()) {
-      findings_.changes.insert(cat(method, ": ", text_at(event, "/detail")));
+      findings_.changes.insert(fmt::format("{}: {}", method, text_at(event, "/detail")));
       return;
     }
     Problem& problem = findings_.problems[failure->second.problem];

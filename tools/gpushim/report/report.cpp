@@ -26,9 +26,9 @@ void print_text(const Findings& findings) {
     }
   }
   const auto& first = findings.traces.front();
-  print_line(findings.traces.size() == 1
-                 ? "Trace: " + first.string()
-                 : cat("Traces: ", findings.traces.size(), " in ", first.parent_path().string()));
+  print_line(findings.traces.size() == 1 ? "Trace: " + first.string()
+                                         : fmt::format("Traces: {} in {}", findings.traces.size(),
+                                                       first.parent_path().string()));
   if (findings.root_cause() != nullptr)
     print_line("Add --markdown for text to paste into a bug report.");
 }

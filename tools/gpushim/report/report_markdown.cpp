@@ -64,15 +64,15 @@ std::vector<Paragraph> preamble(const Findings& findings) {
   const RunFacts& setting = findings.setting;
   std::set<std::string> repairs;
   for (const auto& [method, count] : findings.repairs)
-    repairs.insert(cat(method, " (", count, ')'));
+    repairs.insert(fmt::format("{} ({})", method, count));
   std::vector<Paragraph> text;
   const auto add = [&](const char* label, const std::set<std::string>& lines, const char* if_none) {
-    text.push_back({cat(label, lines.empty() ? cat(' ', if_none) : "")});
+    text.push_back({fmt::format("{}{}", label, lines.empty() ? fmt::format(" {}", if_none) : "")});
     for (const std::string& line : lines) text.push_back({line, 2});
   };
   add("Packages:", packages_in(setting), "none found for the files in the trace");
   std::set<std::string> ids;
-  for (const auto& [path, id] : setting.build_ids) ids.insert(cat(path, ' ', id));
+  for (const auto& [path, id] : setting.build_ids) ids.insert(fmt::format("{} {}", path, id));
   add("Build ids:", ids, "not recorded");
   add("Other preloads:", setting.preloads, "none recorded");
   text.push_back({"Changed by gpushim: " + (repairs.empty() ? "nothing" : listed(repairs))});
@@ -91,14 +91,15 @@ std::string block(const std::vector<Paragraph>& paragraphs, const RunFacts& sett
                 : wrapped(made_public(paragraph.text, setting), paragraph.indent);
   std::string fence = "```";
   while (body.find(fence) != std::string::npos) fence += '`';
-  return cat(fence, "text\n", body, fence, '\n');
+  return fmt::format("{}text\n{}{}\n", fence, body, fence);
 }
 
 }  // namespace
 
 std::string findings_in_markdown(const Findings& findings) {
-  return cat("### Versions\n\n", block(preamble(findings), findings.setting),
-             "\n### What gpushim saw\n\n", block(findings_in_words(findings), findings.setting));
+  return fmt::format("### Versions\n\n{}\n### What gpushim saw\n\n{}",
+                     block(preamble(findings), findings.setting),
+                     block(findings_in_words(findings), findings.setting));
 }
 
 }  // namespace gpushim::command

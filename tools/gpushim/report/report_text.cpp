@@ -9,14 +9,17 @@ constexpr std::size_t kMostListed = 20;
 
 using Item = std::vector<Paragraph>;
 
-std::string times(std::uint64_t count) { return count == 1 ? "once" : cat(count, " times"); }
+std::string times(std::uint64_t count) {
+  return count == 1 ? "once" : fmt::format("{} times", count);
+}
 
 std::string spread(const Problem& problem, const Findings& findings) {
   if (findings.traces.size() == 1) return "";
-  return cat(", in ", problem.traces.size(), " of ", findings.traces.size(), " traces",
-             findings.setting.hosts.size() > 1 ? cat(" from ", problem.hosts.size(), " of ",
-                                                     findings.setting.hosts.size(), " hosts")
-                                               : "");
+  return fmt::format(
+      ", in {} of {} traces{}", problem.traces.size(), findings.traces.size(),
+      findings.setting.hosts.size() > 1
+          ? fmt::format(" from {} of {} hosts", problem.hosts.size(), findings.setting.hosts.size())
+          : "");
 }
 
 Item item_of(const Problem& problem, bool repaired, const Findings& findings) {
@@ -24,16 +27,16 @@ Item item_of(const Problem& problem, bool repaired, const Findings& findings) {
   const auto add = [&](std::string text) {
     if (!text.empty()) item.push_back({std::move(text), 4});
   };
-  add(cat("Cause: ", problem.cause, ". ", problem.api, " returned ", problem.status, ' ',
-          times(repaired ? problem.repaired : problem.count - problem.repaired),
-          spread(problem, findings), '.'));
+  add(fmt::format("Cause: {}. {} returned {} {}{}.", problem.cause, problem.api, problem.status,
+                  times(repaired ? problem.repaired : problem.count - problem.repaired),
+                  spread(problem, findings)));
   if (!problem.kernel.empty()) add("Kernel: " + problem.kernel);
   if (!problem.last_launches.empty()) add("Last launches: " + join(problem.last_launches, "; "));
   if (!problem.seen_again_at.empty())
-    add(cat("The same error came up again at ", listed(problem.seen_again_at), '.'));
-  add(repaired
-          ? cat("Repaired by ", listed(problem.methods), ". To need no repair: ", problem.advice)
-          : problem.advice);
+    add(fmt::format("The same error came up again at {}.", listed(problem.seen_again_at)));
+  add(repaired ? fmt::format("Repaired by {}. To need no repair: {}", listed(problem.methods),
+                             problem.advice)
+               : problem.advice);
   return item;
 }
 
@@ -46,15 +49,15 @@ void add_section(std::vector<Paragraph>& text, const char* heading, Colour colou
     text.insert(text.end(), items[i].begin(), items[i].end());
   }
   if (items.size() > kMostListed)
-    text.push_back({cat("--json lists ", items.size() - kMostListed, " more."), 2});
+    text.push_back({fmt::format("--json lists {} more.", items.size() - kMostListed), 2});
   text.emplace_back();
 }
 
 }  // namespace
 
 std::string counts_in_words(const Findings& findings) {
-  return cat(findings.unrepaired(), " failed, ", findings.refusals.size(), " refused, ",
-             findings.repaired(), " repaired");
+  return fmt::format("{} failed, {} refused, {} repaired", findings.unrepaired(),
+                     findings.refusals.size(), findings.repaired());
 }
 
 std::vector<Paragraph> findings_in_words(const Findings& findings) {
@@ -79,22 +82,25 @@ std::vector<Paragraph> findings_in_words(const Findings& findings) {
     add_section(text, "Root cause", Colour::kRed, {item_of(*root, false, findings)});
   add_section(text, "Also failed", Colour::kRed, failed);
   add_section(text, "Refused", Colour::kYellow, lines_of(findings.refusals, [](const Refusal& one) {
-                return one.kernel.empty() ? one.reason : cat(one.kernel, ": ", one.reason);
+                return one.kernel.empty() ? one.reason
+                                          : fmt::format("{}: {}", one.kernel, one.reason);
               }));
   add_section(text, "Repaired", Colour::kGreen, repaired);
   add_section(text, "Changed", Colour::kGreen, lines_of(findings.changes, itself));
   add_section(text, "Provoked on purpose", Colour::kBold,
-              lines_of(findings.provoked,
-                       [](const auto& one) { return cat(one.first, ", ", times(one.second)); }));
+              lines_of(findings.provoked, [](const auto& one) {
+                return fmt::format("{}, {}", one.first, times(one.second));
+              }));
   add_section(text, "Passed over", Colour::kYellow, lines_of(findings.unreadable, itself));
   text.push_back(
-      {cat(counts_in_words(findings), ", ", findings.expected(), " provoked on purpose.")});
+      {fmt::format("{}, {} provoked on purpose.", counts_in_words(findings), findings.expected())});
   if (findings.omitted > 0)
-    text.push_back({cat("Of the failures, ", findings.omitted, " were only counted.")});
+    text.push_back({fmt::format("Of the failures, {} were only counted.", findings.omitted)});
   if (findings.dropped > 0)
-    text.push_back({cat("Events that a full trace had no room for: ", findings.dropped, '.')});
+    text.push_back(
+        {fmt::format("Events that a full trace had no room for: {}.", findings.dropped)});
   if (findings.broken_lines > 0)
-    text.push_back({cat("Lines that were cut off or damaged: ", findings.broken_lines, '.')});
+    text.push_back({fmt::format("Lines that were cut off or damaged: {}.", findings.broken_lines)});
   return text;
 }
 

@@ -57,7 +57,7 @@ std::optional<Error> add_paths(const char* name, const std::vector<std::string>&
     if (access(path->c_str(), R_OK) != 0) return system_error(*path);
     const std::string whole = fs::absolute(*path);
     if (whole.find(':') != std::string::npos)
-      return Error{cat(name, " cannot hold a path with a colon: ", whole)};
+      return make_error("{} cannot hold a path with a colon: {}", name, whole);
     set_variables({{name, with_first(name, whole)}});
   }
   return std::nullopt;
@@ -95,8 +95,9 @@ void choose_driver(const trace::Settings& settings, const Scratch& scratch) {
   if (better == nullptr) return;
   set_variables(
       {{"LD_LIBRARY_PATH", with_first("LD_LIBRARY_PATH", folder_with_only(*better, scratch))}});
-  tell(settings, {cat("using the driver library ", driver_in_words(*better), ", in place of ",
-                      driver_in_words(drivers.front()), ". --keep-driver turns this off.")});
+  tell(settings,
+       {fmt::format("using the driver library {}, in place of {}. --keep-driver turns this off.",
+                    driver_in_words(*better), driver_in_words(drivers.front()))});
 }
 
 // After a failure the shim has said what is lacking.

@@ -14,8 +14,6 @@ extern "C" const int simgpu_cublas_release[4];
 namespace simgpu::blas {
 namespace {
 
-using gpushim::cat;
-
 struct Refusal {
   Status status;
 };
@@ -51,7 +49,7 @@ Status attempt(const char* name, const std::function<void()>& body) try {
 } catch (const Refusal& refusal) {
   return refusal.status;
 } catch (const std::exception& error) {
-  warn(cat(name, " failed inside the simulator: ", error.what()));
+  warn(fmt::format("{} failed inside the simulator: {}", name, error.what()));
   return kInternalError;
 }
 
@@ -76,7 +74,7 @@ Status call(const char* name, const std::function<void()>& body) {
   return status;
 }
 
-void note(std::string_view text) { *notes += cat(' ', text); }
+void note(std::string_view text) { *notes += fmt::format(" {}", text); }
 
 int version() {
   const int* release = simgpu_cublas_release;

@@ -14,8 +14,6 @@
 namespace simgpu::blas {
 namespace {
 
-using gpushim::cat;
-
 char* element(const Matrix& matrix, Index batch, Index row, Index column) {
   const void* first =
       matrix.indirect ? static_cast<const void* const*>(matrix.data)[batch] : matrix.data;
@@ -103,8 +101,8 @@ void run(const Product& product) {
 void check_bytes(const char* name, const void* begin, Index size, Index alignment) {
   const bool aligned = is_aligned(begin, alignment);
   if (aligned && is_allocated(begin, size)) return;
-  warn(cat("cuBLAS would fault: ", name,
-           aligned ? " is not within one allocation." : " is misaligned."));
+  warn(fmt::format("cuBLAS would fault: {}{}", name,
+                   aligned ? " is not within one allocation." : " is misaligned."));
   demand(false, kExecutionFailed);
 }
 
@@ -153,9 +151,9 @@ Factor scalar_at(const void* pointer, Type type, bool on_device) {
 }
 
 void note(const Product& product) {
-  note(cat("m=", product.m, " n=", product.n, " k=", product.k, " batches=", product.batches,
-           " a=", name_of(product.a.type), " b=", name_of(product.b.type),
-           " result=", name_of(product.d.type)));
+  note(fmt::format("m={} n={} k={} batches={} a={} b={} result={}", product.m, product.n, product.k,
+                   product.batches, name_of(product.a.type), name_of(product.b.type),
+                   name_of(product.d.type)));
 }
 
 void submit(const Product& product, CUstream stream) {

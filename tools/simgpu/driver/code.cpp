@@ -61,7 +61,7 @@ void Code::interpret(const std::vector<Unit>& units, const Gpu& gpu) {
   }
   auto loaded = interp::Program::load(texts, gpu.sm, memory_);
   if (!loaded) {
-    warn(gpushim::cat("the interpreter cannot load this PTX: ", loaded.error().message));
+    warn(fmt::format("the interpreter cannot load this PTX: {}", loaded.error().message));
     fail(CUDA_ERROR_INVALID_PTX, loaded.error().message);
   }
   program_ = std::move(*loaded);

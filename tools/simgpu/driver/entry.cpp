@@ -11,8 +11,6 @@
 namespace simgpu {
 namespace {
 
-using gpushim::cat;
-
 constexpr int kFirstWithPerThreadStreams = 7000;
 
 struct Call {
@@ -35,7 +33,7 @@ void warn_of_unknown_failures() {
       return failure.call == entry->name || failure.call == entry->base;
     };
     if (failure.call.starts_with("cublas") || std::ranges::any_of(entries(), named)) continue;
-    warn(cat("--fail: the simulated driver has no function ", failure.call, "."));
+    warn(fmt::format("--fail: the simulated driver has no function {}.", failure.call));
   }
 }
 
@@ -56,7 +54,7 @@ CUresult attempt(const Entry& entry, void (*body)(void*), void* closure) try {
 } catch (const std::bad_alloc&) {
   return CUDA_ERROR_OUT_OF_MEMORY;
 } catch (const std::exception& error) {
-  warn(cat(entry.name, " failed inside the simulator: ", error.what()));
+  warn(fmt::format("{} failed inside the simulator: {}", entry.name, error.what()));
   return CUDA_ERROR_UNKNOWN;
 }
 
@@ -66,7 +64,7 @@ CUdriverProcAddressQueryResult look_up(const char* name, void** address, int ver
                                        cuuint64_t flags) {
   require(name != nullptr && flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM &&
           version <= settings().driver_number());
-  note(cat("name=", name));
+  note(fmt::format("name={}", name));
   if (std::ranges::none_of(entries(), [&](auto* one) { return one->base == name; })) {
     void* const function = unsimulated_function(name);
     if (function == nullptr) return CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
@@ -138,7 +136,7 @@ CUresult dispatch(const Entry& entry, void (*body)(void*), void* closure) {
 bool per_thread_call() { return current->entry->per_thread; }
 
 void note(std::string_view text) {
-  if (!settings().log.empty()) current->notes += cat(' ', text);
+  if (!settings().log.empty()) current->notes += fmt::format(" {}", text);
 }
 
 void call_back(void (*function)(void*), void* data) {

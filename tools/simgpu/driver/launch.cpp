@@ -7,7 +7,6 @@
 namespace simgpu {
 namespace {
 
-using gpushim::cat;
 using Request = CUDA_KERNEL_NODE_PARAMS_v1;
 
 // In the order of interp::Fault::Kind.
@@ -98,10 +97,11 @@ void apply_attribute(const CUlaunchAttribute& attribute, KernelLaunch& launch, c
 
 void start(const Request& request, CUstream handle, std::span<const CUlaunchAttribute> attributes) {
   require_initialized();
-  note(cat("kernel=", kernel_name(request.func)));
+  note(fmt::format("kernel={}", kernel_name(request.func)));
   std::vector<std::string> ids;
-  for (const auto& attribute : attributes) ids.push_back(cat(static_cast<int>(attribute.id)));
-  if (!ids.empty()) note(cat("attributes=", gpushim::join(ids, ",")));
+  for (const auto& attribute : attributes)
+    ids.push_back(fmt::to_string(static_cast<int>(attribute.id)));
+  if (!ids.empty()) note(fmt::format("attributes={}", gpushim::join(ids, ",")));
 
   Stream& stream = stream_of(handle);
   KernelLaunch launch = prepare_launch(stream.context(), request);
@@ -155,7 +155,7 @@ void perform(const KernelLaunch& launch) {
   const auto& function = get<Function>(launch.function);
   interp::Program* program = function.module().code().program();
   if (program == nullptr) {
-    not_simulated(cat("Running the machine code of ", function.name, " without --cubin-ptx"));
+    not_simulated(fmt::format("Running the machine code of {} without --cubin-ptx", function.name));
   }
   const auto fault = program->run(
       function.facts().index, {launch.grid, launch.block, launch.shared_bytes, launch.parameters});

@@ -66,7 +66,7 @@ void check_symbols(const std::vector<Unit>& units) {
   for (const Unit& unit : units) {
     for (const std::string& name : unit.cubin.undefined) {
       if (defined.contains(name)) continue;
-      fail(CUDA_ERROR_NOT_FOUND, gpushim::cat("error   : Undefined reference to '", name, "'"));
+      fail(CUDA_ERROR_NOT_FOUND, fmt::format("error   : Undefined reference to '{}'", name));
     }
   }
 }

@@ -66,7 +66,7 @@ Allocation& allocate(const Context& context, Object* owner, Kind kind, std::size
 
 Allocation& allocate_for_program(Context& context, Kind kind, std::size_t size) {
   Allocation& allocation = allocate(context, &context, kind, size);
-  note(gpushim::cat("bytes=", size, " held=", bytes_used(context.device).load()));
+  note(fmt::format("bytes={} held={}", size, bytes_used(context.device).load()));
   return allocation;
 }
 

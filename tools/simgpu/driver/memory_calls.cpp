@@ -134,7 +134,7 @@ void store_attribute(void* out, CUpointer_attribute attribute, CUdeviceptr addre
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
       return store(allocation.size);
     default:
-      not_simulated(gpushim::cat("Pointer attribute ", static_cast<int>(attribute)));
+      not_simulated(fmt::format("Pointer attribute {}", static_cast<int>(attribute)));
   }
 }
 

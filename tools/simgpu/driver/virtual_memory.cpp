@@ -105,7 +105,7 @@ void create_physical(Handle* out, size_t size, const CUmemAllocationProp* proper
   physical.size = size;
   physical.bytes = bytes;
   bytes_used(device) += size;
-  note(gpushim::cat("bytes=", size, " held=", bytes_used(device).load()));
+  note(fmt::format("bytes={} held={}", size, bytes_used(device).load()));
   *out = address_of(physical.handle);
 }
 

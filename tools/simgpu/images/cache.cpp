@@ -24,7 +24,7 @@ std::filesystem::path entry_path(std::string_view key) {
 
 // Without the padding that a file or a fat binary may have added.
 std::string source_key(std::string_view cubin) {
-  return gpushim::cat("source of ", cubin.substr(0, cubin.find_last_not_of('\0') + 1));
+  return fmt::format("source of {}", cubin.substr(0, cubin.find_last_not_of('\0') + 1));
 }
 
 }  // namespace
@@ -39,10 +39,10 @@ std::optional<std::string> find_cached(std::string_view key) {
 
 void store_cached(std::string_view key, std::string_view value) {
   const std::filesystem::path path = entry_path(key);
-  const std::string draft = gpushim::cat(path.string(), '.', gettid());
+  const std::string draft = fmt::format("{}.{}", path.string(), gettid());
   std::error_code ignored;
   std::filesystem::create_directories(path.parent_path(), ignored);
-  if (write_file(draft, gpushim::cat(digest(value), '\n', value))) {
+  if (write_file(draft, fmt::format("{}\n{}", digest(value), value))) {
     std::filesystem::rename(draft, path, ignored);
   }
 }

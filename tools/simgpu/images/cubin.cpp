@@ -13,7 +13,6 @@ namespace simgpu {
 namespace {
 
 using gpushim::Arch;
-using gpushim::cat;
 using std::uint16_t;
 using std::uint32_t;
 using std::uint64_t;
@@ -131,10 +130,10 @@ CubinKernel read_kernel(std::string_view name, const SectionsByName& sections, c
   kernel.name = name;
   kernel.target_sm = cubin.virtual_sm != 0 ? cubin.virtual_sm : cubin.arch.sm;
   // From sm_90 the section starts with the kilobyte that the system reserves.
-  const uint64_t shared = named(sections, cat(".nv.shared.", name)).header.sh_size;
+  const uint64_t shared = named(sections, fmt::format(".nv.shared.{}", name)).header.sh_size;
   kernel.static_shared_bytes = cubin.arch.sm >= 90 && shared >= 1024 ? shared - 1024 : shared;
   for (const auto& [attribute, value] :
-       read_records(named(sections, cat(".nv.info.", name)).bytes)) {
+       read_records(named(sections, fmt::format(".nv.info.{}", name)).bytes)) {
     if (attribute == kMaxThreads) {
       kernel.max_threads =
           read<uint32_t>(value) * read<uint32_t>(value, 4) * read<uint32_t>(value, 8);
@@ -237,7 +236,7 @@ std::string write_linked_cubin(int sm, const std::vector<std::string>& inputs) {
     file += contents;
     file.append(-file.size() % 8, '\0');
   };
-  add(1, SHT_STRTAB, cat('\0', kNameTable, '\0', kLinkInput, '\0'));
+  add(1, SHT_STRTAB, fmt::format("{}{}{}{}{}", '\0', kNameTable, '\0', kLinkInput, '\0'));
   for (const std::string& input : inputs) add(kNameTable.size() + 2, SHT_PROGBITS, input);
 
   const bool abi8 = sm >= 100;

@@ -18,7 +18,6 @@ namespace simgpu {
 namespace {
 
 namespace fs = std::filesystem;
-using gpushim::cat;
 using Arguments = std::vector<std::string>;
 
 // The real driver's name for its input, so that logs read alike.
@@ -33,9 +32,9 @@ struct Ptxas {
 
 class ScratchFolder {
  public:
-  ScratchFolder() : path_(cat(variable("TMPDIR", "/tmp"), "/simgpu-XXXXXX")) {
+  ScratchFolder() : path_(fmt::format("{}/simgpu-XXXXXX", variable("TMPDIR", "/tmp"))) {
     if (mkdtemp(path_.data()) != nullptr) return;
-    warn(cat("cannot make a folder like ", path_, " for ptxas."));
+    warn(fmt::format("cannot make a folder like {} for ptxas.", path_));
     fail(CUDA_ERROR_OPERATING_SYSTEM);
   }
   ScratchFolder(const ScratchFolder&) = delete;
@@ -43,7 +42,7 @@ class ScratchFolder {
     std::error_code ignored;
     fs::remove_all(path_, ignored);
   }
-  std::string file(std::string_view name) const { return cat(path_, '/', name); }
+  std::string file(std::string_view name) const { return fmt::format("{}/{}", path_, name); }
 
  private:
   std::string path_;
@@ -71,20 +70,21 @@ std::string run(Arguments command, const std::string& input) {
   int status = 0;
   while (error == 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
   if (error != 0 || WIFSIGNALED(status)) {
-    warn(cat(command[0], " gave no verdict: ",
-             error != 0 ? std::strerror(error) : strsignal(WTERMSIG(status))));
+    warn(fmt::format("{} gave no verdict: {}", command[0],
+                     error != 0 ? std::strerror(error) : strsignal(WTERMSIG(status))));
     fail(CUDA_ERROR_UNKNOWN);
   }
   std::string cubin = read_file(folder.file(kOutput)).value_or("");
   if (status == 0 && is_elf(cubin)) return cubin;
-  return cat(status == 0 ? kAccepted : "", read_file(folder.file("log")).value_or(""));
+  return fmt::format("{}{}", status == 0 ? kAccepted : "",
+                     read_file(folder.file("log")).value_or(""));
 }
 
 std::string run_cached(const Arguments& command, const std::string& input) {
   std::error_code ignored;
-  const std::string key =
-      cat(gpushim::join(command, "\n"), '\n', fs::file_size(command[0], ignored), '\n',
-          fs::last_write_time(command[0], ignored).time_since_epoch().count(), '\n', input);
+  const std::string key = fmt::format(
+      "{}\n{}\n{}\n{}", gpushim::join(command, "\n"), fs::file_size(command[0], ignored),
+      fs::last_write_time(command[0], ignored).time_since_epoch().count(), input);
   if (auto known = find_cached(key)) return std::move(*known);
   std::string result = run(command, input);
   // An empty one is a full disk, perhaps, and not a verdict to keep.
@@ -101,7 +101,8 @@ std::vector<std::string> candidates() {
   }
   paths.emplace_back(SIMGPU_TOOLKIT "/bin/ptxas");
   const std::string search = variable("PATH");
-  for (const auto folder : gpushim::split(search, ':')) paths.push_back(cat(folder, "/ptxas"));
+  for (const auto folder : gpushim::split(search, ':'))
+    paths.push_back(fmt::format("{}/ptxas", folder));
   return paths;
 }
 
@@ -131,8 +132,10 @@ std::optional<Ptxas> find_ptxas(const Gpu& gpu) {
     }
   }
   if (!best) {
-    warn(cat("WARNING: found no ptxas for sm_", gpu.sm,
-             ", so PTX that a real driver would refuse may run. Name one with --ptxas."));
+    warn(
+        fmt::format("WARNING: found no ptxas for sm_{}, so PTX that a real driver would refuse may "
+                    "run. Name one with --ptxas.",
+                    gpu.sm));
   }
   return best;
 }
@@ -155,7 +158,7 @@ std::optional<std::string> judge(const std::string& ptx, const Gpu& gpu, std::st
   }
   gpushim::Arch arch{gpu.sm};
   if (header.target.sm / 10 == gpu.sm / 10) arch.lock = header.target.lock;
-  const std::string name = cat(kind, arch.text().substr(std::strlen("sm_")));
+  const std::string name = fmt::format("{}{}", kind, arch.text().substr(std::strlen("sm_")));
   Arguments command{ptxas->path, "-arch", name, kInput, "-o", kOutput};
   command.insert(command.end(), options.begin(), options.end());
   std::string result = run_cached(command, input);

@@ -13,7 +13,6 @@ namespace simgpu {
 namespace {
 
 using gpushim::Arch;
-using gpushim::cat;
 using Kind = FatbinEntry::Kind;
 using Units = std::vector<Unit>;
 
@@ -62,9 +61,10 @@ Unit accept_ptx(const std::string& ptx, const Gpu& gpu, Linkage linkage,
     const auto line = 1 + std::count(ptx.data(), &header.version_text.front(), '\n');
     fail(settings().driver >= kFirstWithError222 ? CUDA_ERROR_UNSUPPORTED_PTX_VERSION
                                                  : CUDA_ERROR_INVALID_PTX,
-         cat("ptxas application ptx input, line ", line, "; fatal   : Unsupported .version ",
-             header.version.text(), "; current version is '", newest.text(),
-             "'\nptxas fatal   : Ptx assembly aborted due to errors"));
+         fmt::format("ptxas application ptx input, line {}; fatal   : Unsupported .version {}; "
+                     "current version is '{}'\n"
+                     "ptxas fatal   : Ptx assembly aborted due to errors",
+                     line, header.version.text(), newest.text()));
   }
   Unit unit{ptx, ptx};
   unit.only_parsed = linkage == Linkage::kWhole && ptx.size() > kMostBytesCompiledWhole &&
@@ -75,8 +75,8 @@ Unit accept_ptx(const std::string& ptx, const Gpu& gpu, Linkage linkage,
     unit.cubin = assemble(ptx, gpu, linkage, options);
   }
   if (!takes_ptx(gpu, header.target)) {
-    fail(CUDA_ERROR_INVALID_PTX,
-         cat("ptxas fatal   : .target ", header.target.text(), " does not run on sm_", gpu.sm));
+    fail(CUDA_ERROR_INVALID_PTX, fmt::format("ptxas fatal   : .target {} does not run on sm_{}",
+                                             header.target.text(), gpu.sm));
   }
   unit.cubin.arch = {gpu.sm};
   return unit;

@@ -125,15 +125,15 @@ std::byte* Warp::access(Space space, u64 address, u64 size, Access kind, unsigne
   const bool aligned = (address & ((alignment != 0 ? alignment : size) - 1)) == 0;
   if (bytes && aligned) return bytes;
   fault(bytes ? Fault::Kind::kMisalignedAddress : Fault::Kind::kIllegalAddress, lane,
-        gpushim::cat(kind == Access::kRead ? "reading " : "writing ", size, " bytes at ",
-                     name_of(space), " address ", gpushim::hex(address),
-                     bytes ? " is misaligned" : " is out of range"));
+        fmt::format("{}{} bytes at {} address {}{}",
+                    kind == Access::kRead ? "reading " : "writing ", size, name_of(space),
+                    gpushim::hex(address), bytes ? " is misaligned" : " is out of range"));
 }
 
 std::byte* Warp::access_shared(Space space, u64 address, u64 size, unsigned lane) {
   if (space == Space::kGeneric && space_of(address) != Space::kShared) {
     fault(Fault::Kind::kIllegalAddress, lane,
-          gpushim::cat("generic address ", gpushim::hex(address), " is not in shared memory"));
+          fmt::format("generic address {} is not in shared memory", gpushim::hex(address)));
   }
   return access(space, address, size, Access::kRead, lane);
 }

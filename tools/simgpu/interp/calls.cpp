@@ -7,8 +7,6 @@
 namespace simgpu::interp {
 namespace {
 
-using gpushim::cat;
-
 constexpr u64 kMaxStackBytes = 512 * 1024;
 constexpr unsigned kMaxCallDepth = 4096;
 
@@ -83,7 +81,7 @@ void Warp::call(Mask lanes, const Code& callee, const std::vector<Place>& argume
                 const std::vector<Place>& results) {
   if (!fits(arguments, callee.parameters) || !fits(results, callee.results)) {
     fault(Fault::Kind::kIllegalInstruction, first_lane(lanes),
-          cat("the call does not fit the parameters of ", callee.function->name));
+          fmt::format("the call does not fit the parameters of {}", callee.function->name));
   }
   if (frame_->depth == kMaxCallDepth) {
     fault(Fault::Kind::kIllegalAddress, first_lane(lanes), "the stack overflows");

@@ -9,8 +9,6 @@
 namespace simgpu::interp {
 namespace {
 
-using gpushim::cat;
-
 std::optional<unsigned> position_in(std::string_view choices, std::string_view word) {
   for (unsigned position = 0;; ++position) {
     const std::size_t end = choices.find(' ');
@@ -30,7 +28,8 @@ Decoder::Decoder(Names& names, const Statement& statement, Instruction& instruct
 
 std::string Decoder::form() const {
   std::string result(opcode());
-  for (const std::string_view modifier : statement_.modifiers) result += cat('.', modifier);
+  for (const std::string_view modifier : statement_.modifiers)
+    result += fmt::format(".{}", modifier);
   return result;
 }
 
@@ -52,7 +51,7 @@ std::optional<unsigned> Decoder::choose(std::string_view choices) {
 
 unsigned Decoder::require(std::string_view choices) {
   if (const auto position = choose(choices)) return *position;
-  throw BadPtx{cat("it needs one of these modifiers: ", choices)};
+  throw BadPtx{fmt::format("it needs one of these modifiers: {}", choices)};
 }
 
 Type Decoder::type(std::string_view choices) {
@@ -173,7 +172,7 @@ std::vector<Operand> Decoder::operand_list(const Type& type, unsigned count, boo
     for (unsigned i = 0; i < wanted; ++i, operand.slot += !sink) result.push_back(operand);
   };
   if (term.kind == Term::Kind::kVector) {
-    check(term.parts.size() == count, cat("a vector should have ", count, " elements"));
+    check(term.parts.size() == count, fmt::format("a vector should have {} elements", count));
     for (const Term& part : term.parts) add(part, slots);
   } else if (count == 4 && term.selector.empty() && find_special(term.name)) {
     for (const std::string_view axis : {"x", "y", "z", "w"})
@@ -209,7 +208,7 @@ Address Decoder::address(Space space) {
   }
   check(space == Space::kGeneric || space == base.space ||
             (space == Space::kLocal && base.frame_offset),
-        cat(term.name, " is in another state space"));
+        fmt::format("{} is in another state space", term.name));
   result.space = base.space;
   return result;
 }
@@ -238,7 +237,7 @@ u32 Decoder::label(std::string_view name) const {
     if (const auto found = scope->labels.find(name); found != scope->labels.end())
       return found->second;
   }
-  throw BadPtx{cat("there is no label ", name)};
+  throw BadPtx{fmt::format("there is no label {}", name)};
 }
 
 std::vector<u32> Decoder::branch_targets(std::string_view name) const {
@@ -249,7 +248,7 @@ std::vector<u32> Decoder::branch_targets(std::string_view name) const {
     for (const std::string& target : found->second) targets.push_back(label(target));
     return targets;
   }
-  throw BadPtx{cat("there is no list of targets ", name)};
+  throw BadPtx{fmt::format("there is no list of targets {}", name)};
 }
 
 void Decoder::emit(std::function<void(Warp&)> run) { instruction_.run = std::move(run); }
@@ -287,7 +286,7 @@ void Decoder::extend_destinations(const Type& type) {
 
 void Decoder::finish() {
   if (!modifiers_.empty())
-    throw BadPtx{cat("the modifier .", modifiers_.front(), " is not known here")};
+    throw BadPtx{fmt::format("the modifier .{} is not known here", modifiers_.front())};
   check(operands_left() == 0, "it has too many operands");
   if (preludes_.empty()) return;
   preludes_.push_back(std::move(instruction_.run));

@@ -10,8 +10,6 @@ namespace simgpu::interp {
 
 namespace {
 
-using gpushim::cat;
-
 void decode_statement(Names& names, const Statement& statement, Code& code) {
   Instruction& instruction = code.instructions.back();
   Decoder decoder(names, statement, instruction);
@@ -54,8 +52,8 @@ Code decode_function(Image& image, const Function& function) {
     try {
       decode_statement(names, statement, code);
     } catch (const BadPtx& error) {
-      const std::string what = cat("unknown instruction (", error.message, ')');
-      code.undecoded.push_back(cat(what, ": ", statement.text));
+      const std::string what = fmt::format("unknown instruction ({})", error.message);
+      code.undecoded.push_back(fmt::format("{}: {}", what, statement.text));
       instruction.run = [what](Warp& warp) {
         warp.fault(Fault::Kind::kIllegalInstruction, first_lane(warp.active()), what);
       };

@@ -101,7 +101,7 @@ std::optional<Fault> run_grid(Image& image, const Layout& layout, const Launch& 
     result = fault;
   } catch (const BadPtx& error) {
     result = {Fault::Kind::kIllegalInstruction,
-              gpushim::cat("kernel ", layout.function->name, ": ", error.message)};
+              fmt::format("kernel {}: {}", layout.function->name, error.message)};
   }
   if (launch.thread_instructions) *launch.thread_instructions = grid.thread_instructions;
   std::fflush(stdout);

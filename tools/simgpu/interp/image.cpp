@@ -8,8 +8,6 @@
 namespace simgpu::interp {
 namespace {
 
-using gpushim::cat;
-
 constexpr u64 kFirstFunction = 0x4000'0000;
 constexpr u64 kFunctionStride = 16;
 
@@ -47,7 +45,7 @@ u64 address_of(const Unit& unit, std::string_view name) {
     const u64 address = symbol.function ? symbol.function->address : symbol.variable->address;
     if (address != 0) return address;
   }
-  throw BadPtx{cat("an initialiser names ", name, ", which is not defined")};
+  throw BadPtx{fmt::format("an initialiser names {}, which is not defined", name)};
 }
 
 }  // namespace
@@ -107,7 +105,8 @@ void Image::place_variables(Unit& unit) {
     const bool constant = declared.space == Space::kConst;
     if (!wanted.contains(&variable) || (!constant && declared.space != Space::kGlobal)) continue;
     variable.address = memory_.allocate(std::max<u64>(declared.bytes(), 1), declared.alignment);
-    if (variable.address == 0) throw BadPtx{cat("there is no memory for ", declared.name)};
+    if (variable.address == 0)
+      throw BadPtx{fmt::format("there is no memory for {}", declared.name)};
     if (constant) constant_ends_[variable.address + declared.bytes()] = variable.address;
   }
 }
@@ -116,7 +115,7 @@ void Image::initialise(const Variable& variable) {
   const Declaration& declared = variable.declaration;
   const unsigned size = declared.type.bytes();
   if (declared.initials.size() > declared.bytes() / size) {
-    throw BadPtx{cat(declared.name, " has more initialisers than elements")};
+    throw BadPtx{fmt::format("{} has more initialisers than elements", declared.name)};
   }
   auto* place = reinterpret_cast<std::byte*>(variable.address);
   for (const Initial& initial : declared.initials) {

@@ -31,7 +31,7 @@ void Warp::meet(const Collective& collective) {
         collective.members.constant ? rest : lanes_with(masks, members, 32) & rest;
     if (const Mask outsiders = arriving & ~members) {
       fault(Fault::Kind::kIllegalInstruction, first_lane(outsiders),
-            gpushim::cat("the thread is not in its member mask ", gpushim::hex(members)));
+            fmt::format("the thread is not in its member mask {}", gpushim::hex(members)));
     }
     rest &= ~arriving;
     if (lockstep_ || arriving == (members & alive_)) {
@@ -61,9 +61,10 @@ void Warp::check_missed_meeting(const Team& team, Mask members) {
   const Mask gone = absent & missed_.present;
   if (latecomers != 0 && gone != 0 && ((latecomers & missed_.needed) | (gone & needed)) != 0) {
     fault(Fault::Kind::kIllegalInstruction, first_lane(latecomers),
-          gpushim::cat("lanes ", gpushim::hex(gone), " of its warp have run line ", missed_.line,
-                       " without it; before sm_70 they must reach the same instruction together, "
-                       "from the same branch, caller and iteration"));
+          fmt::format(
+              "lanes {} of its warp have run line {} without it; before sm_70 they must reach the "
+              "same instruction together, from the same branch, caller and iteration",
+              gpushim::hex(gone), missed_.line));
   }
   if (team.lanes == missed_.present) needed |= missed_.needed;
   missed_ = {team.lanes, absent, needed, instruction_->line};
@@ -102,9 +103,9 @@ bool Warp::try_meeting(Waiter waiter) {
 
 void Warp::run_collective(const Collective& site, const Team& team) {
   if (site.whole_warp && team.lanes != kAllLanes) {
-    fault(Fault::Kind::kIllegalInstruction, first_lane(team.lanes),
-          gpushim::cat("all 32 lanes must take part, but only ", gpushim::hex(team.lanes),
-                       " are left"));
+    fault(
+        Fault::Kind::kIllegalInstruction, first_lane(team.lanes),
+        fmt::format("all 32 lanes must take part, but only {} are left", gpushim::hex(team.lanes)));
   }
   site.run(*this, team);
 }

@@ -8,8 +8,6 @@
 namespace simgpu::interp {
 namespace {
 
-using gpushim::cat;
-
 // With the register's number, if it is one of name<N>.
 std::pair<const Declaration*, unsigned> find_declaration(const Scope& scope,
                                                          std::string_view name) {
@@ -43,7 +41,7 @@ const Meaning& Names::find(const Scope& scope, std::string_view name) {
   }
   const auto& symbols = code_.function->unit->symbols;
   const auto named = symbols.find(name);
-  if (named == symbols.end()) throw BadPtx{cat(name, " is not declared")};
+  if (named == symbols.end()) throw BadPtx{fmt::format("{} is not declared", name)};
   const Symbol& symbol = named->second;
   if (const auto found = known_.find({&symbol, 0}); found != known_.end()) return found->second;
   const Function* function = symbol.function;
@@ -93,7 +91,7 @@ Meaning Names::variable(const Variable& variable) {
   const Declaration& declaration = variable.declaration;
   Meaning meaning{.space = declaration.space, .declaration = &declaration};
   if (declaration.space != Space::kShared) {
-    if (variable.address == 0) throw BadPtx{cat(declaration.name, " is not defined")};
+    if (variable.address == 0) throw BadPtx{fmt::format("{} is not defined", declaration.name)};
     meaning.operand = constant(variable.address);
     return meaning;
   }
@@ -118,7 +116,7 @@ Operand Names::special(const Term& term) {
   const Special& special = *find_special(term.name);
   const std::size_t element = std::string_view("xyzwrgba").find(term.selector);
   if (special.changes || term.selector.size() != (special.has_axes ? 1 : 0) || element > 7) {
-    throw BadPtx{cat(term.name, " cannot be read in this way")};
+    throw BadPtx{fmt::format("{} cannot be read in this way", term.name)};
   }
   const unsigned axis = element % 4;
   if (axis == 3) return constant(0);

@@ -9,8 +9,6 @@
 namespace simgpu::interp {
 namespace {
 
-using gpushim::cat;
-
 constexpr int kSliceInstructions = 4096;
 constexpr unsigned kPollsBeforeYield = 8;
 // For waits that note_poll does not see, such as one on a plain load.
@@ -18,7 +16,7 @@ constexpr u64 kRepeatsBeforeYield = u64{1} << 20;
 constexpr u64 kCyclesPerInstruction = 16;
 
 std::string triple(const std::array<unsigned, 3>& index) {
-  return cat('(', index[0], ',', index[1], ',', index[2], ')');
+  return fmt::format("({},{},{})", index[0], index[1], index[2]);
 }
 
 }  // namespace
@@ -166,9 +164,10 @@ void Warp::wake_yielded() {
 }
 
 void Warp::fault(Fault::Kind kind, unsigned lane, std::string_view what) const {
-  throw Fault{kind, cat("kernel ", grid.layout.function->name, ", line ", instruction_->line,
-                        ", block ", triple(block.index), ", thread ", triple(thread_index(lane)),
-                        ": ", what, ": ", gpushim::printable(instruction_->text))};
+  throw Fault{
+      kind, fmt::format("kernel {}, line {}, block {}, thread {}: {}: {}",
+                        grid.layout.function->name, instruction_->line, triple(block.index),
+                        triple(thread_index(lane)), what, gpushim::printable(instruction_->text))};
 }
 
 void Warp::hang(std::string why) {

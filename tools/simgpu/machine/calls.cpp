@@ -20,12 +20,12 @@ int injected_status(std::string_view name) {
 }
 
 void log_call(std::string_view name, int status, std::string_view notes) {
-  using gpushim::cat;
   if (settings().log.empty()) return;
   static const int file =
       open(settings().log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
-  const std::string line = cat(name, ' ', status, notes, '\n');
-  if (write(file, line.data(), line.size()) < 0) warn(cat("cannot write ", settings().log));
+  const std::string line = fmt::format("{} {}{}\n", name, status, notes);
+  if (write(file, line.data(), line.size()) < 0)
+    warn(fmt::format("cannot write {}", settings().log));
 }
 
 }  // namespace simgpu

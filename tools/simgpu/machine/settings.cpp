@@ -11,7 +11,6 @@
 namespace simgpu {
 namespace {
 
-using gpushim::cat;
 using gpushim::Error;
 using gpushim::parse_number;
 using gpushim::Result;
@@ -22,14 +21,14 @@ Result<const Gpu*> parse_gpu(std::string_view text, Version driver) {
   const auto arch = gpushim::Arch::parse(text);
   std::string known;
   for (const Gpu& gpu : known_gpus()) {
-    known += cat(" sm_", gpu.sm);
+    known += fmt::format(" sm_{}", gpu.sm);
     if (!arch || arch->sm != gpu.sm) continue;
     if (gpu.driven_by(driver)) return &gpu;
-    return Error{cat("--gpu: a CUDA ", driver.text(), " driver does not support sm_", gpu.sm,
-                     ", which needs ", gpu.first_release.text(),
-                     gpu.sm < 75 ? " to 13.0" : " or later")};
+    return Error{fmt::format("--gpu: a CUDA {} driver does not support sm_{}, which needs {}{}",
+                             driver.text(), gpu.sm, gpu.first_release.text(),
+                             gpu.sm < 75 ? " to 13.0" : " or later")};
   }
-  return Error{cat("--gpu: '", text, "' is not one of", known, " none")};
+  return Error{fmt::format("--gpu: '{}' is not one of{} none", text, known)};
 }
 
 // As in the real driver, the list ends at its first invalid index.
@@ -46,7 +45,7 @@ std::vector<Card> visible(const std::vector<Card>& installed) {
 }
 
 Result<InjectedFailure> parse_failure(std::string_view text) {
-  const Error error{cat("--fail: '", text, "' is not NAME=CODE[@N], such as cuMemAlloc=2@3")};
+  const Error error{fmt::format("--fail: '{}' is not NAME=CODE[@N], such as cuMemAlloc=2@3", text)};
   const std::size_t equals = text.find('=');
   if (equals == text.npos || !text.starts_with("cu")) return error;
   const std::string_view rest = text.substr(equals + 1);
@@ -67,19 +66,20 @@ Result<CubinSource> parse_cubin_source(const std::string& text) {
     CubinSource source{text.substr(0, equals), text.substr(equals + 1)};
     if (readable(source.cubin) && readable(source.ptx)) return source;
   }
-  return Error{cat("--cubin-ptx: cannot read '", text, "'")};
+  return Error{fmt::format("--cubin-ptx: cannot read '{}'", text)};
 }
 
 Result<Stage> parse_stage(std::string_view text) {
   constexpr std::string_view kNames[] = {"load", "get-kernel", "get-function", "launch"};
   const auto* found = std::ranges::find(kNames, text);
   if (found != std::end(kNames)) return static_cast<Stage>(found - kNames);
-  return Error{cat("--lazy-error: '", text, "' is not load, get-kernel, get-function or launch")};
+  return Error{
+      fmt::format("--lazy-error: '{}' is not load, get-kernel, get-function or launch", text)};
 }
 
 }  // namespace
 
-std::string Card::name() const { return cat(gpu->model, " (simulated)"); }
+std::string Card::name() const { return fmt::format("{} (simulated)", gpu->model); }
 
 std::array<unsigned char, 16> Card::uuid() const {
   std::array<unsigned char, 16> bytes{'s', 'i', 'm', 'g', 'p', 'u'};
@@ -108,7 +108,7 @@ Result<Settings> read_settings() {
   const std::string release = variable("SIMGPU_DRIVER", "13.0");
   result.driver = Version::parse(trim(release)).value_or(Version{});
   if (!newest_ptx(result.driver)) {
-    return Error{cat("--driver: '", release, "' is not a CUDA release from 10.0 to 13.5")};
+    return Error{fmt::format("--driver: '{}' is not a CUDA release from 10.0 to 13.5", release)};
   }
 
   const std::string gpus = variable("SIMGPU_GPU", "sm_80");
@@ -141,7 +141,7 @@ Result<Settings> read_settings() {
 
   result.ptxas = variable("SIMGPU_PTXAS");
   if (!result.ptxas.empty() && access(result.ptxas.c_str(), X_OK) != 0) {
-    return Error{cat("--ptxas: cannot run '", result.ptxas, "'")};
+    return Error{fmt::format("--ptxas: cannot run '{}'", result.ptxas)};
   }
   result.log = variable("SIMGPU_LOG");
   result.bundled_ptx = variable("SIMGPU_BUNDLED_PTX") == "1";

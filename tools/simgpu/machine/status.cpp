@@ -45,7 +45,7 @@ constexpr StatusRow kTexts[] = {
 void fail(CUresult status, std::string log) { throw Failure{status, std::move(log)}; }
 
 void warn(std::string_view message) {
-  std::fputs(gpushim::cat("simgpu: ", message, '\n').c_str(), stderr);
+  std::fputs(fmt::format("simgpu: {}\n", message).c_str(), stderr);
 }
 
 void not_simulated(std::string_view what) {

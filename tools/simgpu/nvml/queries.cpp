@@ -16,8 +16,6 @@
 namespace simgpu {
 namespace {
 
-using gpushim::cat;
-
 constexpr unsigned kNvidiaVendorId = 0x10de;
 
 constexpr StatusRow kTexts[] = {
@@ -83,7 +81,7 @@ std::string uuid_text(const Card& card) {
 }
 
 // Only the branch is a fact.
-std::string driver_version() { return cat(driver_branch(settings().driver), ".00.00"); }
+std::string driver_version() { return fmt::format("{}.00.00", driver_branch(settings().driver)); }
 
 // Each process has a machine of its own, so this is all that is in use.
 unsigned long long bytes_used(const Card& card) {
@@ -141,7 +139,9 @@ nvmlReturn_t nvmlSystemGetDriverVersion(char* out, unsigned size) {
 }
 
 nvmlReturn_t nvmlSystemGetNVMLVersion(char* out, unsigned size) {
-  return answer([&] { give_text(out, size, cat(settings().driver.major, '.', driver_version())); });
+  return answer([&] {
+    give_text(out, size, fmt::format("{}.{}", settings().driver.major, driver_version()));
+  });
 }
 
 nvmlReturn_t nvmlSystemGetCudaDriverVersion_v2(int* out) {

@@ -117,9 +117,9 @@ std::string_view widen(Fragment& fragment, std::string_view type, int halves, Em
 void accumulate_tiles(const Product& p, const Tile& tile, std::string_view sum_type,
                       const Fragment& sums, Emitter& out) {
   const std::string opcode =
-      cat("mma.sync.aligned.m", 8 * tile.halves, "n8k", tile.depth * k_per_step(p.a_type),
-          ".row.col.", sum_type, '.', p.a_type, '.', p.b_type, '.', sum_type,
-          p.operation.empty() ? "" : ".", p.operation, p.a_type == "b1" ? ".popc" : "");
+      fmt::format("mma.sync.aligned.m{}n8k{}.row.col.{}.{}.{}.{}{}{}{}", 8 * tile.halves,
+                  tile.depth * k_per_step(p.a_type), sum_type, p.a_type, p.b_type, sum_type,
+                  p.operation.empty() ? "" : ".", p.operation, p.a_type == "b1" ? ".popc" : "");
   const int per_half = static_cast<int>(sums.size()) / p.halves;
   for (int step = 0; step < p.depth(); step += tile.depth) {
     for (int half = 0; half < p.halves; half += tile.halves) {
@@ -159,9 +159,10 @@ void multiply(const Instruction& in, Emitter& out) {
   const bool skips = in.has(kNotFinite);
   if (sparse && p.d_type != "s32" && !skips && !in.has(kFinite)) {
     test_finite(p, out);
-    out.emit("@#p_not_finite $rare\n@!#p_not_finite $usual",
-             {{"rare", Instruction{cat(in.opcode, '.', kNotFinite), in.operands}.text()},
-              {"usual", Instruction{cat(in.opcode, '.', kFinite), in.operands}.text()}});
+    out.emit(
+        "@#p_not_finite $rare\n@!#p_not_finite $usual",
+        {{"rare", Instruction{fmt::format("{}.{}", in.opcode, kNotFinite), in.operands}.text()},
+         {"usual", Instruction{fmt::format("{}.{}", in.opcode, kFinite), in.operands}.text()}});
     return;
   }
 
@@ -203,7 +204,7 @@ void multiply(const Instruction& in, Emitter& out) {
   if (p.d_type == "f16" && !sums_in_f16) return pack_f16(p.d, sums, out);
   for (std::size_t i = 0; i < p.d.size(); ++i) {
     out.emit(p.saturates ? Instruction{"add.sat.s32", {p.d[i], sums[i], p.c[i]}}
-                         : Instruction{cat("mov.b", bits), {p.d[i], sums[i]}});
+                         : Instruction{fmt::format("mov.b{}", bits), {p.d[i], sums[i]}});
   }
 }
 

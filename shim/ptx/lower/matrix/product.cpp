@@ -29,7 +29,7 @@ Fragment copied(const Fragment& values, int bits, Emitter& out) {
   Fragment copies;
   for (const std::string& value : values) {
     copies.push_back(out.fresh(bits == 64 ? 'd' : 'r'));
-    out.emit({cat("mov.b", bits), {copies.back(), value}});
+    out.emit({fmt::format("mov.b{}", bits), {copies.back(), value}});
   }
   return copies;
 }

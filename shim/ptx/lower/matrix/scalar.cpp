@@ -30,13 +30,14 @@ Fragment fetch(const std::string& packed, std::string_view type, std::string_vie
 // A template that adds $a times $b to $sum.
 std::string multiply_add(const Product& p) {
   if (p.a_type == "b1") {
-    return cat(p.operation, ".b32 #r_bits, $a, $b;\npopc.b32 #r_bits, #r_bits;\n",
-               "add.s32 $sum, $sum, #r_bits;");
+    return fmt::format(
+        "{}.b32 #r_bits, $a, $b;\npopc.b32 #r_bits, #r_bits;\nadd.s32 $sum, $sum, #r_bits;",
+        p.operation);
   }
-  const std::string opcode = p.d_type == "s32" ? cat("dp4a.", p.a_type[0], "32.", p.b_type[0], "32")
-                             : p.d_type == "f64"
-                                 ? cat("fma.", p.operation.empty() ? "rn" : p.operation, ".f64")
-                                 : "fma.rn.f32";
+  const std::string opcode =
+      p.d_type == "s32"   ? fmt::format("dp4a.{}32.{}32", p.a_type[0], p.b_type[0])
+      : p.d_type == "f64" ? fmt::format("fma.{}.f64", p.operation.empty() ? "rn" : p.operation)
+                          : "fma.rn.f32";
   return opcode + " $sum, $a, $b, $sum;";
 }
 
@@ -111,7 +112,8 @@ void accumulate_scalar(const Product& product, const Fragment& sums, Emitter& ou
     and.b32 #r_column, #r_row, 3;
     mad.lo.u32 #r_column, #r_member, 8, #r_column;)",
            {{"kept", in_order ? 28 : 31}});
-  const std::string add = cat(product.present.empty() ? "" : "@#p_present ", multiply_add(product));
+  const std::string add =
+      fmt::format("{}{}", product.present.empty() ? "" : "@#p_present ", multiply_add(product));
   for (int step = 0; step < product.depth(); ++step) {
     for (int turn = 0; turn < 4; ++turn) {
       Fragment columns[2];

@@ -52,7 +52,8 @@ Fragment expand_sparse(const Product& product, const Fragment& kept, std::string
         out.emit({"shr.u32", {indices, indices, "#r_nibble"}});
       }
       for (const int part : {0, 1}) {
-        const std::string packed = from_lane(kept[2 * step + half], cat("#r_owner", part), out);
+        const std::string packed =
+            from_lane(kept[2 * step + half], fmt::format("#r_owner{}", part), out);
         const int bit = wide ? 16 * half + 8 * part : 16 * part;
         out.emit("bfe.u32 #r_at0, $indices, $bit0, 2;\nbfe.u32 #r_at1, $indices, $bit1, 2;",
                  {{"indices", indices}, {"bit0", bit}, {"bit1", bit + 2}});

@@ -16,7 +16,7 @@ constexpr std::size_t kF16Registers = 8;  // of A and of B in every shape, so so
 // Asks of the shape that is read, since damaged text may name two.
 bool has_known_shape(const Instruction& in) {
   const auto [m, n, k] = shape_of(in);
-  return one_of(cat('m', m, 'n', n, 'k', k), kShapes);
+  return one_of(fmt::format("m{}n{}k{}", m, n, k), kShapes);
 }
 
 // Loads or stores a lane's elements of a matrix in memory.
@@ -31,7 +31,7 @@ class Access {
         contiguous_(layout.lines_are_rows == in.has("row")),
         origin_(out.address(out.operand(loads_ ? 1 : 0), address_bits_)),
         pitch_(scratch()) {
-    const std::string usual_stride = cat(in.has("row") ? layout.width : layout.height);
+    const std::string usual_stride = fmt::to_string(in.has("row") ? layout.width : layout.height);
     out.emit("mov.u32 #r_lane, %laneid;\nmov.u32 #r_line, 0;\nmov.u32 #r_position, 0;");
     for (const auto& [first, count, step] : layout.lanes) {
       if (count == 0) continue;
@@ -87,11 +87,12 @@ class Access {
 
   void transfer(int bits, const std::string& value, int line, int position) {
     const std::string start = scratch();
-    out_.emit({cat("mad.lo.s", address_bits_),
-               {start, pitch_, cat(contiguous_ ? line : position), origin_}});
-    const std::string at = cat('[', start, '+', (contiguous_ ? position : line) * bits_ / 8, ']');
-    out_.emit(loads_ ? Instruction{cat("ld", space_, ".b", bits), {value, at}}
-                     : Instruction{cat("st", space_, ".b", bits), {at, value}});
+    out_.emit({fmt::format("mad.lo.s{}", address_bits_),
+               {start, pitch_, fmt::to_string(contiguous_ ? line : position), origin_}});
+    const std::string at =
+        fmt::format("[{}+{}]", start, (contiguous_ ? position : line) * bits_ / 8);
+    out_.emit(loads_ ? Instruction{fmt::format("ld{}.b{}", space_, bits), {value, at}}
+                     : Instruction{fmt::format("st{}.b{}", space_, bits), {at, value}});
   }
 
   Emitter& out_;
@@ -141,14 +142,14 @@ void multiply_in_quad_pairs(const Instruction& in, std::span<const std::string_v
   Fragment c = out.elements(out.operand(3), registers_of(types[3]));
   std::string orders;
   for (const std::string_view modifier : in.modifiers()) {
-    if (one_of(modifier, "row|col")) orders += cat('.', modifier);
+    if (one_of(modifier, "row|col")) orders += fmt::format(".{}", modifier);
   }
   const std::string_view sum_type = types[0] == types[3] ? types[0] : "f32";
   Fragment sums(registers_of(sum_type));
   for (std::string& sum : sums) sum = out.fresh('r');
   for (int step = 0; step < kSteps; ++step, c = sums) {
-    out.emit({cat("mma.sync.aligned.m8n8k4", orders, '.', sum_type, ".f16.f16.",
-                  step == 0 ? types[3] : sum_type),
+    out.emit({fmt::format("mma.sync.aligned.m8n8k4{}.{}.f16.f16.{}", orders, sum_type,
+                          step == 0 ? types[3] : sum_type),
               {braced(sums), braced(part_of(a, step, 2)), braced(part_of(b, step, 2)), braced(c)}});
   }
   if (sum_type != types[0]) {
@@ -195,9 +196,9 @@ void multiply_wmma(const Instruction& in, Emitter& out) {
   if (mixed && !packs) c = unpack_f16(c, out);
   const std::string_view sum_type = mixed ? "f32" : types[0];
   const std::string opcode =
-      cat("mma.sync.aligned.m", 8 * grid.halves, "n8k", grid.shape.k, ".row.col",
-          in.dotted("satfinite"), '.', sum_type, '.', types[1], '.', types[2], '.', sum_type,
-          in.dotted("rn|rz|rm|rp|and|xor"), in.dotted("popc"));
+      fmt::format("mma.sync.aligned.m{}n8k{}.row.col{}.{}.{}.{}.{}{}{}", 8 * grid.halves,
+                  grid.shape.k, in.dotted("satfinite"), sum_type, types[1], types[2], sum_type,
+                  in.dotted("rn|rz|rm|rp|and|xor"), in.dotted("popc"));
   for (int tile = 0; tile < tiles; ++tile) {
     const auto part = [](const Fragment& whole, int index, int parts) {
       return braced(part_of(whole, index, static_cast<int>(whole.size()) / parts));

@@ -26,10 +26,11 @@ void compute_in_f32(const Instruction& in, Emitter& out) {
     operands.insert(operands.begin(), wide);
     const std::string_view mode =
         name == "ex2" ? ".approx.ftz" : (name == "tanh" ? ".approx" : ".rn");
-    out.emit({selects ? in.with(in.type(), "f32").without("ftz").opcode : cat(name, mode, ".f32"),
+    out.emit({selects ? in.with(in.type(), "f32").without("ftz").opcode
+                      : fmt::format("{}{}.f32", name, mode),
               operands});
   }
-  out.emit({cat(selects ? "cvt.rz" : "cvt.rn", in.dotted("sat"), '.', in.type(), ".f32"),
+  out.emit({fmt::format("{}{}.{}.f32", selects ? "cvt.rz" : "cvt.rn", in.dotted("sat"), in.type()),
             {"#h_result", wide}});
   out.emit("mov.b16 $0, $result;",
            {{"result", selects ? "#h_result" : flush_if_asked(out, in, "#h_result", in.type())}});
@@ -42,7 +43,8 @@ void bf16_by_fma(const Instruction& in, Emitter& out) {
   const bool multiplies = in.name() == "mul";
   const std::string_view constant = multiplies ? "8000" : (in.name() == "add" ? "3f80" : "bf80");
   const std::string_view name = pair ? "#r_constant" : "#h_constant";
-  out.emit({pair ? "mov.b32" : "mov.b16", {cat(name), cat("0x", constant, pair ? constant : "")}});
+  out.emit({pair ? "mov.b32" : "mov.b16",
+            {std::string(name), fmt::format("0x{}{}", constant, pair ? constant : "")}});
   out.emit(multiplies ? "fma.rn.$type $0, $1, $2, $k;" : "fma.rn.$type $0, $2, $k, $1;",
            {{"type", in.type()}, {"k", name}});
 }

@@ -42,11 +42,12 @@ void retry(const Instruction& in, Emitter& out, std::string_view address, std::s
       {"space", space},
       {"order", in.dotted("relaxed|acquire|release|acq_rel") + in.dotted("cta|cluster|gpu|sys")},
       {"bits", wide ? 64 : 32},
-      {"seen", cat(kind, "seen")},
-      {"old", cat(kind, "old")},
-      {"new", cat(kind, "new")},
+      {"seen", fmt::format("{}seen", kind)},
+      {"old", fmt::format("{}old", kind)},
+      {"new", fmt::format("{}new", kind)},
       {"value", out.operand(address_index(in) + 1)},
-      {"operation", cat(in.find("add|min|max"), in.has("add") ? ".rn." : ".", in.type())},
+      {"operation",
+       fmt::format("{}{}{}", in.find("add|min|max"), in.has("add") ? ".rn." : ".", in.type())},
   };
   out.emit(R"(
     ld.volatile$space.b$bits $seen, $address;
@@ -80,14 +81,14 @@ void update_half(const Instruction& in, Emitter& out) {
   const std::string_view operation =
       in.has("cas") ? "setp.eq.b16 #p_equal, #h_old, $value; selp.b16 #h_new, $3, #h_old, #p_equal;"
                     : "$operation #h_new, #h_old, $value;";
-  retry(in, out, cat('[', word, ']'),
-        cat(R"(
+  retry(in, out, fmt::format("[{}]", word),
+        fmt::format(R"(
     shr.b32 #r_half, $old, #r_position;
     cvt.u16.u32 #h_old, #r_half;
-    )",
-            operation, R"(
+    {}
     cvt.u32.u16 #r_half, #h_new;
-    bfi.b32 $new, #r_half, $old, #r_position, 16;)"));
+    bfi.b32 $new, #r_half, $old, #r_position, 16;)",
+                    operation));
   if (wants_old_value(in, out)) out.emit("mov.b16 $0, #h_old;");
 }
 

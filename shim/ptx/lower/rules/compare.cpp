@@ -16,7 +16,7 @@ void emit_setp(const Instruction& in, Emitter& out, std::string_view type,
     opcode += in.dotted("ftz");
   }
   if (in.operands.size() > 3) operands.push_back(in.operands[3]);
-  out.emit({cat(opcode, '.', type), std::move(operands)});
+  out.emit({fmt::format("{}.{}", opcode, type), std::move(operands)});
 }
 
 void compare_in_f32(const Instruction& in, Emitter& out) {

@@ -101,23 +101,24 @@ void from_bf16(const Instruction& in, Emitter& out) {
   const bool needs_rounding = type == "f16" && !in.has(kRoundings);
   const Instruction from_f32 =
       (one_of(type, "f32|f64") ? in.without(kRoundings) : in).with("bf16", "f32");
-  out.emit(
-      {cat("cvt", needs_rounding ? ".rn" : "", from_f32.opcode.substr(3)), {out.operand(0), wide}});
+  out.emit({fmt::format("cvt{}{}", needs_rounding ? ".rn" : "", from_f32.opcode.substr(3)),
+            {out.operand(0), wide}});
 }
 
 void to_bf16(const Instruction& in, Emitter& out) {
   const std::string_view type = in.type();
   std::string wide = out.fresh('r');
   if (one_of(type, "f16|u8|s8|u16|s16")) {
-    out.emit({cat(type == "f16" ? "cvt" : "cvt.rn", ".f32.", type), {wide, out.operand(1)}});
+    out.emit(
+        {fmt::format("{}.f32.{}", type == "f16" ? "cvt" : "cvt.rn", type), {wide, out.operand(1)}});
   } else if (in.has("rz|rm|rp")) {
     // Rounding twice in one direction is the same as rounding once.
-    out.emit({cat("cvt", in.dotted(kRoundings), ".f32.", type), {wide, out.operand(1)}});
+    out.emit({fmt::format("cvt{}.f32.{}", in.dotted(kRoundings), type), {wide, out.operand(1)}});
   } else {
-    wide = round_to_odd(out, "cvt", cat("f32.", type), {out.operand(1)});
+    wide = round_to_odd(out, "cvt", fmt::format("f32.{}", type), {out.operand(1)});
   }
   const std::string_view rounding = in.has(kRoundings) ? in.find(kRoundings) : "rn";
-  out.emit({cat("cvt.", rounding, ".bf16.f32"), {out.operand(0), wide}});
+  out.emit({fmt::format("cvt.{}.bf16.f32", rounding), {out.operand(0), wide}});
 }
 
 constexpr Rule kConvertRules[] = {

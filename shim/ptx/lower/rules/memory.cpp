@@ -22,7 +22,7 @@ void split_in_two(const Instruction& in, Emitter& out) {
       if (value == "_") value = out.fresh(size == 4 ? 'r' : 'd');
     });
   const auto access = [&](int first, int elements) {
-    Instruction part = in.with("v8|v4", elements == 1 ? "" : cat('v', elements));
+    Instruction part = in.with("v8|v4", elements == 1 ? "" : fmt::format("v{}", elements));
     const auto start = values.begin() + first;
     part.operands[loads ? 0 : 1] = elements == 1 ? *start : braced({start, start + elements});
     part.operands[loads ? 1 : 0] = offset_address(address, first * size);
@@ -113,7 +113,7 @@ void copy_now(const Instruction& in, Emitter& out) {
     st.shared$vector.b32 $0, $words;)",
            {{"guard", conditional ? "@#p_whole " : ""},
             {"cache", in.dotted("cg")},
-            {"vector", bytes == 4 ? "" : cat(".v", words.size())},
+            {"vector", bytes == 4 ? "" : fmt::format(".v{}", words.size())},
             {"words", bytes == 4 ? words[0] : braced(words)}});
   if (conditional && !by_predicate) copy_partial_bytes(out);
 }

@@ -28,10 +28,7 @@ const Format& format_in(const Instruction& in) {
   return *std::ranges::find_if(kFormats, [&](const Format& format) { return in.has(format.type); });
 }
 
-std::string f32_literal(std::uint32_t bits) {
-  const std::string digits = hex(bits).substr(2);
-  return cat("0f", std::string(8 - digits.size(), '0'), digits);
-}
+std::string f32_literal(std::uint32_t bits) { return fmt::format("0f{:08x}", bits); }
 
 std::string power_of_two(int exponent) { return f32_literal((127 + exponent) << 23); }
 
@@ -127,7 +124,7 @@ void widen_pair(const Instruction& in, Emitter& out) {
   if (in.has("relu")) out.emit("mov.b32 #r_zero, 0; max.NaN.f16x2 #r_pair, #r_pair, #r_zero;");
   if (in.has("f16x2")) return out.emit("mov.b32 $0, #r_pair;");
   const auto halves = unpack(out, "#r_pair");
-  out.emit({cat("cvt.rn", in.dotted("satfinite"), ".bf16x2.f32"),
+  out.emit({fmt::format("cvt.rn{}.bf16x2.f32", in.dotted("satfinite")),
             {out.operand(0), widen(out, halves[1], "f16"), widen(out, halves[0], "f16")}});
 }
 

@@ -13,7 +13,8 @@ std::array<std::string, 2> unpack(Emitter& out, std::string_view packed, int bit
 std::string widen(Emitter& out, std::string_view value, std::string_view type) {
   if (type == "f32" && out.bits_of(value) != 0) return std::string(value);
   std::string wide = out.fresh('r');
-  out.emit({type == "f32" ? "mov.f32" : cat("cvt.f32.", type), {wide, std::string(value)}});
+  out.emit(
+      {type == "f32" ? "mov.f32" : fmt::format("cvt.f32.{}", type), {wide, std::string(value)}});
   return wide;
 }
 
@@ -81,7 +82,8 @@ void split_pair(const Instruction& in, Emitter& out) {
   }
   out.emit(low);
   out.emit(high);
-  out.emit({cat("mov.b", bits), {out.operand(0), braced({low.operands[0], high.operands[0]})}});
+  out.emit({fmt::format("mov.b{}", bits),
+            {out.operand(0), braced({low.operands[0], high.operands[0]})}});
 }
 
 void drop(const Instruction& /*in*/, Emitter& /*out*/) {}

@@ -101,7 +101,8 @@ void elect_lowest_lane(const Instruction& /*in*/, Emitter& out) {
 
 // The old forms worked among whichever threads arrived together.
 void add_member_mask(const Instruction& in, Emitter& out) {
-  Instruction synced{cat(in.name(), ".sync", in.opcode.substr(in.name().size())), in.operands};
+  Instruction synced{fmt::format("{}.sync{}", in.name(), in.opcode.substr(in.name().size())),
+                     in.operands};
   synced.operands.emplace_back("#r_active");
   out.emit("activemask.b32 #r_active;");
   out.emit(synced);

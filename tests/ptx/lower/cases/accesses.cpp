@@ -22,13 +22,13 @@ Scenario load_or_store(Scenario scenario, const Opcode& opcode) {
   const std::string base = read_only ? "%source" : own_address(opcode);
 
   const auto access = [&](std::string_view guard, const std::vector<int>& registers, int offset) {
-    const std::string address = cat('[', base, '+', offset, ']');
+    const std::string address = fmt::format("[{}+{}]", base, offset);
     const std::string values = register_names(bits, registers);
-    return cat(guard, opcode.text(), ' ', load ? values : address, ", ", load ? address : values,
-               hinted ? ", %wide;\n" : ";\n");
+    return fmt::format("{}{} {}, {}{}", guard, opcode.text(), load ? values : address,
+                       load ? address : values, hinted ? ", %wide;\n" : ";\n");
   };
-  scenario.text =
-      cat(hinted ? kPolicy : "", access("@%p0 ", all, 0), access("@!%p1 ", reversed, 32));
+  scenario.text = fmt::format("{}{}{}", hinted ? kPolicy : "", access("@%p0 ", all, 0),
+                              access("@!%p1 ", reversed, 32));
   scenario.model = each_thread([=](Thread& thread) {
     const auto apply = [&](const std::vector<int>& registers, int offset) {
       const Slot& from = read_only ? thread.source : thread.memory;
@@ -47,14 +47,14 @@ Scenario load_or_store(Scenario scenario, const Opcode& opcode) {
 // `size` is the operand after the copy's size: a number, a register, a predicate or nothing.
 Scenario async_copy(const Opcode& opcode, int bytes, const std::string& size) {
   const bool hinted = opcode.has("L2::cache_hint");
-  const std::string operands = cat(bytes, size.empty() ? "" : ", ", size);
-  Scenario scenario{cat(opcode.text(), ' ', operands), "80"};
+  const std::string operands = fmt::format("{}{}{}", bytes, size.empty() ? "" : ", ", size);
+  Scenario scenario{fmt::format("{} {}", opcode.text(), operands), "80"};
   scenario.shared = true;
-  scenario.text =
-      cat(hinted ? kPolicy : "", "@%p0 ", opcode.text(), " [", own_address(opcode),
-          "+32], [%source+16], ", operands, hinted ? ", %wide;\n" : ";\n",
-          bytes == 8 ? "cp.async.wait_all;"
-                     : "cp.async.commit_group; cp.async.commit_group; cp.async.wait_group 1;");
+  scenario.text = fmt::format(
+      "{}@%p0 {} [{}+32], [%source+16], {}{}{}", hinted ? kPolicy : "", opcode.text(),
+      own_address(opcode), operands, hinted ? ", %wide;\n" : ";\n",
+      bytes == 8 ? "cp.async.wait_all;"
+                 : "cp.async.commit_group; cp.async.commit_group; cp.async.wait_group 1;");
   scenario.prepare = [=](Block& block) {
     for (unsigned t = 0; t < kThreads; ++t) {
       block[t].r[0] = t % (bytes + 1);
@@ -84,10 +84,10 @@ Scenario copy_of_nothing() {
 }
 
 Scenario bulk_store(const Opcode& opcode) {
-  const std::string start = cat(opcode.text(), " [", own_address(opcode));
+  const std::string start = fmt::format("{} [{}", opcode.text(), own_address(opcode));
   return {opcode.text(),
           "100",
-          cat("@%p0 ", start, "+8], %d0, 0;\n@!%p1 ", start, "+48], 16, 0;"),
+          fmt::format("@%p0 {}+8], %d0, 0;\n@!%p1 {}+48], 16, 0;", start, start),
           each_thread([](Thread& thread) {
             if (thread.p[0]) std::fill_n(&thread.memory.bytes[8], thread.d[0], 0);
             if (!thread.p[1]) std::fill_n(&thread.memory.bytes[48], 16, 0);
@@ -153,10 +153,10 @@ std::vector<Scenario> addresses() {
       "\nadd.u64 %wide, %wide, %own; sub.u64 %wide, %wide, %base;\n"
       "ld.u32 %r0, [%wide];";
   for (const std::string& cvta : spellings("cvta.param<|::entry>.u64")) {
-    all.push_back(
-        {cvta, "70",
-         cat("mov.u64 %wide, out; ", cvta, " %wide, %wide; ld.u64 %wide, [%wide];", through),
-         loads_first_word});
+    all.push_back({cvta, "70",
+                   fmt::format("mov.u64 %wide, out; {} %wide, %wide; ld.u64 %wide, [%wide];{}",
+                               cvta, through),
+                   loads_first_word});
   }
   all.push_back({"ld.param::entry.u64", "50", "ld.param::entry.u64 %wide, [out];" + through,
                  loads_first_word});
@@ -168,8 +168,8 @@ Scenario without_effect(std::string_view target, const std::string& statement) {
   const bool guardable = !statement.starts_with('.') && !statement.starts_with("bar");
   return {statement,
           std::string(target),
-          cat("st.global.u32 [%own], %r0;\n", guardable ? cat("@%p0 ", statement, ";\n") : "",
-              statement, ";\nld.global.u32 %r1, [%own];"),
+          fmt::format("st.global.u32 [%own], %r0;\n{}{};\nld.global.u32 %r1, [%own];",
+                      guardable ? fmt::format("@%p0 {};\n", statement) : "", statement),
           each_thread([](Thread& thread) {
             thread.memory.write(0, 32, thread.r[0]);
             thread.r[1] = thread.r[0];

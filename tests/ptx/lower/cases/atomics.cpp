@@ -30,13 +30,13 @@ Operation values(std::string_view target, const Opcode& opcode) {
   if (opcode.has("v2")) {
     type.elements = 2;
     operand = register_names(type.bits, {0, 1});
-    unpack = cat("mov.b", type.register_bits(), ' ', operand, ", %b;");
+    unpack = fmt::format("mov.b{} {}, %b;", type.register_bits(), operand);
   }
-  const std::string width = cat(".global.b", type.register_bits());
+  const std::string width = fmt::format(".global.b{}", type.register_bits());
   return {opcode.text() + " values",
           std::string(target),
-          cat("st", width, " [%cell], %a;", unpack, opcode.text(), " [%cell], ", operand,
-              "; ld.volatile", width, " %x, [%cell];"),
+          fmt::format("st{} [%cell], %a;{}{} [%cell], {}; ld.volatile{} %x, [%cell];", width,
+                      unpack, opcode.text(), operand, width),
           {type},
           {type, type},
           [update = update_of(opcode)](const Row& row, int) { return update(row[0], row[1]); }};
@@ -65,12 +65,13 @@ Scenario uncontended(Scenario scenario, const Opcode& opcode) {
     others.push_back((i + count) % register_count(bits));
   }
   const auto statement = [&](std::string_view guard, const std::vector<int>& results, int offset) {
-    return cat(guard, opcode.text(), ' ', returns ? register_names(bits, results) + ", " : "", '[',
-               own_address(opcode), '+', offset, "], ", register_names(bits, operands),
-               hinted ? ", %wide;\n" : ";\n");
+    return fmt::format("{}{} {}[{}+{}], {}{}", guard, opcode.text(),
+                       returns ? register_names(bits, results) + ", " : "", own_address(opcode),
+                       offset, register_names(bits, operands), hinted ? ", %wide;\n" : ";\n");
   };
-  scenario.text = cat(hinted ? "createpolicy.fractional.L2::evict_first.b64 %wide;\n" : "",
-                      statement("@%p0 ", rotated, 0), statement("@!%p1 ", others, size));
+  scenario.text =
+      fmt::format("{}{}{}", hinted ? "createpolicy.fractional.L2::evict_first.b64 %wide;\n" : "",
+                  statement("@%p0 ", rotated, 0), statement("@!%p1 ", others, size));
   scenario.prepare = each_thread(make_finite);
   scenario.model = each_thread([=, update = update_of(opcode)](Thread& thread) {
     const auto apply = [&](const std::vector<int>& results, int offset) {
@@ -93,9 +94,10 @@ Scenario uncontended(Scenario scenario, const Opcode& opcode) {
 
 // Sets %wide to the first thread's memory, plus `size` for odd threads.
 std::string contended_address(const Opcode& opcode, int size) {
-  return cat("sub.u64 %wide, ", own_address(opcode) == "%generic" ? "%generic" : "%own",
-             ", %own; add.u64 %wide, %wide, %base;\n",
-             "and.b32 %word, %thread, 1; mad.wide.u32 %wide, %word, ", size, ", %wide;\n");
+  return fmt::format(
+      "sub.u64 %wide, {}, %own; add.u64 %wide, %wide, %base;\n"
+      "and.b32 %word, %thread, 1; mad.wide.u32 %wide, %word, {}, %wide;\n",
+      own_address(opcode) == "%generic" ? "%generic" : "%own", size);
 }
 
 // Even threads add 1 to one place, and odd threads to its neighbour. Each sees another count.
@@ -108,8 +110,8 @@ Scenario contended(Scenario scenario, const Opcode& opcode) {
   };
   const std::string value = register_names(bits, {0});
   scenario.name += " under contention";
-  scenario.text = cat(contended_address(opcode, bits / 8), opcode.text(), ' ', value, ", [%wide], ",
-                      value, ';');
+  scenario.text = fmt::format("{}{} {}, [%wide], {};", contended_address(opcode, bits / 8),
+                              opcode.text(), value, value);
   scenario.prepare = each_thread([=](Thread& thread) {
     thread.set(bits, 0, number(1));
     std::fill_n(thread.memory.bytes.begin(), 2 * bits / 8, 0);
@@ -138,8 +140,8 @@ Scenario contended(Scenario scenario, const Opcode& opcode) {
 
 Scenario compare_and_swap(Scenario scenario, const Opcode& opcode) {
   const std::string address = own_address(opcode);
-  scenario.text = cat("@%p0 ", opcode.text(), " %h0, [", address, "], %h1, %h0;\n", opcode.text(),
-                      " %h2, [", address, "+2], %h2, 7;");
+  scenario.text = fmt::format("@%p0 {} %h0, [{}], %h1, %h0;\n{} %h2, [{}+2], %h2, 7;",
+                              opcode.text(), address, opcode.text(), address);
   scenario.prepare = each_thread([](Thread& thread) {
     if (thread.p[1]) thread.h[1] = thread.memory.read(0, 16);
     if (thread.p[2]) thread.h[2] = thread.memory.read(2, 16);
@@ -159,10 +161,12 @@ Scenario compare_and_swap(Scenario scenario, const Opcode& opcode) {
 // A swap must not fail, nor seem to succeed, because the other half of its word changed.
 Scenario swap_counters(Scenario scenario, const Opcode& opcode) {
   scenario.name += " under contention";
-  scenario.text =
-      cat(contended_address(opcode, 2), ".reg .b16 seen, guess, next; mov.b16 seen, 0;\n",
-          "retry: mov.b16 guess, seen; add.u16 next, guess, 1;\n", opcode.text(),
-          " seen, [%wide], guess, next;\n", "setp.ne.b16 %flag, seen, guess; @%flag bra retry;");
+  scenario.text = fmt::format(
+      "{}.reg .b16 seen, guess, next; mov.b16 seen, 0;\n"
+      "retry: mov.b16 guess, seen; add.u16 next, guess, 1;\n"
+      "{} seen, [%wide], guess, next;\n"
+      "setp.ne.b16 %flag, seen, guess; @%flag bra retry;",
+      contended_address(opcode, 2), opcode.text());
   scenario.model = [](Block& block) {
     Slot& memory = block[0].memory;
     for (const int at : {0, 2}) memory.write(at, 16, memory.read(at, 16) + kThreads / 2);
@@ -180,8 +184,8 @@ Scenario odd_operands() {
             const auto add = [](Thread& thread, const char* type, int offset, u64 operand) {
               const int bits = Type::named(type).bits;
               const u64 old = thread.memory.read(offset, bits);
-              thread.memory.write(offset, bits,
-                                  update_of(Opcode(cat("add.", type)))(old, operand).bits);
+              thread.memory.write(
+                  offset, bits, update_of(Opcode(fmt::format("add.{}", type)))(old, operand).bits);
               return old;
             };
             for (Thread& thread : block) {

@@ -9,11 +9,13 @@ constexpr unsigned kExpected = 4;
 // Arrives at the thread's own barrier until the phase ends, and counts in `counter`. No loop, so
 // that nothing here is a blocking wait.
 std::string finish_phase(std::string_view counter) {
-  std::string text = cat("mov.u32 ", counter, ", 0; setp.ne.u32 %flag, %thread, %thread;\n");
+  std::string text = fmt::format("mov.u32 {}, 0; setp.ne.u32 %flag, %thread, %thread;\n", counter);
   for (unsigned i = 0; i <= kExpected; ++i) {
-    text += cat("@!%flag add.u32 ", counter, ", ", counter, ", 1;\n",
-                "@!%flag mbarrier.arrive.shared.b64 %wide, [%own];\n",
-                "@!%flag mbarrier.test_wait.shared.b64 %flag, [%own], %wide;\n");
+    text += fmt::format(
+        "@!%flag add.u32 {}, {}, 1;\n"
+        "@!%flag mbarrier.arrive.shared.b64 %wide, [%own];\n"
+        "@!%flag mbarrier.test_wait.shared.b64 %flag, [%own], %wide;\n",
+        counter, counter);
   }
   return text;
 }
@@ -22,8 +24,10 @@ std::string finish_phase(std::string_view counter) {
 Scenario own_barrier(std::string name, std::string_view target, std::string_view text,
                      const std::function<void(Thread&)>& model) {
   return {std::move(name), std::string(target),
-          cat("mbarrier.init.shared.b64 [%own], ", kExpected, ";\n", text,
-              "\nmbarrier.inval.shared.b64 [%own]; st.shared.u64 [%own], 0;"),
+          fmt::format("mbarrier.init.shared.b64 [%own], {};\n"
+                      "{}\n"
+                      "mbarrier.inval.shared.b64 [%own]; st.shared.u64 [%own], 0;",
+                      kExpected, text),
           each_thread([model](Thread& thread) {
             model(thread);
             thread.memory.write(0, 64, 0);
@@ -32,11 +36,11 @@ Scenario own_barrier(std::string name, std::string_view target, std::string_view
 }
 
 Scenario init(const Opcode& opcode) {
-  Scenario scenario =
-      own_barrier(opcode.text(), "80",
-                  cat("@%p0 mbarrier.inval.shared.b64 [%own]; @%p0 ", opcode.text(), " [",
-                      own_address(opcode), "], %r2;\n", finish_phase("%r0"), finish_phase("%r1")),
-                  [](Thread& t) { t.r[0] = t.r[1] = t.p[0] ? t.r[2] : kExpected; });
+  Scenario scenario = own_barrier(
+      opcode.text(), "80",
+      fmt::format("@%p0 mbarrier.inval.shared.b64 [%own]; @%p0 {} [{}], %r2;\n{}{}", opcode.text(),
+                  own_address(opcode), finish_phase("%r0"), finish_phase("%r1")),
+      [](Thread& t) { t.r[0] = t.r[1] = t.p[0] ? t.r[2] : kExpected; });
   scenario.prepare = each_thread([](Thread& thread) { thread.r[2] = 1 + thread.r[2] % 3; });
   return scenario;
 }
@@ -44,16 +48,18 @@ Scenario init(const Opcode& opcode) {
 Scenario arrival(std::string_view target, const Opcode& opcode, bool counted, bool sink) {
   const bool drops = opcode.has("arrive_drop"), reports = opcode.has("noComplete");
   const auto test = [&](std::string_view result) {
-    return sink ? "" : cat("@%p0 mbarrier.test_wait.shared.b64 ", result, ", [%own], state;\n");
+    return sink ? ""
+                : fmt::format("@%p0 mbarrier.test_wait.shared.b64 {}, [%own], state;\n", result);
   };
   // The state goes into the register that held the address.
-  const std::string text = cat(
-      ".reg .b64 state; mov.u64 state, ", opcode.has("shared") ? "%own" : "%generic", ";\n@%p0 ",
-      opcode.text(), sink ? " _" : " state", ", [state]", counted ? ", %r2;\n" : ";\n",
-      reports ? "@%p0 mbarrier.pending_count.b64 %r3, state;\n" : "", test("%p1"),
-      finish_phase("%r0"), test("%p2"), finish_phase("%r1"));
+  const std::string text = fmt::format(
+      ".reg .b64 state; mov.u64 state, {};\n@%p0 {}{}, [state]{}{}{}{}{}{}",
+      opcode.has("shared") ? "%own" : "%generic", opcode.text(), sink ? " _" : " state",
+      counted ? ", %r2;\n" : ";\n", reports ? "@%p0 mbarrier.pending_count.b64 %r3, state;\n" : "",
+      test("%p1"), finish_phase("%r0"), test("%p2"), finish_phase("%r1"));
   Scenario scenario =
-      own_barrier(cat(opcode.text(), counted ? " with a count" : "", sink ? " into the sink" : ""),
+      own_barrier(fmt::format("{}{}{}", opcode.text(), counted ? " with a count" : "",
+                              sink ? " into the sink" : ""),
                   target, text, [=](Thread& thread) {
                     const unsigned arrived = !thread.p[0] ? 0 : counted ? thread.r[2] : 1;
                     thread.r[0] = kExpected - arrived;
@@ -67,38 +73,42 @@ Scenario arrival(std::string_view target, const Opcode& opcode, bool counted, bo
 
 // An arrival whose count is all that is pending ends the phase, and leaves the next one whole.
 Scenario completing_count() {
-  return own_barrier(
-      "mbarrier.arrive with a count that ends the phase", "90",
-      cat("mbarrier.arrive.shared.b64 %wide, [%own], ", kExpected, ";\n",
-          "mbarrier.test_wait.shared.b64 %p0, [%own], %wide;\n", finish_phase("%r0")),
-      [](Thread& thread) {
-        thread.p[0] = 1;
-        thread.r[0] = kExpected;
-      });
-}
-
-Scenario parity() {
-  const auto test = [](int result, std::string_view phase) {
-    return cat("mbarrier.test_wait.parity.b64 %p", result, ", [%generic], ", phase, ";\n");
-  };
-  return own_barrier("mbarrier.test_wait.parity.b64", "80",
-                     cat(test(0, "0"), finish_phase("%r0"), test(1, "0"), "mov.u32 %word, 1;\n",
-                         test(2, "%word"), finish_phase("%r0"), test(3, "1")),
+  return own_barrier("mbarrier.arrive with a count that ends the phase", "90",
+                     fmt::format("mbarrier.arrive.shared.b64 %wide, [%own], {};\n"
+                                 "mbarrier.test_wait.shared.b64 %p0, [%own], %wide;\n"
+                                 "{}",
+                                 kExpected, finish_phase("%r0")),
                      [](Thread& thread) {
-                       thread.p = {0, 1, 0, 1};
+                       thread.p[0] = 1;
                        thread.r[0] = kExpected;
                      });
 }
 
-Scenario copy_arrival(const Opcode& opcode) {
+Scenario parity() {
+  const auto test = [](int result, std::string_view phase) {
+    return fmt::format("mbarrier.test_wait.parity.b64 %p{}, [%generic], {};\n", result, phase);
+  };
   return own_barrier(
-      opcode.text(), "80",
-      cat("cp.async.ca.shared.global [%own+16], [%source], 8;\n@%p0 ", opcode.text(), " [",
-          own_address(opcode), "];\ncp.async.wait_all; bar.sync 0;\n", finish_phase("%r0")),
-      [counts = opcode.has("noinc")](Thread& thread) {
-        thread.r[0] = kExpected - (counts && thread.p[0]);
-        thread.memory.write(16, 64, thread.source.read(0, 64));
+      "mbarrier.test_wait.parity.b64", "80",
+      fmt::format("{}{}{}mov.u32 %word, 1;\n{}{}{}", test(0, "0"), finish_phase("%r0"),
+                  test(1, "0"), test(2, "%word"), finish_phase("%r0"), test(3, "1")),
+      [](Thread& thread) {
+        thread.p = {0, 1, 0, 1};
+        thread.r[0] = kExpected;
       });
+}
+
+Scenario copy_arrival(const Opcode& opcode) {
+  return own_barrier(opcode.text(), "80",
+                     fmt::format("cp.async.ca.shared.global [%own+16], [%source], 8;\n"
+                                 "@%p0 {} [{}];\n"
+                                 "cp.async.wait_all; bar.sync 0;\n"
+                                 "{}",
+                                 opcode.text(), own_address(opcode), finish_phase("%r0")),
+                     [counts = opcode.has("noinc")](Thread& thread) {
+                       thread.r[0] = kExpected - (counts && thread.p[0]);
+                       thread.memory.write(16, 64, thread.source.read(0, 64));
+                     });
 }
 
 // For three phases, each thread writes a word, meets the others at one barrier, and reads the word
@@ -106,21 +116,26 @@ Scenario copy_arrival(const Opcode& opcode) {
 Scenario exchange(std::string_view target, const Opcode& wait, bool blocking,
                   std::string_view time_limit = "") {
   constexpr unsigned kDistance = 37;
-  std::string text = cat("setp.eq.u32 %p1, %thread, 0; @%p1 mbarrier.init.shared.b64 [tile], ",
-                         kThreads, "; bar.sync 0;\n.reg .b64 partner; add.u32 %word, %thread, ",
-                         kDistance, "; rem.u32 %word, %word, ", kThreads,
-                         ";\nmad.wide.u32 partner, %word, ", sizeof(Thread), ", %base;\n");
+  std::string text = fmt::format(
+      "setp.eq.u32 %p1, %thread, 0; @%p1 mbarrier.init.shared.b64 [tile], {}; bar.sync 0;\n"
+      ".reg .b64 partner; add.u32 %word, %thread, {}; rem.u32 %word, %word, {};\n"
+      "mad.wide.u32 partner, %word, {}, %base;\n",
+      kThreads, kDistance, kThreads, sizeof(Thread));
   for (int phase = 0; phase < 3; ++phase) {
-    text += cat("st.shared.u32 [%own+", 8 + 4 * phase, "], %r", phase, ";\n",
-                "mbarrier.arrive.shared.b64 %wide, [tile];\n",
-                blocking ? cat("wait", phase, ": ") : "bar.sync 0; ", wait.text(), " %p0, [tile], ",
-                wait.has("parity") ? cat(phase % 2) : "%wide", time_limit, ";\n",
-                blocking ? cat("@!%p0 bra wait", phase, ";\n") : "bar.sync 0;\n",
-                "@%p0 ld.shared.u32 %r", 4 + phase, ", [partner+", 8 + 4 * phase, "];\n");
+    text += fmt::format(
+        "st.shared.u32 [%own+{}], %r{};\n"
+        "mbarrier.arrive.shared.b64 %wide, [tile];\n"
+        "{}{} %p0, [tile], {}{};\n"
+        "{}@%p0 ld.shared.u32 %r{}, [partner+{}];\n",
+        8 + 4 * phase, phase, blocking ? fmt::format("wait{}: ", phase) : "bar.sync 0; ",
+        wait.text(), wait.has("parity") ? fmt::to_string(phase % 2) : "%wide", time_limit,
+        blocking ? fmt::format("@!%p0 bra wait{};\n", phase) : "bar.sync 0;\n", 4 + phase,
+        8 + 4 * phase);
   }
   text += "bar.sync 0; @%p1 mbarrier.inval.shared.b64 [tile]; @%p1 st.shared.u64 [tile], 0;";
-  Scenario scenario{cat(wait.text(), time_limit, blocking ? " in a loop" : " once"),
-                    std::string(target), text};
+  Scenario scenario{
+      fmt::format("{}{}{}", wait.text(), time_limit, blocking ? " in a loop" : " once"),
+      std::string(target), text};
   scenario.shared = true;
   scenario.lowest_sm = blocking ? 70 : 50;
   scenario.model = [](Block& block) {

@@ -58,9 +58,9 @@ Operation bit_field(std::string_view target, const Opcode& opcode) {
 
 Operation lookup(std::string_view target, const Opcode& opcode, unsigned table, bool sink) {
   Operation operation{
-      cat(opcode.text(), ' ', hex(table), sink ? " into the sink" : ""),
+      fmt::format("{} {}{}", opcode.text(), hex(table), sink ? " into the sink" : ""),
       std::string(target),
-      cat(opcode.text(), sink ? " _|%x" : " %x|%y", ", %a, %b, %c, ", table, ", %q;"),
+      fmt::format("{}{}, %a, %b, %c, {}, %q;", opcode.text(), sink ? " _|%x" : " %x|%y", table),
       sink ? std::vector<Type>{{1}} : std::vector<Type>{kWord, {1}},
       {kWord, kWord, kWord, {1}}};
   operation.model = [=, both = opcode.has("and")](const Row& row, int element) -> Expected {

@@ -36,8 +36,8 @@ struct Variant {
 std::string literal_text(const Type& type, u64 bits) {
   if (!type.format) return hex(bits);
   const std::string digits = hex(bits).substr(2);
-  return cat(type.bits == 32 ? "0f" : "0d", std::string(type.bits / 4 - digits.size(), '0'),
-             digits);
+  return fmt::format("{}{}{}", type.bits == 32 ? "0f" : "0d",
+                     std::string(type.bits / 4 - digits.size(), '0'), digits);
 }
 
 std::vector<Variant> variants_of(const Operation& operation) {
@@ -126,20 +126,23 @@ std::vector<Record> records_of(const Operation& operation) {
 }
 
 std::string declaration(const Type& type, char name) {
-  return cat(".reg .", type.bits == 1 ? "pred" : cat('b', type.register_bits()), " %", name, ";\n");
+  return fmt::format(".reg .{} %{};\n",
+                     type.bits == 1 ? "pred" : fmt::format("b{}", type.register_bits()), name);
 }
 
 std::string load(const Type& type, std::string_view name, std::size_t offset) {
-  const std::string address = cat(", [%record+", offset, "];\n");
-  if (type.bits != 1) return cat("ld.global.b", type.register_bits(), " %", name, address);
-  return cat("ld.global.b32 %r0", address, "and.b32 %r0, %r0, 1; setp.ne.b32 %", name,
-             ", %r0, 0;\n");
+  const std::string address = fmt::format(", [%record+{}];\n", offset);
+  if (type.bits != 1)
+    return fmt::format("ld.global.b{} %{}{}", type.register_bits(), name, address);
+  return fmt::format("ld.global.b32 %r0{}and.b32 %r0, %r0, 1; setp.ne.b32 %{}, %r0, 0;\n", address,
+                     name);
 }
 
 std::string store(const Type& type, char name, std::size_t offset) {
-  const std::string address = cat(" [%cell+", offset, "], %");
-  if (type.bits != 1) return cat("st.global.b", type.register_bits(), address, name, ";\n");
-  return cat("selp.b32 %r0, 1, 0, %", name, "; st.global.b32", address, "r0;\n");
+  const std::string address = fmt::format(" [%cell+{}], %", offset);
+  if (type.bits != 1)
+    return fmt::format("st.global.b{}{}{};\n", type.register_bits(), address, name);
+  return fmt::format("selp.b32 %r0, 1, 0, %{}; st.global.b32{}r0;\n", name, address);
 }
 
 std::string statements(const Operation& operation, const Variant& variant) {
@@ -147,14 +150,15 @@ std::string statements(const Operation& operation, const Variant& variant) {
   if (variant.source >= 0) {
     const std::string substitute =
         variant.literal ? literal_text(operation.sources[variant.source], *variant.literal)
-                        : cat('%', kResultNames[variant.result]);
+                        : fmt::format("%{}", kResultNames[variant.result]);
     for (const char after : {',', ';'}) {
-      text = replaced(text, cat('%', kSourceNames[variant.source], after), cat(substitute, after));
+      text = replaced(text, fmt::format("%{}{}", kSourceNames[variant.source], after),
+                      fmt::format("{}{}", substitute, after));
     }
   }
   std::string guarded;
   for (const std::string_view statement : split(text, ';')) {
-    guarded += cat(variant.guard, trim(statement), ";\n");
+    guarded += fmt::format("{}{};\n", variant.guard, trim(statement));
   }
   return guarded;
 }
@@ -171,11 +175,14 @@ struct Pass {
 
   std::string text(const Operation& operation, std::size_t first_cell) const {
     const std::size_t stride = 8 * variants.size() * operation.results.size();
-    std::string body =
-        cat("mov.u32 %index, %thread;\nfrom", first_record, ":\n", "mad.wide.u32 %record, %index, ",
-            sizeof(Record), ", %in;\n", "add.u64 %record, %record, ", first_record * sizeof(Record),
-            ";\n", "mad.wide.u32 %cell, %index, ", stride, ", %out;\n", "add.u64 %cell, %cell, ",
-            8 * first_cell, ";\n");
+    std::string body = fmt::format(
+        "mov.u32 %index, %thread;\n"
+        "from{}:\n"
+        "mad.wide.u32 %record, %index, {}, %in;\n"
+        "add.u64 %record, %record, {};\n"
+        "mad.wide.u32 %cell, %index, {}, %out;\n"
+        "add.u64 %cell, %cell, {};\n",
+        first_record, sizeof(Record), first_record * sizeof(Record), stride, 8 * first_cell);
     for (std::size_t s = 0; s < operation.sources.size(); ++s) {
       body += load(operation.sources[s], kSourceNames.substr(s, 1), 8 * s);
     }
@@ -186,11 +193,12 @@ struct Pass {
         body += load(operation.results[r], kResultNames.substr(r, 1), stale_offset(variant, r));
         stores += store(operation.results[r], kResultNames[r], 8 * r);
       }
-      body += cat(statements(operation, variant), stores, "add.u64 %cell, %cell, ",
-                  8 * operation.results.size(), ";\n");
+      body += fmt::format("{}{}add.u64 %cell, %cell, {};\n", statements(operation, variant), stores,
+                          8 * operation.results.size());
     }
-    return cat(body, "add.u32 %index, %index, ", kThreads, ";\nsetp.lt.u32 %more, %index, ",
-               end_record - first_record, ";\n@%more bra from", first_record, ";\n");
+    return fmt::format(
+        "{}add.u32 %index, %index, {};\nsetp.lt.u32 %more, %index, {};\n@%more bra from{};\n", body,
+        kThreads, end_record - first_record, first_record);
   }
 };
 
@@ -250,12 +258,14 @@ class Judge {
         const u64 bits = cell >> (element * type.bits) & ones(type.bits);
         const Expected expected = expect(record, variant, r, element);
         if (allows(expected, bits)) continue;
-        std::string fault = cat(replaced(statements(operation_, variant), "\n", " "), "with");
+        std::string fault =
+            fmt::format("{}with", replaced(statements(operation_, variant), "\n", " "));
         for (std::size_t s = 0; s < operation_.sources.size(); ++s) {
-          fault += cat(' ', kSourceNames[s], '=', hex(record.sources[s]));
+          fault += fmt::format(" {}={}", kSourceNames[s], hex(record.sources[s]));
         }
-        return cat(fault, variant.runs(record) ? "" : " and a false guard", " gave ", hex(bits),
-                   " in element ", element, " of ", kResultNames[r], ", not ", hex(expected.bits));
+        return fmt::format("{}{} gave {} in element {} of {}, not {}", fault,
+                           variant.runs(record) ? "" : " and a false guard", hex(bits), element,
+                           kResultNames[r], hex(expected.bits));
       }
     }
     return {};
@@ -304,7 +314,7 @@ Operation plain_operation(std::string_view target, const Opcode& opcode, Type re
                           std::vector<Type> sources) {
   Operation operation{opcode.text(), std::string(target), opcode.text() + " %x", {result}};
   for (std::size_t s = 0; s < sources.size(); ++s) {
-    operation.text += cat(", %", kSourceNames[s]);
+    operation.text += fmt::format(", %{}", kSourceNames[s]);
     if (sources[s].elements == 1 && sources[s].bits >= 32) operation.literals += kSourceNames[s];
   }
   operation.text += ';';

@@ -64,20 +64,23 @@ void for_each_form(std::initializer_list<Forms> table,
 
 Case kernel_case(const std::string& name, std::string_view target, std::string_view body) {
   const std::vector<std::string_view> words = split(target, ' ');
-  return {
-      .name = name,
-      .native_sm = Arch::parse(words[0])->sm,
-      .ptx = cat(".version ", words.size() > 1 ? words[1] : "8.8", "\n.target sm_", words[0], R"(
+  return {.name = name,
+          .native_sm = Arch::parse(words[0])->sm,
+          .ptx = fmt::format(R"(.version {}
+.target sm_{}
 .address_size 64
 .visible .entry run(.param .u64 in, .param .u64 out)
-{
+{{
 .reg .b32 %thread; .reg .b64 %in, %out;
 mov.u32 %thread, %tid.x;
 ld.param.u64 %in, [in]; cvta.to.global.u64 %in, %in;
 ld.param.u64 %out, [out]; cvta.to.global.u64 %out, %out;
+{}
+ret;
+}}
 )",
-                 body, "\nret;\n}\n"),
-      .block_size = kThreads};
+                             words.size() > 1 ? words[1] : "8.8", words[0], body),
+          .block_size = kThreads};
 }
 
 Random seeded_by(std::string_view name) {

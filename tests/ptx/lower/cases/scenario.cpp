@@ -32,39 +32,44 @@ std::string move_registers(bool load) {
       {"v4.b32", "{%t0,%t1,%t2,%t3}", offsetof(Thread, p)}};
   std::string moves, predicates;
   for (const auto& [type, names, offset] : groups) {
-    moves += load ? cat("ld.global.", type, ' ', names, ", [%from+", offset, "];\n")
-                  : cat("st.global.", type, " [%to+", offset, "], ", names, ";\n");
+    moves += load ? fmt::format("ld.global.{} {}, [%from+{}];\n", type, names, offset)
+                  : fmt::format("st.global.{} [%to+{}], {};\n", type, offset, names);
   }
   for (int i = 0; i < 4; ++i) {
-    predicates += load ? cat("setp.ne.b32 %p", i, ", %t", i, ", 0;\n")
-                       : cat("selp.b32 %t", i, ", 1, 0, %p", i, ";\n");
+    predicates += load ? fmt::format("setp.ne.b32 %p{}, %t{}, 0;\n", i, i)
+                       : fmt::format("selp.b32 %t{}, 1, 0, %p{};\n", i, i);
   }
   return load ? moves + predicates : predicates + moves;
 }
 
 std::string copy(std::string_view label, std::string_view from, std::string_view to, int bytes) {
   const auto space = [](std::string_view base) { return base == "%own" ? "shared" : "global"; };
-  return cat("mov.u64 %offset, 0;\n", label, ":\nadd.u64 %wide, ", from, ", %offset; ld.",
-             space(from), ".v4.b32 {%t0,%t1,%t2,%t3}, [%wide];\nadd.u64 %wide, ", to,
-             ", %offset; st.", space(to), ".v4.b32 [%wide], {%t0,%t1,%t2,%t3};\n",
-             "add.u64 %offset, %offset, 16; setp.lt.u64 %flag, %offset, ", bytes, "; @%flag bra ",
-             label, ";\n");
+  return fmt::format(
+      "mov.u64 %offset, 0;\n"
+      "{}:\n"
+      "add.u64 %wide, {}, %offset; ld.{}.v4.b32 {{%t0,%t1,%t2,%t3}}, [%wide];\n"
+      "add.u64 %wide, {}, %offset; st.{}.v4.b32 [%wide], {{%t0,%t1,%t2,%t3}};\n"
+      "add.u64 %offset, %offset, 16; setp.lt.u64 %flag, %offset, {}; @%flag bra {};\n",
+      label, from, space(from), to, space(to), bytes, label);
 }
 
 std::string body_of(const Scenario& scenario) {
-  std::string body = cat(
-      ".reg .pred %p<4>, %flag; .reg .b16 %h<8>; .reg .b32 %r<8>, %t<4>, %word, %own32;\n",
-      ".reg .b64 %d<4>, %from, %to, %offset, %wide, %base, %own, %generic, %source, %spare;\n",
-      scenario.shared ? cat(".shared .align 32 .b8 tile[", sizeof(Block), "];\n") : "",
-      "mov.u64 %base, ", scenario.shared ? "tile" : "%out", ";\n",
-      "mul.wide.u32 %offset, %thread, ", sizeof(Thread), ";\n",
-      "add.u64 %from, %in, %offset; add.u64 %to, %out, %offset; add.u64 %own, %base, %offset;\n",
-      "add.u64 %source, %from, ", offsetof(Thread, source), "; add.u64 %spare, %out, ",
-      sizeof(Block), ";\ncvt.u32.u64 %own32, %own; cvta.", scenario.shared ? "shared" : "global",
-      ".u64 %generic, %own;\n", copy("start", "%from", "%to", sizeof(Thread)));
+  std::string body = fmt::format(
+      ".reg .pred %p<4>, %flag; .reg .b16 %h<8>; .reg .b32 %r<8>, %t<4>, %word, %own32;\n"
+      ".reg .b64 %d<4>, %from, %to, %offset, %wide, %base, %own, %generic, %source, %spare;\n"
+      "{}mov.u64 %base, {};\n"
+      "mul.wide.u32 %offset, %thread, {};\n"
+      "add.u64 %from, %in, %offset; add.u64 %to, %out, %offset; add.u64 %own, %base, %offset;\n"
+      "add.u64 %source, %from, {}; add.u64 %spare, %out, {};\n"
+      "cvt.u32.u64 %own32, %own; cvta.{}.u64 %generic, %own;\n"
+      "{}",
+      scenario.shared ? fmt::format(".shared .align 32 .b8 tile[{}];\n", sizeof(Block)) : "",
+      scenario.shared ? "tile" : "%out", sizeof(Thread), offsetof(Thread, source), sizeof(Block),
+      scenario.shared ? "shared" : "global", copy("start", "%from", "%to", sizeof(Thread)));
   if (scenario.shared) body += copy("fill", "%from", "%own", sizeof(Slot));
-  body += cat(move_registers(true), "bar.sync 0;\n", scenario.text, '\n');
-  if (scenario.shared) body += cat("bar.sync 0;\n", copy("drain", "%own", "%to", sizeof(Slot)));
+  body += fmt::format("{}bar.sync 0;\n{}\n", move_registers(true), scenario.text);
+  if (scenario.shared)
+    body += fmt::format("bar.sync 0;\n{}", copy("drain", "%own", "%to", sizeof(Slot)));
   return body + move_registers(false);
 }
 
@@ -81,8 +86,8 @@ std::string difference(const Block& found, const Block& expected) {
       std::memcpy(&bits, bytes + part.offset + index * part.element_bytes, part.element_bytes);
       return hex(bits);
     };
-    return cat("thread ", t, " has ", value(left), " in ", part.name, index, ", not ",
-               value(right));
+    return fmt::format("thread {} has {} in {}{}, not {}", t, value(left), part.name, index,
+                       value(right));
   }
   return {};
 }
@@ -136,8 +141,9 @@ std::string register_names(int bits, const std::vector<int>& indexes) {
   const std::string_view prefix = bits == 64 ? "%d" : bits == 32 ? "%r" : "%h";
   std::vector<std::string> names;
   names.reserve(indexes.size());
-  for (const int index : indexes) names.push_back(index < 0 ? "_" : cat(prefix, index));
-  return names.size() == 1 ? names[0] : cat('{', join(names, ","), '}');
+  for (const int index : indexes)
+    names.push_back(index < 0 ? "_" : fmt::format("{}{}", prefix, index));
+  return names.size() == 1 ? names[0] : fmt::format("{{{}}}", join(names, ","));
 }
 
 Recipe recipe_of(const Scenario& scenario) {

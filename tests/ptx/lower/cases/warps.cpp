@@ -51,11 +51,11 @@ Scenario collective(std::string_view target, const Opcode& opcode, const Groupin
                     std::string_view statements,
                     const std::function<void(Thread&, const Warp&)>& model,
                     const Change& prepare = {}) {
-  Scenario scenario{cat(opcode.text(), " among ", grouping.name), std::string(target),
+  Scenario scenario{fmt::format("{} among {}", opcode.text(), grouping.name), std::string(target),
                     std::string(grouping.before)};
   for (const std::string_view operands : split(statements, ';')) {
-    scenario.text += cat(grouping.guard, opcode.text(),
-                         replaced(std::string(operands), "MASK", grouping.mask), ";\n");
+    scenario.text += fmt::format("{}{}{};\n", grouping.guard, opcode.text(),
+                                 replaced(std::string(operands), "MASK", grouping.mask));
   }
   scenario.text += grouping.after;
   scenario.prepare = [=](Block& block) {
@@ -137,8 +137,8 @@ Scenario match(std::string_view target, const Opcode& opcode, const Grouping& gr
   };
   const auto source = [=](int index) { return ", " + register_names(bits, {index}) + ", MASK;"; };
   const std::string statements =
-      cat(" %r0", source(0), all ? " %r4|%p1" : " %r4", source(1), all ? " _|%p2" + source(2) : "",
-          all ? " %r7|%p3" : " %r7", source(2));
+      fmt::format(" %r0{}{}{}{}{}{}", source(0), all ? " %r4|%p1" : " %r4", source(1),
+                  all ? " _|%p2" + source(2) : "", all ? " %r7|%p3" : " %r7", source(2));
   return collective(
       target, opcode, grouping, statements,
       [=](Thread& thread, const Warp& warp) {
@@ -214,7 +214,8 @@ Scenario old_shuffle(const Opcode& opcode, Grouping grouping) {
   if (grouping.group(0) == 0) grouping.group = [](unsigned lane) { return lane / 8 % 2 ? 0 : ~0U; };
   const int bounds = opcode.has("up") ? 0x1800 : 0x181f;
   return collective(
-      kOldTarget, opcode, grouping, cat(" %r0|%p1, %r0, %r1, ", bounds, "; %r3, %r2, 3, ", bounds),
+      kOldTarget, opcode, grouping,
+      fmt::format(" %r0|%p1, %r0, %r1, {}; %r3, %r2, 3, {}", bounds, bounds),
       [=](Thread& thread, const Warp& warp) {
         const auto read = [&](int index, int source) {
           return warp.lanes[source < 0 ? warp.lane : source].r[index];

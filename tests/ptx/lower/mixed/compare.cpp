@@ -33,18 +33,19 @@ std::string difference(const Kernel& kernel, const std::vector<ptx::Target>& tar
   try {
     const cases::Bytes expected = cases::simulate(kernel.launch, text, kernel.launch.native_sm);
     for (const auto& [sm, max_ptx] : targets) {
-      where = cat("for sm_", sm, " and PTX ", max_ptx.text());
+      where = fmt::format("for sm_{} and PTX {}", sm, max_ptx.text());
       const ptx::Lowered result = ptx::lowered(text, sm, max_ptx);
       if (const auto& refusal = result.kernels.at(0).refusal) {
         if (sm < 70 && refusal->reason.find("lanes of a warp") != std::string::npos) continue;
-        return cat(where, ": refused: ", refusal->instruction, ": ", refusal->reason);
+        return fmt::format("{}: refused: {}: {}", where, refusal->instruction, refusal->reason);
       }
       const cases::Bytes output = cases::simulate(kernel.launch, result.text, sm);
       const auto at = std::ranges::mismatch(expected, output).in1;
-      if (at != expected.end()) return cat(where, ": byte ", at - expected.begin(), " differs");
+      if (at != expected.end())
+        return fmt::format("{}: byte {} differs", where, at - expected.begin());
     }
   } catch (const std::runtime_error& error) {
-    return cat(where, ": ", error.what());
+    return fmt::format("{}: {}", where, error.what());
   }
   return {};
 }

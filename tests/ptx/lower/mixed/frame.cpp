@@ -15,7 +15,7 @@ template <typename Write>
 std::string for_each_register(Write write) {
   std::string text;
   for (const Pool& pool : kPools) {
-    for (int i = 0; i < pool.count; ++i) text += write(cat(pool.stem, i));
+    for (int i = 0; i < pool.count; ++i) text += write(fmt::format("{}{}", pool.stem, i));
   }
   return text + '\n';
 }
@@ -24,7 +24,7 @@ std::string for_each_register(Write write) {
 std::string set_up() {
   std::string text;
   for (const Pool& pool : kPools) {
-    text += cat(".reg .", pool.type, ' ', pool.stem, '<', pool.count, ">;");
+    text += fmt::format(".reg .{} {}<{}>;", pool.type, pool.stem, pool.count);
   }
   text += R"(
 .reg .pred %c, %q; .reg .b16 %th, %tg; .reg .b32 %t, %u, %n<4>, %group, %thread;
@@ -56,26 +56,27 @@ const Pool* pool_of(std::string_view name) {
 
 std::string load_register(std::string_view name, std::size_t offset) {
   const Pool& pool = *pool_of(name);
-  const std::string from = cat(", [%values+", offset, "];");
-  return pool.bits == 1 ? cat("ld.global.s32 %t", from, "setp.lt.s32 ", name, ", %t, 0;")
-                        : cat("ld.global.", pool.type, ' ', name, from);
+  const std::string from = fmt::format(", [%values+{}];", offset);
+  return pool.bits == 1 ? fmt::format("ld.global.s32 %t{}setp.lt.s32 {}, %t, 0;", from, name)
+                        : fmt::format("ld.global.{} {}{}", pool.type, name, from);
 }
 
 std::string hash_register(std::string_view name) {
   const auto mix = [](std::string_view word) {
-    return cat("shf.l.wrap.b32 %sum, %sum, %sum, 7; mad.lo.u32 %sum, %sum, 16777619, ", word, ';');
+    return fmt::format("shf.l.wrap.b32 %sum, %sum, %sum, 7; mad.lo.u32 %sum, %sum, 16777619, {};",
+                       word);
   };
   const Pool& pool = *pool_of(name);
   if (pool.type == "b32") return mix(name);
-  if (pool.bits == 64) return cat("mov.b64 {%t,%u}, ", name, ';', mix("%t"), mix("%u"));
+  if (pool.bits == 64) return fmt::format("mov.b64 {{%t,%u}}, {};{}{}", name, mix("%t"), mix("%u"));
   const char* take = pool.bits == 1    ? "selp.u32 %t, 1, 0, "
                      : pool.bits == 16 ? "cvt.u32.u16 %t, "
                                        : "mov.b32 %t, ";
-  return cat(take, name, ';', mix("%t"));
+  return fmt::format("{}{};{}", take, name, mix("%t"));
 }
 
 std::string function_start() {
-  return cat(R"(.version 8.8
+  return R"(.version 8.8
 .target sm_100a
 .address_size 64
 .shared .align 32 .b8 slots[2560];
@@ -85,32 +86,31 @@ std::string function_start() {
 .func (.reg .b32 %sum) callee(.reg .b32 %hash, .reg .b32 %lanes, .reg .b64 %in, .reg .b64 %out)
 {
 .reg .b32 %m<4>; mov.b32 %m1, %lanes; mov.b32 %sum, %hash;
-)",
-             set_up());
+)" + set_up();
 }
 
 std::string call(std::string_view mask) {
-  return cat("call (%sum), callee, (%sum, ", mask, ", %in, %out);");
+  return fmt::format("call (%sum), callee, (%sum, {}, %in, %out);", mask);
 }
 
 std::string kernel_start() {
-  return cat(R"(.visible .entry run(.param .u64 in, .param .u64 out)
-{
+  return fmt::format(R"(.visible .entry run(.param .u64 in, .param .u64 out)
+{{
 .reg .b32 %m<4>, %sum; .reg .b64 %in, %out;
 activemask.b32 %m0; mov.b32 %sum, 1;
 ld.param.u64 %in, [in]; cvta.to.global.u64 %in, %in;
 ld.param.u64 %out, [out]; cvta.to.global.u64 %out, %out;
-)",
-             set_up(), R"(
-st.shared.v2.u64 [%mine], {%d0,%d1}; st.shared.v2.u64 [%mine+16], {%d2,%d3};
-st.global.v2.u64 [%own], {%d4,%d5}; st.global.v2.u64 [%own+16], {%d6,%d7};
+{}
+st.shared.v2.u64 [%mine], {{%d0,%d1}}; st.shared.v2.u64 [%mine+16], {{%d2,%d3}};
+st.global.v2.u64 [%own], {{%d4,%d5}}; st.global.v2.u64 [%own+16], {{%d6,%d7}};
 st.shared.b16 [%halfs], %h0; st.global.b16 [%half], %h1;
-bar.sync 0;)");
+bar.sync 0;)",
+                     set_up());
 }
 
 std::string kernel_end(int idle_products) {
-  std::string text =
-      cat("finish:\n", for_each_register(hash_register), "st.global.u32 [%own+32], %sum;\nret;\n");
+  std::string text = fmt::format("finish:\n{}st.global.u32 [%own+32], %sum;\nret;\n",
+                                 for_each_register(hash_register));
   for (int i = 0; i < idle_products; ++i) {
     text += "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r0,%r1}, {%r2,%r3}, {%r4}, ";
     text += "{%r0,%r1};\n";

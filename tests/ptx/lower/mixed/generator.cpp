@@ -22,7 +22,7 @@ struct Region {
   bool may_exit = false;
   std::string end;  // a label that lanes may leave it for, if any
 
-  std::string mask() const { return cat("%m", depth); }
+  std::string mask() const { return fmt::format("%m{}", depth); }
 };
 
 class Generator {
@@ -40,7 +40,7 @@ class Generator {
 
     add(function_start());
     fill({Together::kLanes, 1, false, "return"}, 3);
-    add(cat("return:\nret;\n}\n", kernel_start()));
+    add("return:\nret;\n}\n" + kernel_start());
     in_kernel_ = true;
     fill({threads % 32 == 0 ? Together::kBlock : Together::kLanes}, 8);
     fill({Together::kLanes, 0, true, "finish"}, 5);
@@ -52,7 +52,7 @@ class Generator {
  private:
   std::size_t below(std::size_t count) { return random_() % count; }
   void add(const std::string& text) { kernel_.pieces.push_back({text + '\n'}); }
-  std::string label() { return cat("L", labels_++); }
+  std::string label() { return fmt::format("L{}", labels_++); }
   Together at_most(Together most) {
     return below(2) == 0 ? most : static_cast<Together>(below(static_cast<int>(most) + 1));
   }
@@ -62,20 +62,20 @@ class Generator {
     const std::size_t offset = 4 * below(256);
     if (together == Together::kLanes && below(2) == 0) return "shr.u32 %t, %sum, 9;";
     const char* from = std::array{"%values", "%warp_values", "%in"}[static_cast<int>(together)];
-    return cat("ld.global.u32 %t, [", from, '+', offset, "];");
+    return fmt::format("ld.global.u32 %t, [{}+{}];", from, offset);
   }
 
   // Sets a predicate, which holds in half of the threads or in one of eight.
   std::string condition(std::string_view name, Together together, bool rare = false) {
-    return cat(draw_bits(together), "and.b32 %t, %t, ", rare ? 7 : 1, "; setp.eq.u32 ", name,
-               ", %t, 1;");
+    return fmt::format("{}and.b32 %t, %t, {}; setp.eq.u32 {}, %t, 1;", draw_bits(together),
+                       rare ? 7 : 1, name);
   }
 
   // The lanes of `among` in which `predicate` holds.
   static std::string ballot(std::string_view to, std::string_view predicate,
                             std::string_view among) {
-    return cat("vote.sync.ballot.b32 %t, ", predicate, ", ", among, "; and.b32 ", to, ", %t, ",
-               among, ';');
+    return fmt::format("vote.sync.ballot.b32 %t, {}, {}; and.b32 {}, %t, {};", predicate, among, to,
+                       among);
   }
 
   void fill(const Region& region, std::size_t count) {
@@ -89,8 +89,9 @@ class Generator {
       } else if (choice == 5 && !region.end.empty()) {
         leave(region);
       } else if ((choice == 6 || choice == 7) && region.may_exit) {
-        add(cat(condition("%c", Together::kLanes, true), "@%c st.global.u32 [%own+32], %sum;",
-                choice == 6 ? "@%c exit;" : "@%c ret;"));
+        add(fmt::format("{}@%c st.global.u32 [%own+32], %sum;{}",
+                        condition("%c", Together::kLanes, true),
+                        choice == 6 ? "@%c exit;" : "@%c ret;"));
       } else if (choice == 8 && in_kernel_) {
         add(call(region.mask()));
       } else {
@@ -106,30 +107,30 @@ class Generator {
   void branch(const Region& outer) {
     const Region inner = inside(outer);
     const std::string otherwise = label();
-    add(cat(condition("%c", inner.together), ballot(inner.mask(), "%c", outer.mask()),
-            "@!%c xor.b32 ", inner.mask(), ", ", inner.mask(), ", ", outer.mask(), "; @!%c bra ",
-            otherwise, ';'));
+    add(fmt::format("{}{}@!%c xor.b32 {}, {}, {}; @!%c bra {};", condition("%c", inner.together),
+                    ballot(inner.mask(), "%c", outer.mask()), inner.mask(), inner.mask(),
+                    outer.mask(), otherwise));
     fill(inner, 1 + below(3));
-    add(cat("bra ", inner.end, ";\n", otherwise, ':'));
+    add(fmt::format("bra {};\n{}:", inner.end, otherwise));
     fill(inner, below(3));
-    add(cat(inner.end, ':'));
+    add(fmt::format("{}:", inner.end));
   }
 
   // Of one to four rounds.
   void loop(const Region& outer) {
     const Region inner = inside(outer);
     const std::string again = label();
-    const std::string left = cat("%n", inner.depth);
-    add(cat(draw_bits(inner.together), "and.b32 ", left, ", %t, 3; mov.b32 ", inner.mask(), ", ",
-            outer.mask(), ";\n", again, ':'));
+    const std::string left = fmt::format("%n{}", inner.depth);
+    add(fmt::format("{}and.b32 {}, %t, 3; mov.b32 {}, {};\n{}:", draw_bits(inner.together), left,
+                    inner.mask(), outer.mask(), again));
     fill(inner, 1 + below(3));
-    add(cat("setp.ne.u32 %c, ", left, ", 0; sub.u32 ", left, ", ", left, ", 1;",
-            ballot(inner.mask(), "%c", inner.mask()), "@%c bra ", again, ";\n", inner.end, ':'));
+    add(fmt::format("setp.ne.u32 %c, {}, 0; sub.u32 {}, {}, 1;{}@%c bra {};\n{}:", left, left, left,
+                    ballot(inner.mask(), "%c", inner.mask()), again, inner.end));
   }
 
   void leave(const Region& region) {
-    add(cat(condition("%c", region.together, true), ballot(region.mask(), "!%c", region.mask()),
-            "@%c bra ", region.end, ';'));
+    add(fmt::format("{}{}@%c bra {};", condition("%c", region.together, true),
+                    ballot(region.mask(), "!%c", region.mask()), region.end));
   }
 
   const Family& family_for(const Region& region) {
@@ -152,7 +153,7 @@ class Generator {
       if (pool == nullptr) continue;
       std::string& choice = chosen[std::string(name)];
       while (choice.empty()) {
-        const std::string drawn = cat(pool->stem, below(pool->count));
+        const std::string drawn = fmt::format("{}{}", pool->stem, below(pool->count));
         const bool is_new = std::ranges::find(names, drawn) == names.end();
         // Two predicates are both results.
         if (is_new || (any_aliasing && pool->bits > 1)) choice = drawn;
@@ -185,18 +186,20 @@ class Generator {
     if (form < 2) {
       // A guard of the pool may be the instruction's own result.
       const bool of_pool = family.any_aliasing;
-      const std::string predicate = of_pool ? cat("%p", below(4)) : "%c";
+      const std::string predicate = of_pool ? fmt::format("%p{}", below(4)) : "%c";
       if (!of_pool) before += condition(predicate, family.needs);
       const std::string holds = (form == 0 ? "!" : "") + predicate;
-      guard = cat('@', holds, ' ');
+      guard = fmt::format("@{} ", holds);
       if (collective) before += ballot(members = "%group", holds, region.mask());
     } else if (form == 2 && collective) {
       // Two groups at one instruction, each with its own mask.
-      before += cat(condition("%c", Together::kLanes), ballot("%group", "%c", members),
-                    "@!%c xor.b32 %group, %group, ", members, ';');
+      before +=
+          fmt::format("{}{}@!%c xor.b32 %group, %group, {};", condition("%c", Together::kLanes),
+                      ballot("%group", "%c", members), members);
       members = "%group";
     }
-    text = cat(before, '\n', replaced(replaced(text, "@ ", guard), "%members", members), '\n');
+    text =
+        fmt::format("{}\n{}\n", before, replaced(replaced(text, "@ ", guard), "%members", members));
     for (const std::string& name : names) text += hash_register(name);
     kernel_.pieces.push_back({text + '\n', true});
   }

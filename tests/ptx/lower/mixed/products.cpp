@@ -53,8 +53,9 @@ std::string tamed(std::string_view fragment, std::string_view type, int bits) {
   std::string text;
   const TameType* tame = tame_type(type);
   for (const std::string_view name : ptx::identifiers_in(tame ? fragment : "")) {
-    text += cat("and.b", bits, ' ', name, ", ", name, ", ", hex(tame->keep >> (64 - bits)),
-                "; or.b", bits, ' ', name, ", ", name, ", ", hex(tame->set >> (64 - bits)), ';');
+    text += fmt::format("and.b{} {}, {}, {}; or.b{} {}, {}, {};", bits, name, name,
+                        hex(tame->keep >> (64 - bits)), bits, name, name,
+                        hex(tame->set >> (64 - bits)));
   }
   return text;
 }
@@ -74,14 +75,14 @@ std::string mma(const std::string& form, int first) {
   for (int i = 1; i < 4; ++i) {
     const std::string source = fragments.next(fragments.count(products * elements[i], types[i]));
     text += tamed(source, types[i], fragments.bits);
-    operands += cat(", ", source);
+    operands += fmt::format(", {}", source);
   }
   if (sparse) {
     // Each four bits are 0x4 or 0xe, which every type accepts.
     text += "and.b32 %t, %r20, 0x11111111; mad.lo.u32 %t, %t, 10, 0x44444444;";
     operands += ", %t, 0";
   }
-  return cat(text, "@ ", form, ' ', operands, ';');
+  return fmt::format("{}@ {} {};", text, form, operands);
 }
 
 // From memory to memory, since what a register of a fragment holds is not defined.
@@ -96,24 +97,26 @@ std::string wmma(const std::string& form) {
     const bool repeats = type == "f16" && role != 'c';
     std::string fragment = fragments.next(repeats ? 8 : fragments.count(elements, type));
     const TameType* tame = tame_type(type);
-    text += cat("wmma.load.", role, ".sync.aligned.", order, '.', shape_name, ".global.", type, ' ',
-                fragment, ", [%in+", tame ? kTame + (tame - kTameTypes) * kTameBytes : 0, "];");
+    text += fmt::format("wmma.load.{}.sync.aligned.{}.{}.global.{} {}, [%in+{}];", role, order,
+                        shape_name, type, fragment,
+                        tame ? kTame + (tame - kTameTypes) * kTameBytes : 0);
     return fragment;
   };
   const std::string a = load('a', a_order, shape.m * shape.k, factor);
   const std::string b = load('b', "col", shape.k * shape.n, factor);
   const std::string c = load('c', sum_order, shape.m * shape.n, sum);
-  text += cat("@ wmma.mma.sync.aligned.", a_order, ".col.", shape_name, '.', sum,
-              factor == "f16" ? "" : cat('.', factor, '.', factor), '.', sum, ' ', c, ", ", a, ", ",
-              b, ", ", c, "; bar.warp.sync -1; wmma.store.d.sync.aligned.row.", shape_name,
-              ".shared.", sum, " [%tile], ", c, "; bar.warp.sync -1;");
+  text += fmt::format(
+      "@ wmma.mma.sync.aligned.{}.col.{}.{}{}.{} {}, {}, {}, {}; bar.warp.sync -1; "
+      "wmma.store.d.sync.aligned.row.{}.shared.{} [%tile], {}; bar.warp.sync -1;",
+      a_order, shape_name, sum, factor == "f16" ? "" : fmt::format(".{}.{}", factor, factor), sum,
+      c, a, b, c, shape_name, sum, c);
   // Every register that was used gets a part of the result.
   const int word = fragments.bits / 8;
   const int words_each = shape.m * shape.n * bits_of(sum) / 8 / 32 / word;
-  text += cat("and.b32 %t, %thread, 31; mad.lo.u32 %t, %t, ", words_each * word, ", %tile;");
+  text += fmt::format("and.b32 %t, %thread, 31; mad.lo.u32 %t, %t, {}, %tile;", words_each * word);
   for (int i = 0; i < fragments.used; ++i) {
-    text += cat("ld.shared.b", fragments.bits, ' ', word == 8 ? "%d" : "%r", i, ", [%t+",
-                i % words_each * word, "];");
+    text += fmt::format("ld.shared.b{} {}{}, [%t+{}];", fragments.bits, word == 8 ? "%d" : "%r", i,
+                        i % words_each * word);
   }
   return text;
 }

@@ -21,16 +21,16 @@ Rows spelled(std::initializer_list<std::string_view> patterns) {
 // Makes every NaN in `name` the same one, with instructions that no rule replaces.
 std::string settle_nan(const std::string& name, std::string_view type) {
   if (type == "f32" || type == "f64") {
-    return cat("setp.nan.", type, " %q, ", name, ", ", name, "; @%q mov.", type, ' ', name,
-               ", 1.0;");
+    return fmt::format("setp.nan.{} %q, {}, {}; @%q mov.{} {}, 1.0;", type, name, name, type, name);
   }
   if (type.ends_with("x2")) {
     type.remove_suffix(2);
-    return cat("{ .reg .b16 low, high; mov.b32 {low,high}, ", name, ';', settle_nan("low", type),
-               settle_nan("high", type), "mov.b32 ", name, ", {low,high}; }");
+    return fmt::format(
+        "{{ .reg .b16 low, high; mov.b32 {{low,high}}, {};{}{}mov.b32 {}, {{low,high}}; }}", name,
+        settle_nan("low", type), settle_nan("high", type), name);
   }
-  return cat("and.b16 %th, ", name, ", 0x7fff; setp.gt.u16 %q, %th, ",
-             type == "f16" ? "0x7c00" : "0x7f80", "; @%q mov.b16 ", name, ", 0x7fff;");
+  return fmt::format("and.b16 %th, {}, 0x7fff; setp.gt.u16 %q, %th, {}; @%q mov.b16 {}, 0x7fff;",
+                     name, type == "f16" ? "0x7c00" : "0x7f80", name);
 }
 
 // The manual leaves open which NaN these give, and a replacement may give another.
@@ -52,8 +52,8 @@ Rows scalar_rows() {
         form.text.find("approx") != form.text.npos || form.text.starts_with("{ .reg .f16")) {
       continue;
     }
-    by_line[form.line].push_back(form.text[0] == '{' ? form.text
-                                                     : cat("@ ", form.text, after(form.text)));
+    by_line[form.line].push_back(
+        form.text[0] == '{' ? form.text : fmt::format("@ {}{}", form.text, after(form.text)));
   }
   Rows rows;
   for (auto& [line, forms] : by_line) rows.push_back(std::move(forms));
@@ -69,8 +69,10 @@ std::vector<std::string> approximations() {
       "|cvt.rn.bf16x2.f32 %t, %t, %t; tanh.approx.bf16x2 %t, %t; shl.b32 %t, %t, 16;"
       "|cvt.rn.bf16.f32 %th, %t; ex2.approx.ftz.bf16 %th, %th; cvt.f32.bf16 %t, %th;>");
   for (std::string& form : forms) {
-    form = cat("bfe.s32 %t, %r0, 0, 2; cvt.rn.f32.s32 %t, %t;", form,
-               "mul.f32 %t, %t, 16.0; cvt.rni.s32.f32 %r1, %t;");
+    form = fmt::format(
+        "bfe.s32 %t, %r0, 0, 2; cvt.rn.f32.s32 %t, %t;{}mul.f32 %t, %t, 16.0; cvt.rni.s32.f32 %r1, "
+        "%t;",
+        form);
   }
   return forms;
 }

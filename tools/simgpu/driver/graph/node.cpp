@@ -111,7 +111,7 @@ Work work_of(const AnyParameters& any) {
     case CU_GRAPH_NODE_TYPE_MEM_FREE:
       fail(CUDA_ERROR_NOT_SUPPORTED);  // their parameters never change
     default:
-      not_simulated(gpushim::cat("A graph node of type ", static_cast<int>(any.type)));
+      not_simulated(fmt::format("A graph node of type {}", static_cast<int>(any.type)));
   }
 }
 

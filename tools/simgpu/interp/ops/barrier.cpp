@@ -15,7 +15,7 @@ void arrive(Warp& warp, const Team& team, Action action, unsigned reduction) {
   const auto threads = static_cast<u32>(team.in(kThreads, first));
   if (number >= warp.block.barriers.size() || threads % kWarpSize != 0) {
     warp.fault(Fault::Kind::kIllegalInstruction, first,
-               gpushim::cat("there is no barrier ", number, " for ", threads, " threads"));
+               fmt::format("there is no barrier {} for {} threads", number, threads));
   }
   Barrier& barrier = warp.block.barriers[number];
   barrier.expected = threads;
@@ -55,7 +55,7 @@ void barrier(Decoder& d) {
   const Operand threads = counted ? d.source() : d.constant(0);
   const Operand vote = reduces ? d.source(kPred) : d.constant(0);
   d.emit(Collective{
-      .form = gpushim::cat("barrier ", static_cast<int>(action), reduction),
+      .form = fmt::format("barrier {}{}", static_cast<int>(action), reduction),
       .members = d.constant(kAllLanes),
       .operands = {result, number, threads, vote},
       .run = [=](Warp& warp, const Team& team) { arrive(warp, team, action, reduction); }});

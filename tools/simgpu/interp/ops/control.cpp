@@ -8,8 +8,6 @@
 namespace simgpu::interp {
 namespace {
 
-using gpushim::cat;
-
 // Calls visit(value, lanes) for each value that `operand` has among the active lanes.
 template <typename Visit>
 void for_each_value(Warp& warp, const Operand& operand, unsigned width, const Visit& visit) {
@@ -41,7 +39,7 @@ void branch_by_index(Decoder& d) {
     for_each_value(warp, index, 32, [&](u64 value, Mask lanes) {
       if (value >= targets.size()) {
         warp.fault(Fault::Kind::kIllegalInstruction, first_lane(lanes),
-                   cat("there is no target number ", value));
+                   fmt::format("there is no target number {}", value));
       }
       warp.jump(lanes, targets[value]);
     });
@@ -77,7 +75,7 @@ void call(Decoder& d) {
       const Function* function = warp.grid.image.function_at(address);
       if (!function || function->is_kernel) {
         warp.fault(Fault::Kind::kIllegalAddress, first_lane(lanes),
-                   cat("there is no function at ", gpushim::hex(address)));
+                   fmt::format("there is no function at {}", gpushim::hex(address)));
       }
       if (!function->defined) return system_call(warp, lanes, function->name, arguments, results);
       warp.call(lanes, code_of(warp.grid.image, *function), arguments, results);

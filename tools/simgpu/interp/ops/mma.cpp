@@ -47,8 +47,8 @@ struct Sparsity {
                                     : index[0] < index[1] || (!ordered && index[0] > index[1]);
       if (!valid) {
         warp.fault(Fault::Kind::kIllegalInstruction, row % 8 * 4,
-                   gpushim::cat("the sparsity metadata ", gpushim::hex(bits), " of row ", row,
-                                " is not valid"));
+                   fmt::format("the sparsity metadata {} of row {} is not valid",
+                               gpushim::hex(bits), row));
       }
       // An index counts in quarters of a chunk.
       for (unsigned i = 0; i < count; ++i) {

@@ -35,7 +35,7 @@ const Rule& find_rule(const Decoder& decoder) {
       if (rule->only_with.empty() || decoder.has(rule->only_with)) return *rule;
     }
   }
-  throw BadPtx{gpushim::cat(decoder.form(), " is not simulated")};
+  throw BadPtx{fmt::format("{} is not simulated", decoder.form())};
 }
 
 }  // namespace simgpu::interp

@@ -10,7 +10,6 @@
 namespace simgpu::interp {
 namespace {
 
-using gpushim::cat;
 using Arguments = std::array<u64, 5>;
 
 // The size of a GPU's heap unless the program changes it.
@@ -49,13 +48,14 @@ u64 print(Warp& warp, unsigned lane, const Arguments& arguments) {
     }
     std::string spec;
     for (; at < end; ++at)
-      spec += format[at] == '*' ? cat(static_cast<int>(next(4))) : cat(format[at]);
+      spec += format[at] == '*' ? fmt::to_string(static_cast<int>(next(4)))
+                                : std::string(1, format[at]);
     const char conversion = format[end];
     const bool wide = spec.find_first_of("lzjt") != std::string::npos;
     std::erase_if(spec, [](char c) { return std::strchr("lzjt", c) != nullptr; });
     const std::string narrow = spec + conversion;
     if (std::strchr("diouxX", conversion) && wide) {
-      std::printf(cat(spec, 'l', conversion).c_str(), next(8));
+      std::printf(fmt::format("{}l{}", spec, conversion).c_str(), next(8));
     } else if (std::strchr("diouxXc", conversion)) {
       std::printf(narrow.c_str(), static_cast<int>(next(4)));
     } else if (std::strchr("aAeEfFgG", conversion)) {
@@ -73,9 +73,9 @@ u64 print(Warp& warp, unsigned lane, const Arguments& arguments) {
 
 u64 fail_assertion(Warp& warp, unsigned lane, const Arguments& arguments) {
   warp.fault(Fault::Kind::kAssert, lane,
-             cat(read_string(warp, lane, arguments[1]), ':', static_cast<u32>(arguments[2]), ": ",
-                 read_string(warp, lane, arguments[3]), ": Assertion `",
-                 read_string(warp, lane, arguments[0]), "` failed"));
+             fmt::format("{}:{}: {}: Assertion `{}` failed", read_string(warp, lane, arguments[1]),
+                         static_cast<u32>(arguments[2]), read_string(warp, lane, arguments[3]),
+                         read_string(warp, lane, arguments[0])));
 }
 
 u64 allocate(Warp& warp, unsigned, const Arguments& arguments) {
@@ -89,7 +89,7 @@ u64 release(Warp& warp, unsigned lane, const Arguments& arguments) {
   const std::optional<Range> found = memory.find(arguments[0]);
   if (!found || found->begin != arguments[0]) {
     warp.fault(Fault::Kind::kIllegalAddress, lane,
-               cat(gpushim::hex(arguments[0]), " is freed but not allocated"));
+               fmt::format("{} is freed but not allocated", gpushim::hex(arguments[0])));
   }
   memory.release(arguments[0]);
   warp.grid.last_allocation = {};
@@ -115,7 +115,7 @@ void system_call(Warp& warp, Mask lanes, std::string_view name, const std::vecto
   if (call == std::end(kCalls) || arguments.size() != call->arguments ||
       std::ranges::any_of(arguments, too_wide) || std::ranges::any_of(results, too_wide)) {
     warp.fault(Fault::Kind::kIllegalInstruction, first_lane(lanes),
-               cat("the function ", name, " is not defined"));
+               fmt::format("the function {} is not defined", name));
   }
   for (const unsigned lane : LanesOf{lanes}) {
     Arguments values{};

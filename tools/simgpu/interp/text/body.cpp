@@ -27,7 +27,7 @@ bool parse_label(Lexer& lexer, Scope& scope, u32 position) {
       const std::optional<unsigned> count = parse_count(lexer);
       if (count > kMaxBranchTargets) lexer.fail("fewer labels before this");
       if (!count) targets.emplace_back(label);
-      for (unsigned i = 0; i < count; ++i) targets.push_back(gpushim::cat(label, i));
+      for (unsigned i = 0; i < count; ++i) targets.push_back(fmt::format("{}{}", label, i));
     } while (lexer.accept(","));
   } else if (lexer.accept(".callprototype") || lexer.accept(".calltargets")) {
     lexer.skip_past(";");

@@ -7,8 +7,6 @@
 namespace simgpu::interp {
 namespace {
 
-using gpushim::cat;
-
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_word(char c) {
   return (c >= 'a' && c <= 'z') || is_digit(c) || (c >= 'A' && c <= 'Z') || c == '_' || c == '$';
@@ -112,7 +110,7 @@ bool Lexer::accept(std::string_view text) {
 }
 
 void Lexer::expect(std::string_view text) {
-  if (!accept(text)) fail(cat('\'', text, '\''));
+  if (!accept(text)) fail(fmt::format("'{}'", text));
 }
 
 std::string_view Lexer::expect(Token::Kind kind, std::string_view what) {
@@ -125,10 +123,10 @@ void Lexer::skip_past(std::string_view text) {
 }
 
 void Lexer::fail(std::string_view expected) const {
-  const std::string found = at(Token::Kind::kEnd)
-                                ? "the end of the text"
-                                : cat('\'', gpushim::printable(token_.text.substr(0, 60)), '\'');
-  throw BadPtx{cat("line ", token_.line, ": expected ", expected, ", found ", found)};
+  const std::string found =
+      at(Token::Kind::kEnd) ? "the end of the text"
+                            : fmt::format("'{}'", gpushim::printable(token_.text.substr(0, 60)));
+  throw BadPtx{fmt::format("line {}: expected {}, found {}", token_.line, expected, found)};
 }
 
 }  // namespace simgpu::interp

@@ -5,7 +5,6 @@
 namespace simgpu::interp {
 namespace {
 
-using gpushim::cat;
 using enum Token::Kind;
 
 bool is_definition(const Symbol& symbol) {
@@ -15,7 +14,7 @@ bool is_definition(const Symbol& symbol) {
 void declare(Unit& unit, std::string_view name, const Symbol& symbol) {
   const auto [known, is_new] = unit.symbols.emplace(name, symbol);
   if (is_new || !is_definition(symbol)) return;
-  if (is_definition(known->second)) throw BadPtx{cat(name, " is defined twice")};
+  if (is_definition(known->second)) throw BadPtx{fmt::format("{} is defined twice", name)};
   known->second = symbol;
 }
 
@@ -140,7 +139,8 @@ void parse_unit(Unit& unit) {
   }
   for (const auto& [alias, original] : aliases) {
     Function* function = unit.symbols[original].function;
-    if (!function) throw BadPtx{cat(alias, " is an alias of ", original, ", which is no function")};
+    if (!function)
+      throw BadPtx{fmt::format("{} is an alias of {}, which is no function", alias, original)};
     unit.symbols[alias].function = function;
   }
 }
@@ -152,7 +152,8 @@ void link_units(std::deque<Unit>& units) {
       if (symbol.linkage == Linkage::kInternal || !is_definition(symbol)) continue;
       const auto [known, is_new] = exported.emplace(name, symbol);
       if (is_new || symbol.linkage == Linkage::kWeak) continue;
-      if (known->second.linkage != Linkage::kWeak) throw BadPtx{cat(name, " is defined twice")};
+      if (known->second.linkage != Linkage::kWeak)
+        throw BadPtx{fmt::format("{} is defined twice", name)};
       known->second = symbol;
     }
   }

@@ -104,7 +104,7 @@ Declaration parse_qualifiers(Lexer& lexer) {
     } else if (word == "ptr") {
       pointee = true;
     } else if (!pointee || !find_space(word)) {
-      lexer.fail(gpushim::cat("a known qualifier in place of .", word, " before this"));
+      lexer.fail(fmt::format("a known qualifier in place of .{} before this", word));
     }
   }
   if (result.space == Space::kGeneric) lexer.fail("a state space");
@@ -138,7 +138,7 @@ void add_numbered(const Lexer& lexer, Declaration declared, std::vector<Declarat
   if (count > kMaxNumberedVariables) lexer.fail("fewer variables before this");
   for (unsigned number = 0; number < count; ++number) {
     Declaration& one = out.emplace_back(declared);
-    one.numbered_name = std::make_shared<std::string>(gpushim::cat(declared.name, number));
+    one.numbered_name = std::make_shared<std::string>(fmt::format("{}{}", declared.name, number));
     one.name = *one.numbered_name;
   }
 }
