@@ -10,7 +10,6 @@
 #include <system_error>
 
 #include "base/descriptor.hpp"
-#include "base/text.hpp"
 
 namespace gpushim {
 namespace {

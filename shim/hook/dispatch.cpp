@@ -7,7 +7,6 @@
 #include "base/own_stack.hpp"
 #include "blas/handlers.hpp"
 #include "calls/fatal.hpp"
-#include "calls/handlers.hpp"
 #include "calls/own_fault.hpp"
 #include "calls/unchecked_launch.hpp"
 #include "explain/failure.hpp"

@@ -13,7 +13,6 @@
 #include "hook/wrapper_choice.hpp"
 #include "libraries/loading.hpp"
 #include "real/loader.hpp"
-#include "trace/settings.hpp"
 
 namespace gpushim::hook {
 namespace {

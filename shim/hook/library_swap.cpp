@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "base/shared_state.hpp"
-#include "base/text.hpp"
 #include "hook/bindings.hpp"
 #include "hook/providers.hpp"
 #include "hook/routes.hpp"

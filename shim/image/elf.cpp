@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "image/string_table.hpp"
 
 namespace gpushim::image {

@@ -6,8 +6,6 @@
 
 #include <new>
 
-#include "base/text.hpp"
-
 namespace gpushim::image {
 namespace {
 

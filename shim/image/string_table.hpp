@@ -2,7 +2,6 @@
 
 #include "base/bytes.hpp"
 #include "base/result.hpp"
-#include "base/text.hpp"
 
 namespace gpushim::image {
 

@@ -9,7 +9,6 @@
 
 #include "base/files.hpp"
 #include "image/elf.hpp"
-#include "image/fatbin.hpp"
 #include "image/host_file.hpp"
 #include "plan/releases.hpp"
 

@@ -6,7 +6,6 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "image/signature.hpp"
 #include "modules/repaired_module.hpp"
 
 namespace gpushim::modules {

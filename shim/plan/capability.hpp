@@ -30,7 +30,6 @@ class CapabilitySurvey {
   // The target nearest the GPU that serves three quarters of the modules, if next to none can run
   // as they are.
   std::optional<Alteration> altered() const;
-  bool saw_code() const { return running_ > 0 || !stranded_.empty(); }
   // Whether it has code that runs or PTX, so that a donor's has no say.
   bool is_self_sufficient() const { return running_ > 0 || !ptx_targets_.empty(); }
 

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "base/arch.hpp"
-#include "base/result.hpp"
 #include "base/version.hpp"
 #include "ptx/lower/outcome.hpp"
 #include "ptx/module.hpp"

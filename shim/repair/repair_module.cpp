@@ -6,7 +6,6 @@
 #include "libraries/packages.hpp"
 #include "pack/inventory.hpp"
 #include "plan/methods/table.hpp"
-#include "plan/releases.hpp"
 #include "plan/statuses.hpp"
 #include "trace/repeats.hpp"
 #include "trace/settings.hpp"

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "cache/cache.hpp"
-#include "image/image.hpp"
 #include "plan/methods/tools.hpp"
 #include "trace/settings.hpp"
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "ptx/targets.hpp"
 
 namespace gpushim::ptx {

@@ -2,7 +2,6 @@
 
 #include <string>
 
-#include "base/result.hpp"
 #include "ptx/lower/emitter.hpp"
 #include "ptx/module.hpp"
 

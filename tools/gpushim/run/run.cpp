@@ -11,7 +11,6 @@
 #include "common/startup.hpp"
 #include "common/status.hpp"
 #include "inspect/inspect.hpp"
-#include "plan/releases.hpp"
 #include "report/report_text.hpp"
 #include "run/supervise.hpp"
 #include "trace/run_notes.hpp"

@@ -2,7 +2,6 @@
 // succeeds in each round, so they end on GPUs before sm_70 too.
 #include "ptx/declaration.hpp"
 #include "ptx/lower/rule.hpp"
-#include "ptx/lower/rules/values.hpp"
 
 namespace gpushim::ptx {
 namespace {

@@ -1,6 +1,5 @@
 // Memory order, scopes and fences. A replacement may order more than the original, never less.
 #include "ptx/lower/rule.hpp"
-#include "ptx/lower/rules/values.hpp"
 
 namespace gpushim::ptx {
 namespace {
