@@ -68,6 +68,7 @@ def run(sm: int, python: Path, args: argparse.Namespace, suffix: str = "") -> Re
     # conda's build has machine code for these GPUs too, which this hides.
     variables = os.environ | {"CUDA_FORCE_PTX_JIT": "1"}
     variables |= {"PYTORCH_KERNEL_CACHE_PATH": str(kernel_cache)}
+    variables |= {"PYTHONHASHSEED": str(args.seed)}  # some samples come from a set of strings
     if sm != CONTROL:
         variables |= {"LD_PRELOAD": str(BUILD / "libgpushim.so")}
         variables |= {"GPUSHIM_TRACE": str(args.out / "traces")}
