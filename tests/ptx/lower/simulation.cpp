@@ -76,8 +76,10 @@ void expect_right_everywhere(const Recipe& recipe) {
   const std::string native = without_header(c.ptx);
   std::set<std::string> texts = {native};
   const Version version = ptx::read_header(c.ptx)->version;
-  EXPECT_EQ(without_header(ptx::lowered(c.ptx, c.native_sm, version).text), native)
-      << "its own GPU needs no replacement";
+  // Such an instruction is replaced from its own target on, and older GPUs have it.
+  const bool is_retired = version < Version{6, 4};
+  EXPECT_EQ(without_header(ptx::lowered(c.ptx, c.native_sm, version).text) != native, is_retired)
+      << c.name << " on its own GPU";
   for (const auto& [target, too_new] : kMachines) {
     const std::string where =
         fmt::format("{}, for sm_{} and PTX {}", c.name, target.sm, target.max_ptx.text());
@@ -90,7 +92,8 @@ void expect_right_everywhere(const Recipe& recipe) {
       EXPECT_TRUE(std::ranges::any_of(too_new, names)) << where << ": " << refusal->reason;
     } else {
       const std::string text = without_header(result.text);
-      EXPECT_TRUE(target.sm >= c.native_sm || text != native) << where << ": nothing was replaced";
+      EXPECT_TRUE(target.sm >= c.native_sm || is_retired || text != native)
+          << where << ": nothing was replaced";
       if (texts.insert(text).second) EXPECT_EQ(fault_of(result.text, target.sm), "") << where;
     }
   }

@@ -137,7 +137,8 @@ Scenario exchange(std::string_view target, const Opcode& wait, bool blocking,
       fmt::format("{}{}{}", wait.text(), time_limit, blocking ? " in a loop" : " once"),
       std::string(target), text};
   scenario.shared = true;
-  scenario.lowest_sm = blocking ? 70 : 50;
+  // With a parity the lanes of a warp leave the loop together. Each has its own token.
+  scenario.lowest_sm = blocking && !wait.has("parity") ? 70 : 50;
   scenario.model = [](Block& block) {
     for (unsigned t = 0; t < kThreads; ++t) {
       for (int phase = 0; phase < 3; ++phase) {

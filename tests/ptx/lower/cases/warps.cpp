@@ -17,7 +17,8 @@ struct Grouping {
 };
 
 // Only a version from before their removal lets a new GPU run shfl and vote without .sync.
-constexpr std::string_view kOldTarget = "50 6.3";
+// A target before sm_70 is kept as it is, and they with it.
+constexpr std::string_view kOldTarget = "70 6.3";
 
 constexpr Mask kScattered = 0xb6d1'4e6c;
 constexpr Mask scattered(unsigned lane) { return kScattered >> lane & 1 ? kScattered : 0; }
