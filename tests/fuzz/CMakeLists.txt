@@ -9,5 +9,5 @@ if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
 endif()
 
 add_executable(seed_writer seed_writer.cpp)
-target_link_libraries(seed_writer PRIVATE ptx_test_support matrix_cases)
+target_link_libraries(seed_writer PRIVATE ptx_test_support instruction_cases)
 target_compile_options(seed_writer PRIVATE -O0)

@@ -2,7 +2,7 @@
 #include <fstream>
 
 #include "base/text.hpp"
-#include "ptx/matrix_cases.hpp"
+#include "cases/matrix_cases.hpp"
 #include "ptx/support.hpp"
 
 int main(int argc, char** argv) {

@@ -9,11 +9,11 @@
 #include <iostream>
 #include <set>
 
+#include "cases/recipe.hpp"
 #include "instructions_device.hpp"
 #include "plan/releases.hpp"
 #include "ptx/header.hpp"
 #include "ptx/lower.hpp"
-#include "ptx/lower/cases/recipe.hpp"
 
 namespace gpushim::gpu {
 namespace {

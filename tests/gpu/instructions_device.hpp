@@ -6,7 +6,7 @@
 
 #include "base/result.hpp"
 #include "base/version.hpp"
-#include "ptx/matrix_cases.hpp"
+#include "cases/matrix_cases.hpp"
 
 namespace gpushim::gpu {
 

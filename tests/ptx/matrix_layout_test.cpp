@@ -5,7 +5,7 @@
 
 #include <bit>
 
-#include "matrix_model.hpp"
+#include "cases/matrix_model.hpp"
 #include "simgpu/interp/device.hpp"
 #include "support.hpp"
 

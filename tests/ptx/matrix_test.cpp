@@ -4,8 +4,8 @@
 #include <cstring>
 #include <map>
 
-#include "matrix_cases.hpp"
-#include "matrix_model.hpp"
+#include "cases/matrix_cases.hpp"
+#include "cases/matrix_model.hpp"
 #include "simgpu/interp/device.hpp"
 #include "support.hpp"
 

@@ -1,16 +1,7 @@
-# Apart, and without the rewriter or the interpreter, so that they can run on a GPU too.
-file(GLOB sources CONFIGURE_DEPENDS cases/*.cpp)
-add_library(lowering_cases STATIC ${sources})
-target_include_directories(lowering_cases PUBLIC "${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(lowering_cases PUBLIC gpushim_base)
-target_compile_options(lowering_cases PRIVATE -O0)
-# These see every value of the exhaustive cases.
-set_source_files_properties(cases/numbers.cpp cases/operation.cpp PROPERTIES COMPILE_OPTIONS -O1)
-
 add_library(lowering_simulation STATIC simulation.cpp
   mixed/compare.cpp mixed/frame.cpp mixed/generator.cpp mixed/products.cpp mixed/statements.cpp)
 target_link_libraries(lowering_simulation PUBLIC
-  lowering_cases matrix_cases ptx_test_support interp_test_device)
+  instruction_cases ptx_test_support interp_test_device)
 target_compile_options(lowering_simulation PRIVATE -O0)
 
 add_executable(mixed_kernels mixed/main.cpp)

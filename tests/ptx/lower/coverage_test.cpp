@@ -1,4 +1,4 @@
-// A replacement that is listed must have a case in cases/.
+// A replacement that is listed must have a case in tools/cases.
 #include <gtest/gtest.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../cases/recipe.hpp"
+#include "cases/recipe.hpp"
 
 // What every generated module has: its registers, its memory, and the text around the statements.
 namespace gpushim::mixed {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../cases/recipe.hpp"
+#include "cases/recipe.hpp"
 
 namespace gpushim::mixed {
 

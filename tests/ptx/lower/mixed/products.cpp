@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "cases/matrix_model.hpp"
 #include "ptx/instruction.hpp"
-#include "ptx/matrix_model.hpp"
 #include "ptx/support.hpp"
 #include "ptx/words.hpp"
 #include "statements.hpp"

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/text.hpp"
-#include "ptx/matrix_cases.hpp"
+#include "matrix_cases.hpp"
 
 // Every replaced instruction but the matrix ones, in a small kernel with a model written from the
 // PTX manual. The cases know nothing of what runs them. Their output must start as zeros.
