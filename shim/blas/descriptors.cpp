@@ -67,11 +67,9 @@ class Reader {
   const void* descriptor_;
 };
 
-constexpr const char* kLayoutGetter = "cublasLtMatrixLayoutGetAttribute";
-
 bool read_layout(const Library& library, const void* handle, Layout& layout) {
   using enum LayoutAttribute;
-  const Reader get(library, kLayoutGetter, handle);
+  const Reader get(library, "cublasLtMatrixLayoutGetAttribute", handle);
   get(kPlaneOffset, layout.plane_offset);
   get(kBatchMode, layout.batch_mode);
   const bool whole = get(kType, layout.type) && get(kOrder, layout.order) &&
@@ -148,14 +146,6 @@ Preference read_preference(const Library& library, const void* handle) {
       library.call("cublasLtMatmulPreferenceInit_internal", &untouched, sizeof untouched) == 0 &&
       get.is_set(kImplementations, untouched);
   return preference;
-}
-
-std::pair<std::int64_t, std::int64_t> read_extent(const Library& library, const void* layout) {
-  const Reader get(library, kLayoutGetter, layout);
-  std::pair<std::int64_t, std::int64_t> extent;
-  get(LayoutAttribute::kRows, extent.first);
-  get(LayoutAttribute::kColumns, extent.second);
-  return extent;
 }
 
 }  // namespace gpushim::blas

@@ -90,7 +90,4 @@ Result<Descriptors, Rejection> read_descriptors(const Library& library,
 
 Preference read_preference(const Library& library, const void* handle);
 
-// Rows and columns alone; zeros if they cannot be read.
-std::pair<std::int64_t, std::int64_t> read_extent(const Library& library, const void* layout);
-
 }  // namespace gpushim::blas

@@ -36,7 +36,10 @@ std::optional<int> before_gemm(const api::Call& call) {
   const Arguments arguments = arguments_of(call, entry);
   const Shape shape = shape_of(call, arguments);
   const bool forced = !forced_method().empty();
-  if (!forced && !recall(shape)) return std::nullopt;
+  if (!forced && !recall(shape)) {
+    stop_diverting(shape);
+    return std::nullopt;
+  }
   return serve_unasked(call, read_gemm(call, entry, arguments), shape, forced);
 }
 
@@ -69,12 +72,12 @@ std::optional<Handling> find_handler(api::Function function) {
   if (name.starts_with("cublasLtMatmulAlgoGetHeuristic"))
     return Handling{Trigger::kAlways, get_heuristic};
   if (name.starts_with("cublasLtMatmulAlgoCheck"))
-    return Handling{Trigger::kWatchingMatmuls, check_algorithm};
+    return Handling{Trigger::kAlways, check_algorithm};
   const auto unless_forced = [](Trigger trigger) {
     return forced_method().empty() ? trigger : Trigger::kAlways;
   };
   if (name == kMatmul)
-    return Handling{unless_forced(Trigger::kWatchingMatmuls), serve_or_call<before_matmul>};
+    return Handling{unless_forced(Trigger::kPlaceholder), serve_or_call<before_matmul>};
   if (entry_of(function) == nullptr) return std::nullopt;
   return Handling{unless_forced(Trigger::kRefusedSizes), serve_or_call<before_gemm>};
 }

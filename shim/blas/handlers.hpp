@@ -8,8 +8,8 @@ namespace gpushim::blas {
 
 // When a function's handler must run. At other times its wrapper only checks the status.
 enum class Trigger {
-  kRefusedSizes,     // its m, n and k are marked in the filter
-  kWatchingMatmuls,  // see watch_matmuls()
+  kRefusedSizes,  // its m, n and k are marked in the filter
+  kPlaceholder,   // its algorithm is the one that stands for the fallbacks
   kAlways,
 };
 

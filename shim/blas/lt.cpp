@@ -16,7 +16,7 @@ namespace {
 using Algorithm = std::array<std::uint64_t, 8>;
 
 // What the heuristic gives for "gpushim's fallbacks". cuBLASLt has no algorithm of this number.
-constexpr Algorithm kPlaceholder = {0x7fffffff7fffffff, 0x006d696873757067};
+constexpr Algorithm kPlaceholder = {PLACEHOLDER_ALGORITHM, 0x006d696873757067};
 constexpr Algorithm kUnsplitStandIn = {kPlaceholder[0], kPlaceholder[1], 1};
 
 bool is_placeholder(const Algorithm* algorithm) {
@@ -40,7 +40,7 @@ struct MatmulCall {
                     call.get<void*>(11)},
         data{call.get<std::uint64_t>(2), call.get<std::uint64_t>(3), call.get<std::uint64_t>(5),
              call.get<std::uint64_t>(7), call.get<std::uint64_t>(8), call.get<std::uint64_t>(10)},
-        algorithm(call.get<const Algorithm*>(12)),
+        algorithm(call.get<const Algorithm*>(MATMUL_ALGORITHM_SLOT)),
         workspace(call.get<std::uint64_t>(13)),
         workspace_size(call.get<std::size_t>(14)),
         stream(call.get<CUstream>(15)) {}
@@ -108,14 +108,10 @@ int multiply(const MatmulCall& call, bool pedantic, const Gemm& gemm) {
                    gemm.d.start(), gemm.d.start()});
 }
 
-std::uint32_t slot_for(std::pair<std::int64_t, std::int64_t> extent) {
-  return filter_slot(extent.first, extent.second, 0);
-}
-
 Shape shape_of(const MatmulCall& call, const Result<Descriptors, Rejection>& read) {
   if (!read) return {};
   const auto& [operation, a, b, c, d] = *read;
-  Shape shape{slot_for({d.rows, d.columns})};
+  Shape shape;
   const auto add = [&](auto... words) { (shape.add(static_cast<std::uint64_t>(words)), ...); };
   add(reinterpret_cast<std::uintptr_t>(call.library), call.workspace_size, operation.compute,
       operation.scale_type, operation.pointer_mode, operation.transa, operation.transb,
@@ -249,7 +245,7 @@ bool answer_query(const api::Call& call, int real_status) {
     return false;
   }
   // Programs ask before each matmul, and one event for each problem is enough.
-  Shape asked{slot_for({gemm->m, gemm->n})};
+  Shape asked;
   for (const std::int64_t word : {gemm->m, gemm->n, gemm->k, gemm->batches}) asked.add(word);
   for (const Type type : {gemm->a.type, gemm->b.type, gemm->d.type})
     asked.add(static_cast<int>(type));
@@ -270,14 +266,10 @@ bool answer_query(const api::Call& call, int real_status) {
 std::optional<int> before_matmul(const api::Call& call) {
   const MatmulCall matmul(call);
   const bool placeholder = matmul.has_stand_in();
-  const bool must = placeholder || (!forced_method().empty() && !is_inner_call(call));
-  if (!must && !filter_is_marked(slot_for(read_extent(*matmul.library, matmul.descriptors.d))))
-    return std::nullopt;
+  if (!placeholder && (forced_method().empty() || is_inner_call(call))) return std::nullopt;
   const auto read = read_descriptors(*matmul.library, matmul.descriptors);
-  const Shape shape = shape_of(matmul, read);
-  if (!must && !recall(shape)) return std::nullopt;
   const ParsedCall parsed = request_of(matmul, read);
-  const auto status = serve_unasked(call, parsed, shape, must);
+  const auto status = serve_unasked(call, parsed, shape_of(matmul, read), true);
   if (status || !placeholder) return status;
   return reject_call(call, kInvalidValue, RefusedCall::Origin::kUnasked, parsed.error());
 }
@@ -289,14 +281,16 @@ int after_refused_matmul(const api::Call& call, int status) {
   ParsedCall parsed = request_of(matmul, read);
   if (const Check fault = parsed ? check_workspace(matmul) : std::nullopt) parsed = *fault;
   const int result = serve_refused(call, status, parsed, shape_of(matmul, read));
-  if (result == 0) watch_matmuls();
+  // The program may have kept a placeholder from an earlier run.
+  if (matmul.has_stand_in()) watch_matmuls();
   return result;
 }
 
 std::uint64_t check_algorithm(api::Call& call) {
   auto* result = call.get<Suggestion*>(7);
   const auto* algorithm = call.get<const Algorithm*>(6);
-  if (!is_placeholder(algorithm) || result == nullptr || !outline_of(call))
+  if (!is_watching_matmuls() || !is_placeholder(algorithm) || result == nullptr ||
+      !outline_of(call))
     return explain::checked(call, call.invoke());
   *result = {.algorithm = *algorithm, .waves = 1};
   return 0;

@@ -85,10 +85,26 @@ int apply_plan(const api::Call& call, int status, Origin origin, const Request& 
   return refused_call.fail();
 }
 
+// By the step that served this shape, with nothing more to trace.
+std::optional<int> serve_as_before(const api::Call& call, const Request& request,
+                                   const Shape& shape) {
+  const auto step = recall(shape);
+  if (!step || is_skipped(call, *step)) return std::nullopt;
+  const Outcome outcome = run_step(request, *step);
+  if (outcome.kind == Outcome::Kind::kDone) return 0;
+  if (outcome.kind != Outcome::Kind::kBroken) return std::nullopt;
+  return fail_halfway([&] {
+    RefusedCall refused_call(call, kExecutionFailed, Origin::kUnasked, explain(call, request));
+    refused_call.refuse(method_of(*step), outcome.reason);
+    refused_call.fail();
+  });
+}
+
 }  // namespace
 
 int serve_refused(const api::Call& call, int status, const ParsedCall& parsed, const Shape& shape) {
   if (!parsed) return reject_call(call, status, Origin::kRefused, parsed.error());
+  if (const auto served = serve_as_before(call, *parsed, shape)) return *served;
   return apply_plan(call, status, Origin::kRefused, *parsed, shape);
 }
 
@@ -98,17 +114,7 @@ std::optional<int> serve_unasked(const api::Call& call, const ParsedCall& parsed
     if (!must || parsed.error().kind == Rejection::Kind::kInvalid) return std::nullopt;
     return reject_call(call, kNotSupported, Origin::kUnasked, parsed.error());
   }
-  if (const auto step = recall(shape); step && !is_skipped(call, *step)) {
-    const Outcome outcome = run_step(*parsed, *step);
-    if (outcome.kind == Outcome::Kind::kDone) return 0;
-    if (outcome.kind == Outcome::Kind::kBroken) {
-      return fail_halfway([&] {
-        RefusedCall refused_call(call, kExecutionFailed, Origin::kUnasked, explain(call, *parsed));
-        refused_call.refuse(method_of(*step), outcome.reason);
-        refused_call.fail();
-      });
-    }
-  }
+  if (const auto status = serve_as_before(call, *parsed, shape)) return status;
   if (!must) return std::nullopt;
   return apply_plan(call, kNotSupported, Origin::kUnasked, *parsed, shape);
 }

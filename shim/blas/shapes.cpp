@@ -20,6 +20,8 @@ constexpr std::uint64_t kStepBits = 0xf;
 
 // Each entry is a key with a step in its low bits, or 0.
 constinit std::array<std::atomic<std::uint64_t>, kMostShapes> entries{};
+// A slot of the filter is marked at most once.
+constinit std::array<std::atomic<bool>, 1 << FILTER_BITS> was_marked{};
 
 std::uint64_t key_of(Shape shape) {
   shape.add(reinterpret_cast<std::uintptr_t>(working_context()));
@@ -38,8 +40,6 @@ std::atomic<std::uint64_t>* entry_for(std::uint64_t key) {
 
 }  // namespace
 
-bool filter_is_marked(std::uint32_t slot) { return gpushim_gemm_filter[slot]; }
-
 void Shape::add(std::uint64_t word) {
   hash = (std::rotl(hash, 27) ^ word) * 0x9e3779b97f4a7c15 + 1;
   hash ^= hash >> 29;
@@ -53,11 +53,12 @@ void remember(const Shape& shape, Step step) {
   auto* entry = entry_for(key);
   if (entry == nullptr) return;
   *entry = key | static_cast<std::uint64_t>(step);
-  gpushim_gemm_filter[shape.slot] = true;
+  if (shape.slot && !was_marked[*shape.slot].exchange(true))
+    gpushim_gemm_filter[*shape.slot] = true;
 }
 
 std::optional<Step> recall(const Shape& shape) {
-  if (!filter_is_marked(shape.slot)) return std::nullopt;
+  if (shape.slot && !was_marked[*shape.slot]) return std::nullopt;
   const std::uint64_t key = key_of(shape);
   const auto* entry = entry_for(key);
   const std::uint64_t held = entry != nullptr ? entry->load() : 0;
@@ -65,6 +66,12 @@ std::optional<Step> recall(const Shape& shape) {
   return static_cast<Step>(held & kStepBits);
 }
 
+void stop_diverting(const Shape& shape) {
+  if (shape.slot) gpushim_gemm_filter[*shape.slot] = false;
+}
+
 void watch_matmuls() { gpushim_watching_matmuls = true; }
+
+bool is_watching_matmuls() { return gpushim_watching_matmuls; }
 
 }  // namespace gpushim::blas

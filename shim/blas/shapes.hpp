@@ -15,12 +15,10 @@ constexpr std::uint32_t filter_slot(std::uint32_t m, std::uint32_t n, std::uint3
   return ((m * kBy + n) * kBy + k) * kBy >> (32 - FILTER_BITS);
 }
 
-bool filter_is_marked(std::uint32_t slot);
-
 // A hash of everything on which cuBLAS's answer depends. A collision sends a healthy call to a
 // fallback, which checks it as it does any other.
 struct Shape {
-  std::uint32_t slot = 0;
+  std::optional<std::uint32_t> slot;  // a matmul has none, as its descriptors hide its sizes
   std::uint64_t hash = 0;
 
   void add(std::uint64_t word);
@@ -31,7 +29,12 @@ struct Shape {
 void remember(const Shape& shape, Step step);
 std::optional<Step> recall(const Shape& shape);
 
-// From now on cublasLtMatmul goes to its handler, as its sizes are hidden in its descriptors.
+// For a call that the filter diverted in vain. Telling it from a refused one of the same sizes
+// would cost it thirty times the healthy path, so from now on cuBLAS is asked first for both.
+void stop_diverting(const Shape& shape);
+
+// From now on the wrapper of cublasLtMatmul looks for the placeholder algorithm.
 void watch_matmuls();
+bool is_watching_matmuls();
 
 }  // namespace gpushim::blas

@@ -39,7 +39,7 @@ api::Binding make_binding(api::Function function, const void* real) {
   if (choice.wrapper == Wrapper::kLaunchOfFirst) entry = wrapper + WRAPPER_LAUNCH_OF_FIRST;
   if (choice.wrapper == Wrapper::kLaunchOfSecond) entry = wrapper + WRAPPER_LAUNCH_OF_SECOND;
   if (choice.wrapper == Wrapper::kHandleRefusedSizes) entry = wrapper + WRAPPER_GEMM;
-  if (choice.wrapper == Wrapper::kHandleAfterRefusal) entry = wrapper + WRAPPER_MATMUL;
+  if (choice.wrapper == Wrapper::kHandlePlaceholder) entry = wrapper + WRAPPER_MATMUL;
   return {entry,          real,    static_cast<std::uint64_t>(*stack_class / 2 * 2 + 2),
           choice.handler, nullptr, function};
 }

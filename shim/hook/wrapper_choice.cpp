@@ -21,8 +21,7 @@ std::uint64_t forward_and_check(api::Call& call) { return blas::checked(call, ca
 
 Wrapper wrapper_for(blas::Trigger trigger) {
   if (trigger == blas::Trigger::kRefusedSizes) return Wrapper::kHandleRefusedSizes;
-  return trigger == blas::Trigger::kWatchingMatmuls ? Wrapper::kHandleAfterRefusal
-                                                    : Wrapper::kHandle;
+  return trigger == blas::Trigger::kPlaceholder ? Wrapper::kHandlePlaceholder : Wrapper::kHandle;
 }
 
 // Descriptors are made for every product, so they go unwatched where no exchange can come.

@@ -15,7 +15,7 @@ enum class Wrapper {
   kLaunchOfFirst,       // kHandleWhenWatching, once the first argument is noted as launched
   kLaunchOfSecond,      // the same for the second
   kHandleRefusedSizes,  // kCheck, unless a GEMM of this m, n and k may have been refused
-  kHandleAfterRefusal,  // kCheck, until cuBLASLt has refused some matmul
+  kHandlePlaceholder,   // kCheck, unless a matmul has the algorithm that stands for the fallbacks
   kHandle,              // run the handler; with none, get_proc_address() or make_handle()
 };
 

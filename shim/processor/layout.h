@@ -39,6 +39,10 @@
 #define FILTER_BITS 14
 #define FILTER_MULTIPLIER 0x61c88647
 
+// The first word of the algorithm that stands for the fallbacks, and cublasLtMatmul's slot for it.
+#define PLACEHOLDER_ALGORITHM 0x7fffffff7fffffff
+#define MATMUL_ALGORITHM_SLOT 12
+
 #define THUNK_SIZE 16
 #define EXPORT_SIZE 64
 // Each wrapper copies a fixed number of stack words.
@@ -47,7 +51,7 @@
 // Where each kind of call enters a wrapper.
 #define WRAPPER_LAUNCH_OF_SECOND 0
 #define WRAPPER_GEMM 64
-#define WRAPPER_MATMUL 112
-#define WRAPPER_LAUNCH_OF_FIRST 128
-#define WRAPPER_WATCHED 176
-#define WRAPPER_CHECK 192
+#define WRAPPER_MATMUL 128
+#define WRAPPER_LAUNCH_OF_FIRST 192
+#define WRAPPER_WATCHED 240
+#define WRAPPER_CHECK 256

@@ -219,18 +219,25 @@ def test_cublas_10_is_not_let_round_to_half_precision_what_a_later_one_would_not
     repaired(cases, 70, "10", {"library", KERNEL}, options="--driver 11.2")
 
 
+SHIFTED = replace(INT8, offsets=(1, 0, 0, 0))
+
+
+def refusals_among(cases):
+    done = multiply([replace(case, seed=seed) for seed, case in enumerate(cases)], 120, "13")
+    done.assert_all_right()
+    assert len(done.scratch_sizes) == sum(case.offsets == SHIFTED.offsets for case in cases)
+    assert len(done.run.of("failure")) == len(done.run.of("repair")) == 1
+    return [line[1] for line in done.products].count("15")
+
+
 def test_a_refused_shape_is_not_asked_again_and_does_not_divert_others():
-    shifted = replace(INT8, offsets=(1, 0, 0, 0))
-    for entry in ("cublasGemmEx", LT):
-        cases = [
-            replace(case, entry=entry, seed=seed)
-            for seed, case in enumerate([shifted] * 4 + [INT8])
-        ]
-        done = multiply(cases, 120, "13")
-        done.assert_all_right()
-        assert [line[1] for line in done.products].count("15") <= 2  # the call, and one retry
-        assert len(done.scratch_sizes) == 4
-        assert len(done.run.of("repair")) == 1
+    assert refusals_among([SHIFTED] * 4 + [INT8]) == refusals_among([SHIFTED])
+
+
+@pytest.mark.parametrize("entry", ["cublasGemmEx", LT])
+def test_beside_healthy_calls_of_its_sizes_a_refused_shape_is_asked_once_a_call(entry):
+    refused, healthy = (replace(case, entry=entry) for case in (SHIFTED, INT8))
+    assert refusals_among([refused, healthy] * 4) == refusals_among([refused]) + 3
 
 
 def test_a_remembered_shape_does_not_excuse_an_invalid_call():

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <array>
 #include <barrier>
 #include <cmath>
 #include <cstdio>
@@ -64,7 +63,7 @@ int gemm_ex(int side, int algorithm) {
                       side, &kScalar, &anywhere, 0, side, 68, algorithm);
 }
 
-int matmul(const std::int64_t* layout, const void* algorithm) {
+int matmul(const std::int64_t* layout, const Algorithm* algorithm) {
   return cublasLtMatmul(&anywhere, &anywhere, &kScalar, &anywhere, layout, &anywhere, layout,
                         &kScalar, &anywhere, layout, &anywhere, layout, algorithm, nullptr, 0,
                         nullptr);
@@ -78,8 +77,8 @@ void measure_gemms(int threads) {
   measure("cublasGemmEx", threads, [] { gemm_ex(kSide, -1); });
   measure("cublasLtMatmul", threads, [] { matmul(&kSide, nullptr); });
 
-  // The idle libraries refuse any chosen algorithm, and the shim serves those calls by a retry.
-  const std::array<std::uint64_t, 8> algorithm{};
+  // The idle libraries refuse these algorithms, and the shim serves those calls by a retry.
+  const Algorithm algorithm{};
   const int wanted = std::getenv("LD_PRELOAD") != nullptr ? 0 : kNotSupported;
   if (gemm_ex(kRefusedSide, 1) != wanted || matmul(&kRefusedSide, &algorithm) != wanted) {
     std::fputs("the refused calls were not repaired: set GPUSHIM_REPAIR=all\n", stderr);
@@ -87,7 +86,13 @@ void measure_gemms(int threads) {
   }
   measure("cublasGemmEx, another size refused", threads, [] { gemm_ex(kSide, -1); });
   measure("cublasGemmEx, this size refused", threads, [] { gemm_ex(kRefusedSide, -1); });
-  measure("cublasLtMatmul, another refused", threads, [] { matmul(&kSide, nullptr); });
+  measure("cublasLtMatmul, this size refused", threads, [] { matmul(&kRefusedSide, nullptr); });
+  Suggestion placeholder{};
+  int count = 0;
+  const int status = cublasLtMatmulAlgoGetHeuristic(&anywhere, &anywhere, &kSide, &kSide, &kSide,
+                                                    &kSide, &anywhere, 1, &placeholder, &count);
+  if (status != wanted) std::exit(1);
+  measure("cublasLtMatmul, a heuristic refused", threads, [] { matmul(&kSide, &kGoodAlgorithm); });
 }
 
 }  // namespace

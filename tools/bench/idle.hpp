@@ -1,11 +1,20 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
 // The few CUDA functions that the benchmark calls, with their real argument lists.
 struct Dim3 {
   unsigned x, y, z;
+};
+
+using Algorithm = std::array<std::uint64_t, 8>;
+inline constexpr Algorithm kGoodAlgorithm = {1};
+
+struct Suggestion {
+  Algorithm algorithm;
+  std::array<std::uint64_t, 4> rest;
 };
 
 extern "C" {
@@ -31,8 +40,12 @@ int cublasGemmEx(void* handle, int transa, int transb, int m, int n, int k, cons
 int cublasLtMatmul(void* handle, const void* operation, const void* alpha, const void* a,
                    const void* a_layout, const void* b, const void* b_layout, const void* beta,
                    const void* c, const void* c_layout, void* d, const void* d_layout,
-                   const void* algorithm, void* workspace, std::size_t workspace_size,
+                   const Algorithm* algorithm, void* workspace, std::size_t workspace_size,
                    void* stream);
+int cublasLtMatmulAlgoGetHeuristic(void* handle, const void* operation, const void* a_layout,
+                                   const void* b_layout, const void* c_layout, const void* d_layout,
+                                   const void* preference, int wanted, Suggestion* suggestions,
+                                   int* count);
 }
 
 inline constexpr int kNotSupported = 15;

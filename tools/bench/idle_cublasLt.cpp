@@ -1,4 +1,5 @@
-// It refuses every chosen algorithm. Its descriptors are those of a plain product of f32 squares.
+// It refuses every heuristic, and all algorithms but one. Its descriptors are those of a plain
+// product of f32 squares.
 #include <array>
 #include <cstring>
 
@@ -18,8 +19,13 @@ int answer(const std::array<std::int64_t, kCount>& values, std::size_t attribute
 
 int cublasLtMatmul(void*, const void*, const void*, const void*, const void*, const void*,
                    const void*, const void*, const void*, const void*, void*, const void*,
-                   const void* algorithm, void*, std::size_t, void*) {
-  return algorithm == nullptr ? 0 : kNotSupported;
+                   const Algorithm* algorithm, void*, std::size_t, void*) {
+  return algorithm == nullptr || algorithm->front() == kGoodAlgorithm.front() ? 0 : kNotSupported;
+}
+
+int cublasLtMatmulAlgoGetHeuristic(void*, const void*, const void*, const void*, const void*,
+                                   const void*, const void*, int, Suggestion*, int*) {
+  return kNotSupported;
 }
 
 extern "C" {

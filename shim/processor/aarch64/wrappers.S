@@ -113,6 +113,12 @@ FUNCTION gpushim_wrappers
   .org start + WRAPPER_MATMUL
   LOAD_FLAG gpushim_watching_matmuls
   cbz w10, 2f
+  ldr x10, [sp, #8 * (MATMUL_ALGORITHM_SLOT - INTEGER_REGISTERS)]
+  cbz x10, 2f
+  ldr x10, [x10]
+  mov x11, #PLACEHOLDER_ALGORITHM
+  cmp x10, x11
+  b.ne 2f
   b gpushim_intercept
   .org start + WRAPPER_LAUNCH_OF_FIRST
   NOTE_LAUNCH x0

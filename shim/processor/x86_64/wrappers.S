@@ -91,6 +91,12 @@ FUNCTION gpushim_wrappers
   .org start + WRAPPER_MATMUL
   cmpb $0, gpushim_watching_matmuls(%rip)
   je 2f
+  mov 8+8*(MATMUL_ALGORITHM_SLOT-INTEGER_REGISTERS)(%rsp), %rax
+  test %rax, %rax
+  jz 2f
+  movabs $(PLACEHOLDER_ALGORITHM), %r10
+  cmp %r10, (%rax)
+  jne 2f
   jmp gpushim_intercept
   .org start + WRAPPER_LAUNCH_OF_FIRST
   NOTE_LAUNCH %rdi
