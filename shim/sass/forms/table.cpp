@@ -47,8 +47,11 @@ const Form* form_of(const Instruction& instruction, int sm) {
 }
 
 bool needs_kernel(const Instruction& instruction, int sm) {
+  // Volta's subroutines start with `@!PT SHFL`, which never runs.
+  if (instruction.is_idle || (instruction.guard.reg == kTrue && instruction.guard.inverted))
+    return false;
   const Form* form = form_of(instruction, sm);
-  return !instruction.is_idle && (form == nullptr || form->needs_kernel);
+  return form == nullptr || form->needs_kernel;
 }
 
 void lift_instruction(Step& step) {

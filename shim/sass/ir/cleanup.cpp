@@ -93,6 +93,22 @@ void merge_straight_blocks(Program& program) {
   }
 }
 
+// A long loop can end in a branch over a jump to its start. ptxas would take all that comes before
+// the branch for the loop's test, and write it twice.
+void branch_straight_back(Program& program) {
+  for (Id id = 1; id < program.blocks.size(); ++id) {
+    Block& jump = program.blocks[id];
+    if (!jump.ops.empty() || jump.previous.size() != 1 || jump.next.size() != 1) continue;
+    const Id test = jump.previous[0];
+    const Id start = jump.next[0];
+    std::vector<Id>& ways = program.blocks[test].next;
+    if (start > test || std::ranges::count(ways, start) > 0) continue;
+    std::ranges::replace(ways, id, start);
+    std::ranges::replace(program.blocks[start].previous, id, test);
+    jump = {};
+  }
+}
+
 // A subroutine's registers are whatever it finds free, so what a call needs and gives shows only
 // from both sides together.
 class Liveness {
@@ -185,6 +201,7 @@ void clean_up(Program& program) {
   merge_straight_blocks(program);
   remove_dead_ops(program);
   remove_unreachable_blocks(program);
+  branch_straight_back(program);
 }
 
 }  // namespace gpushim::sass

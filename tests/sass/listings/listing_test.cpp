@@ -7,6 +7,7 @@
 namespace gpushim::sass {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::Not;
@@ -181,6 +182,30 @@ TEST(LiftedMasks, ComeFromTheLastWarpsync) {
 TEST(LiftedMasks, AreNotGuessedWhereLanesMayHaveBrokenAway) {
   EXPECT_THAT(shuffle_after("BSSY B0, 0x70; @P0 BREAK B0; @P0 BRA 0x90; BSYNC B0;"),
               HasSubstr("its member mask cannot be told"));
+}
+
+TEST(LiftedKernels, CallASubroutineWhoseOnlyShuffleNeverRuns) {
+  const auto with_shuffle_under = [](std::string_view guard) {
+    std::string squares;
+    for (int i = 0; i < 12; ++i) squares += "IMAD R0, R0, R0, RZ;";
+    Case one(fmt::format("S2R R0, SR_TID.X; CALL.REL.NOINC 0x50; CALL.REL.NOINC 0x50; STS [RZ], R0;"
+                         "EXIT; {} SHFL.IDX PT, RZ, RZ, RZ, RZ; {} RET.REL.NODEC R20 0x0;",
+                         guard, squares),
+             70);
+    one.module.kernels[0].subroutines = {{0x50, "f"}};
+    return one.lifted();
+  };
+  EXPECT_THAT(with_shuffle_under("@!PT"), HasSubstr(".func"));
+  EXPECT_THAT(with_shuffle_under(""), AllOf(HasSubstr("shfl"), Not(HasSubstr(".func"))));
+}
+
+TEST(LiftedKernels, EndALongLoopWithOneBranch) {
+  const std::string text = lifted(
+      "S2R R0, SR_TID.X; IADD3 R0, R0, 0x1, RZ; ISETP.GT.AND P0, PT, R0, 0x40, PT;"
+      "@P0 CALL.REL.NOINC 0x50; BRA 0x10; STS [RZ], R0; EXIT;",
+      86);
+  EXPECT_THAT(text, ContainsRegex("@!%p0 bra"));
+  EXPECT_THAT(text, Not(ContainsRegex("bra.*bra")));
 }
 
 TEST(LiftedKernels, AllowTheBlocksThatTheirRegistersAllowed) {
