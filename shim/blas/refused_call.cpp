@@ -7,6 +7,7 @@
 #include "base/own_stack.hpp"
 #include "base/per_process.hpp"
 #include "base/text.hpp"
+#include "cache/failed_checks.hpp"
 #include "explain/failure.hpp"
 #include "real/objects.hpp"
 #include "trace/repeats.hpp"
@@ -121,6 +122,10 @@ int reject_call(const api::Call& call, int status, RefusedCall::Origin origin,
 std::optional<std::string> forbidden(const api::Call& call, plan::Method method) {
   if (trace::settings().repair == plan::Mode::kOff)
     return "Repairs are turned off by GPUSHIM_REPAIR=off.";
+  if (const auto device = real::current_device()) {
+    if (auto reason = plan::Skips{.failed = &cache::failed_families(*device)}.forbid(method))
+      return reason;
+  }
   const auto caller = real::object_at(call.caller());
   return trace::turned_off(method, {}, caller ? caller->path() : "");
 }

@@ -1,5 +1,6 @@
 #include "modules/module_plan.hpp"
 
+#include "cache/failed_checks.hpp"
 #include "capability/answers.hpp"
 #include "libraries/packages.hpp"
 #include "trace/settings.hpp"
@@ -35,6 +36,7 @@ ModulePlan plan_without_code(const Source& source, const real::Device& device) {
                      {.mode = trace::settings().repair,
                       .is_nvidia_library = source.is_nvidia_library(),
                       .skips = skips_for(source.file())}};
+  planned.policy.skips.failed = &cache::failed_families(device);
   planned.packs = packs_named() && planned.policy.mode != plan::Mode::kOff &&
                   !source.is_nvidia_library() &&
                   !trace::turned_off(plan::method::kPack, {}, source.file());

@@ -39,6 +39,10 @@ Result<Candidate> apply_plan(const Plan& plan, Translator& translator, Selection
     if (row->make == nullptr || (row->is_needed == nullptr && plan.skips.forbid(row->name)))
       continue;
     auto made = row->make(plan, translator, selection);
+    // Nothing shows which other objects' kernels will call its functions.
+    if (made && *made && selection.relocatable) {
+      if (auto reason = plan.skips.forbid((*made)->families)) made = Error{*std::move(reason)};
+    }
     if (made && !*made && !first_error && incomplete.empty()) first_error = made->error();
     if (!made || !*made) continue;
     Candidate candidate = candidate_of(plan, *row, **std::move(made));

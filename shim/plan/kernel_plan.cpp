@@ -26,6 +26,9 @@ KernelPlan plan_kernel(const Plan& plan, const std::string& name, const ptx::Out
     kernel_plan.refusal =
         fmt::format("{}: {}", outcome->refusal->instruction, outcome->refusal->reason);
     kernel_plan.left_out = true;
+  } else if (auto reason = plan.skips.forbid(outcome->families)) {
+    kernel_plan.refusal = *std::move(reason);
+    kernel_plan.left_out = true;
   } else if (outcome->stub && (plan.uses(method::kLowerTarget) || plan.uses(method::kLift))) {
     kernel_plan.refusal =
         fmt::format("it is a stub in the {} for {}, and would not do its work",

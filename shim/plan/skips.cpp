@@ -42,9 +42,28 @@ bool is_in_folder(const std::string& file, std::string_view folder) {
   return !std::ranges::search(path, parts).empty();
 }
 
+std::optional<std::string> failed_selftest(const Skips& skips, std::string_view family) {
+  if (skips.failed == nullptr || std::ranges::count(*skips.failed, family) == 0)
+    return std::nullopt;
+  return fmt::format(
+      "'{}' failed gpushim's selftest on this GPU and driver, and is refused until it passes. To "
+      "try again: `gpushim selftest {}`",
+      family, family);
+}
+
 }  // namespace
 
+std::optional<std::string> Skips::forbid(ptx::Families families) const {
+  for (const std::string_view family : ptx::kFamilyNames) {
+    if (auto reason = families % 2 == 1 ? failed_selftest(*this, family) : std::nullopt)
+      return reason;
+    families /= 2;
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> Skips::forbid(Method method, const std::string& kernel) const {
+  if (auto reason = failed_selftest(*this, method)) return reason;
   if (items == nullptr) return std::nullopt;
   for (const auto& [kind, pattern] : *items) {
     const bool named = kind == "method"   ? matches_any(pattern, {std::string(method)})

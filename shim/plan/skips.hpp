@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "plan/names.hpp"
+#include "ptx/families.hpp"
 
 namespace gpushim::plan {
 
@@ -14,13 +15,15 @@ struct Skip {
   std::string pattern;
 };
 
-// The repairs that the user has turned off, as they bear on one file.
+// The repairs that the user or a failed selftest has turned off, as they bear on one file.
 struct Skips {
   const std::vector<Skip>* items = nullptr;
   std::string file;
+  const std::vector<std::string>* failed = nullptr;  // methods and families
 
   // The reason to give if this repair is off. `kernel` is the mangled name, or empty.
   std::optional<std::string> forbid(Method method, const std::string& kernel = {}) const;
+  std::optional<std::string> forbid(ptx::Families families) const;
 };
 
 }  // namespace gpushim::plan

@@ -66,6 +66,7 @@ class Lowering {
       if (module_.symbols[id].kind != Symbol::Kind::kKernel) continue;
       LockstepPlan plan = planner.plan(id);
       if (plan.has_meeting_point) notes_[id].slow.insert("divergent warp synchronisation");
+      if (!plan.body.empty()) notes_[id].families |= bit_of(Family::kWarps);
       if (plan.refusal || !plan.body.empty()) plans_.emplace(id, std::move(plan));
     }
     for (const SymbolId id : roots_) {
@@ -171,7 +172,20 @@ class Lowering {
     text.insert(0, preamble(kept));
   }
 
+  // Each symbol's own, and those of all that it calls.
+  std::unordered_map<SymbolId, Families> families_reached() {
+    for (const auto& [id, notes] : notes_) lowered_.families |= notes.families;
+    std::unordered_map<SymbolId, Families> reached;
+    for (Families bit = 1; bit <= lowered_.families; bit <<= 1) {
+      if ((lowered_.families & bit) == 0) continue;
+      for (const auto& [id, origin] : leading_to([&](const Notes& n) { return n.families & bit; }))
+        reached[id] |= bit;
+    }
+    return reached;
+  }
+
   void report() {
+    auto families = families_reached();
     const auto unordered =
         leading_to([](const Notes& notes) { return notes.griddepcontrol_removed; });
     std::set<std::string> kinds;
@@ -197,6 +211,7 @@ class Lowering {
         outcome.stub = std::ranges::binary_search(stubs, id);
         outcome.griddepcontrol_removed = unordered.contains(id);
         outcome.slow = std::move(slow[id]);
+        outcome.families = families[id];
         if (!outcome.refusal && needs_parameter_block(symbol, dialect_)) {
           for (const Parameter& one : symbol.parameters)
             outcome.parameter_block.push_back({one.offset, one.size});

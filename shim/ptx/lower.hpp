@@ -19,6 +19,7 @@ struct Lowered {
   std::vector<Outcome> kernels;  // in the module's order
   // Exported functions that were refused, and variables whose initial value names a refused one.
   std::vector<Outcome> refused_symbols;
+  Families families = 0;  // of all its kernels and functions
 };
 
 // These fail only for a target out of range, a kernel that the module does not define, or a result

@@ -86,7 +86,8 @@ Result<Needs, ptx::Refusal> needs_of(const Program& program, const Module& modul
 
 Result<std::string, ptx::Refusal> lift_kernel(const Module& module, const Part& part,
                                               std::size_t index, const Listed& code,
-                                              std::set<std::size_t>& variables) {
+                                              std::set<std::size_t>& variables,
+                                              ptx::Families& families) {
   if (!is_identifier(code.kernel.name))
     return ptx::Refusal{".entry", "PTX does not allow its name"};
   if (code.kernel.shared_bytes > kLargestShared)
@@ -96,6 +97,7 @@ Result<std::string, ptx::Refusal> lift_kernel(const Module& module, const Part& 
   if (!needs) return needs.error();
   if (const auto declared = variable_declarations(module, needs->variables); !declared)
     return ptx::Refusal{".global", declared.error().message};
+  families = program->families;
   variables.insert(needs->variables.begin(), needs->variables.end());
   return (needs->constants ? constants_declaration(module, index) : "") +
          write_functions(*program, module, index);
@@ -126,8 +128,9 @@ Result<Lifted> lift(const Module& module, const Part& part, const Disassemble& d
     Listed listed = read_listed(module, kernel, code, start, lines);
     resolve_stack(listed);
     start += listed.kernel.code.bytes.size();
-    const auto text = lift_kernel(module, part, index, listed, variables);
     lifted.kernels.push_back({std::string(kernel.name)});
+    const auto text =
+        lift_kernel(module, part, index, listed, variables, lifted.kernels.back().families);
     if (text) {
       functions += *text;
     } else {

@@ -39,9 +39,10 @@ std::optional<Result<Translation>> compile_with_ptxas(const Plan& plan, Translat
     const Arch arch{target.sm, lowered->entry.arch.lock};
     auto cubin = translator.tools->assemble(*compiler, lowered->entry.content, arch, *options);
     if (!cubin) return cubin.error();
-    return Translation{{image, image::Kind::kCubin, arch, {}, *std::move(cubin)},
-                       std::move(lowered->kernels),
-                       name};
+    return Translation{.entry = {image, image::Kind::kCubin, arch, {}, *std::move(cubin)},
+                       .kernels = std::move(lowered->kernels),
+                       .compiler = name,
+                       .families = lowered->families};
   });
 }
 

@@ -13,7 +13,7 @@ constexpr std::size_t kMostCodeInBatch = 1 << 20;
 struct LiftedText {
   std::string text;
   ptx::Module module;
-  std::map<std::string, ptx::Refusal, std::less<>> refusals;
+  std::map<std::string, ptx::Outcome, std::less<>> kernels;
 };
 
 Result<std::unique_ptr<LiftedText>> lift_to_text(const sass::Module& module, const sass::Part& part,
@@ -27,9 +27,7 @@ Result<std::unique_ptr<LiftedText>> lift_to_text(const sass::Module& module, con
   auto read = ptx::read_module(made->text);
   if (!read) return make_error("its lifted PTX cannot be read: {}", read.error().message);
   made->module = *std::move(read);
-  for (ptx::Outcome& kernel : lifted->kernels) {
-    if (kernel.refusal) made->refusals.emplace(kernel.name, *std::move(kernel.refusal));
-  }
+  for (const ptx::Outcome& kernel : lifted->kernels) made->kernels.emplace(kernel.name, kernel);
   return made;
 }
 
@@ -41,8 +39,8 @@ Result<Translation> lower_lifted(const LiftedText& lifted, const sass::Module& m
   std::vector<ptx::Outcome> refused;
   for (const std::size_t index : part.kernels) {
     const std::string name(module.kernels[index].name);
-    if (const auto refusal = lifted.refusals.find(name); refusal != lifted.refusals.end()) {
-      refused.push_back({name, refusal->second});
+    if (const ptx::Outcome& outcome = lifted.kernels.at(name); outcome.refusal) {
+      refused.push_back(outcome);
     } else if (lifted.module.kernel(name) != nullptr) {
       wanted.kernels.push_back(*lifted.module.id_of(name));
     } else {
@@ -55,6 +53,8 @@ Result<Translation> lower_lifted(const LiftedText& lifted, const sass::Module& m
   }
   auto lowered = ptx::lower_part(lifted.module, wanted, target);
   if (!lowered) return lowered.error();
+  for (ptx::Outcome& kernel : lowered->kernels)
+    kernel.families |= lifted.kernels.at(kernel.name).families;
   std::ranges::copy(refused, std::back_inserter(lowered->kernels));
   return Translation{.entry = {image, image::Kind::kPtx, lowered->target, lowered->version,
                                std::move(lowered->text)},

@@ -11,8 +11,8 @@ static void fields(auto& visit, Is<Refusal> auto& refusal) {
 }
 
 static void fields(auto& visit, Is<Outcome> auto& outcome) {
-  auto& [name, refusal, stub, griddepcontrol_removed, slow, parameter_block] = outcome;
-  visit(name, refusal, stub, griddepcontrol_removed, slow, parameter_block);
+  auto& [name, refusal, stub, griddepcontrol_removed, slow, parameter_block, families] = outcome;
+  visit(name, refusal, stub, griddepcontrol_removed, slow, parameter_block, families);
 }
 
 }  // namespace gpushim::ptx
@@ -25,9 +25,9 @@ static void fields(auto& visit, Is<Contents> auto& contents) {
 }
 
 static void fields(auto& visit, Is<Translation> auto& translation) {
-  auto& [entry, kernels, compiler, cached, source_sm, disassemblers] = translation;
-  visit(kernels, compiler, source_sm, disassemblers, entry.kind, entry.arch.sm, entry.arch.lock,
-        entry.ptx_version.major, entry.ptx_version.minor, entry.content);
+  auto& [entry, kernels, compiler, cached, source_sm, disassemblers, families] = translation;
+  visit(kernels, compiler, source_sm, disassemblers, families, entry.kind, entry.arch.sm,
+        entry.arch.lock, entry.ptx_version.major, entry.ptx_version.minor, entry.content);
 }
 
 std::string encode(const Contents& contents) { return write_record(contents); }

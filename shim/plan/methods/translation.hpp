@@ -27,6 +27,7 @@ struct Translation {
   int source_sm = 0;  // of machine code, the target of the PTX that it was compiled from
   // Set if lifting refused a kernel, which another nvdisasm might not: see Tools::disassemblers().
   std::string disassemblers;
+  ptx::Families families = 0;  // of all that was replaced, in functions too
 };
 
 // How many of its kernels were refused.

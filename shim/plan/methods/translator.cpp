@@ -118,9 +118,10 @@ Result<Translation> Translator::lower(Selection selection, std::optional<Version
                        ? ptx::lower_part(module, (*source)->parts.all.at(*selection.part), wanted)
                        : ptx::lower_module(module, wanted);
     if (!lowered) return lowered.error();
-    return Translation{
-        {image, image::Kind::kPtx, lowered->target, lowered->version, std::move(lowered->text)},
-        std::move(lowered->kernels)};
+    return Translation{.entry = {image, image::Kind::kPtx, lowered->target, lowered->version,
+                                 std::move(lowered->text)},
+                       .kernels = std::move(lowered->kernels),
+                       .families = lowered->families};
   });
 }
 

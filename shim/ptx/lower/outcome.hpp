@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/version.hpp"
+#include "ptx/families.hpp"
 
 // What lowering is asked for, and what it says of each kernel.
 namespace gpushim::ptx {
@@ -45,6 +46,7 @@ struct Outcome {
   std::vector<std::string> slow;
   // If not empty, the launch must put the arguments in memory, so: see parameter_block.hpp.
   std::vector<Extent> parameter_block;
+  Families families = 0;
 };
 
 }  // namespace gpushim::ptx

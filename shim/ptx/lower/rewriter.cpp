@@ -65,6 +65,7 @@ void merge(const Notes& from, Notes& into) {
   if (!into.refusal) into.refusal = from.refusal;
   into.griddepcontrol_removed |= from.griddepcontrol_removed;
   into.parameters_copied |= from.parameters_copied;
+  into.families |= from.families;
   into.slow.insert(from.slow.begin(), from.slow.end());
   into.helpers.insert(from.helpers.begin(), from.helpers.end());
 }
@@ -188,6 +189,7 @@ void Rewriter::replace(const Statement& statement, const Rule& rule, const Sink&
   } else if (replacement.kept) {
     sink.out += statement.text;
   } else {
+    notes.families |= family_of(rule);
     notes.parameters_copied |= replacement.parameters_copied;
     notes.griddepcontrol_removed |= replacement.griddepcontrol_removed;
     notes.slow.insert(replacement.slow.begin(), replacement.slow.end());

@@ -24,6 +24,7 @@ struct Notes {
   bool parameters_copied = false;
   std::set<std::string> slow;
   std::set<std::string> helpers;
+  Families families = 0;
 };
 
 struct Helper {

@@ -10,10 +10,20 @@ namespace {
 
 // Qualifiers come off in this order: hints first, since a volatile access takes none, then memory
 // order, so that one pair of fences surrounds an access that is split afterwards.
-constexpr Rules (*kFamilies[])() = {
-    refusal_rules,  matrix_rules,  hint_rules,      order_rules,   atomic_rules,
-    mbarrier_rules, memory_rules,  minifloat_rules, convert_rules, arithmetic_rules,
-    compare_rules,  integer_rules, warp_rules,
+constexpr std::pair<Rules (*)(), Families> kTables[] = {
+    {refusal_rules, 0},
+    {matrix_rules, bit_of(Family::kMatrices)},
+    {hint_rules, bit_of(Family::kAccesses)},
+    {order_rules, bit_of(Family::kAccesses)},
+    {atomic_rules, bit_of(Family::kAtomics)},
+    {mbarrier_rules, bit_of(Family::kBarriers)},
+    {memory_rules, bit_of(Family::kAccesses)},
+    {minifloat_rules, bit_of(Family::kConversions)},
+    {convert_rules, bit_of(Family::kConversions)},
+    {arithmetic_rules, bit_of(Family::kArithmetic)},
+    {compare_rules, bit_of(Family::kComparisons)},
+    {integer_rules, bit_of(Family::kIntegers)},
+    {warp_rules, bit_of(Family::kWarps)},
 };
 
 bool has_modifiers(const Instruction& in, std::string_view choices) {
@@ -39,10 +49,17 @@ bool operands_match(std::string_view term, std::string_view operands) {
 
 std::vector<const Rule*> all_rules() {
   std::vector<const Rule*> rules;
-  for (const auto family : kFamilies) {
-    for (const Rule& rule : family()) rules.push_back(&rule);
+  for (const auto& [table, family] : kTables) {
+    for (const Rule& rule : table()) rules.push_back(&rule);
   }
   return rules;
+}
+
+Families family_of(const Rule& rule) {
+  for (const auto& [table, family] : kTables) {
+    if (std::ranges::count(table(), rule.pattern, &Rule::pattern) > 0) return family;
+  }
+  return 0;
 }
 
 Rulebook::Rulebook(const Dialect& dialect) : active_(all_rules()) {

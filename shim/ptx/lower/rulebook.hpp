@@ -13,6 +13,7 @@ namespace gpushim::ptx {
 
 // In the order in which they are tried.
 std::vector<const Rule*> all_rules();
+Families family_of(const Rule& rule);
 
 // Finds the rule for an instruction. A module has few distinct opcodes, so each is matched once.
 class Rulebook {

@@ -15,6 +15,7 @@ struct Form {
   bool needs_kernel = false;  // so a function cannot hold it
   // Before Volta, an opcode that has such a row has no others.
   bool is_before_volta = false;
+  ptx::Family family{};  // all_forms() fills it in
 };
 
 constexpr Form before_volta(Form form) {

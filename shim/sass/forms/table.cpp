@@ -10,12 +10,25 @@ namespace gpushim::sass {
 const std::vector<Form>& all_forms() {
   static const auto& forms = *[] {
     auto* rows = new std::vector<Form>;
-    for (const Forms family :
-         {integer_forms(), bit_forms(), float_forms(), half_forms(), conversion_forms(),
-          memory_forms(), warp_forms(), matrix_forms(), system_forms(), asynchronous_forms(),
-          maxwell_sum_forms(), maxwell_product_forms(), maxwell_bit_forms(),
-          maxwell_comparison_forms()}) {
-      rows->insert(rows->end(), family.begin(), family.end());
+    using enum ptx::Family;
+    const std::pair<Forms, ptx::Family> tables[] = {
+        {integer_forms(), kLiftedIntegers},
+        {bit_forms(), kLiftedIntegers},
+        {float_forms(), kLiftedFloats},
+        {half_forms(), kLiftedHalves},
+        {conversion_forms(), kLiftedConversions},
+        {memory_forms(), kLiftedMemory},
+        {warp_forms(), kLiftedWarps},
+        {matrix_forms(), kLiftedMatrices},
+        {system_forms(), kLiftedIntegers},
+        {asynchronous_forms(), kLiftedCopies},
+        {maxwell_sum_forms(), kLiftedMaxwell},
+        {maxwell_product_forms(), kLiftedMaxwell},
+        {maxwell_bit_forms(), kLiftedMaxwell},
+        {maxwell_comparison_forms(), kLiftedMaxwell},
+    };
+    for (const auto& [table, family] : tables) {
+      for (const Form& form : table) rows->emplace_back(form).family = family;
     }
     return rows;
   }();
@@ -60,6 +73,7 @@ void lift_instruction(Step& step) {
   if (step.b.is(step.guard, 0)) return;
   const Form* form = form_of(step.instruction, step.sm);
   if (form == nullptr) return step.refuse("lifting does not know this instruction");
+  step.b.program.families |= bit_of(form->family);
   form->lift(step);
   step.finish();
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ptx/divergence/graph.hpp"
+#include "ptx/families.hpp"
 
 // A kernel in SSA form: what the passes between machine code and PTX work on.
 namespace gpushim::sass {
@@ -140,6 +141,7 @@ struct Program {
   std::deque<Op> ops;
   std::vector<Block> blocks;
   std::vector<Function> functions;
+  ptx::Families families = 0;  // of the forms that it was made from
 };
 
 class Dominance {
