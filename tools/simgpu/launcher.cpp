@@ -32,6 +32,8 @@ constexpr Option kOptions[] = {
     {"--driver", "SIMGPU_DRIVER", Kind::kValue, "X.Y", "The driver's CUDA release (13.0)"},
     {"--fail", "SIMGPU_FAIL", Kind::kValues, "NAME=CODE[@N]",
      "Fail a driver or cuBLAS call, every time or only the Nth; repeatable"},
+    {"--miscompile", "SIMGPU_MISCOMPILE", Kind::kValues, "OLD=NEW",
+     "Run PTX with NEW in place of each OLD, as a faulty GPU; repeatable"},
     {"--log", "SIMGPU_LOG", Kind::kPath, "FILE", "Write a line for each such call"},
     {"--lazy-error", "SIMGPU_LAZY_ERROR", Kind::kValue, "STAGE",
      "Where a lazily loaded library first fails: load, get-kernel, get-function (default), launch"},

@@ -19,6 +19,13 @@ Resources resources_in(const Cubin& cubin, const std::string& name) {
   return resources;
 }
 
+void miscompile(std::string& ptx) {
+  for (const auto& [old, with] : settings().miscompilations) {
+    for (std::size_t at = 0; (at = ptx.find(old, at)) != ptx.npos; at += with.size())
+      ptx.replace(at, old.size(), with);
+  }
+}
+
 auto compile_on_demand(std::shared_ptr<const std::string> ptx, const Gpu& gpu, std::string name) {
   return [ptx = std::move(ptx), &gpu, name = std::move(name),
           known = std::make_shared<std::optional<Resources>>()] {
@@ -70,6 +77,7 @@ void Code::interpret(const std::vector<Unit>& units, const Gpu& gpu) {
     texts.push_back(unit.ptx);
     texts.insert(texts.end(), unit.more_ptx.begin(), unit.more_ptx.end());
   }
+  for (std::string& text : texts) miscompile(text);
   auto loaded = interp::Program::load(texts, gpu.sm, memory_);
   if (!loaded) {
     warn(fmt::format("the interpreter cannot load this PTX: {}", loaded.error().message));
@@ -116,6 +124,8 @@ JitOptions::JitOptions(unsigned count, const CUjit_option* options, void** value
       log.size = &values[i];
     } else if (option == CU_JIT_TARGET) {
       target_sm_ = static_cast<int>(number & 0xffff);
+    } else if (option == CU_JIT_GENERATE_LINE_INFO) {
+      line_info_ = number != 0;
     }
   }
 }

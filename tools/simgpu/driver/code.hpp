@@ -63,6 +63,7 @@ class JitOptions {
   }
 
   int target_sm() const { return target_sm_; }
+  bool line_info() const { return line_info_; }
 
  private:
   struct Log {
@@ -78,6 +79,7 @@ class JitOptions {
   Log info_;
   Log errors_;
   int target_sm_ = 0;
+  bool line_info_ = false;
 };
 
 // Fails with FILE_NOT_FOUND.

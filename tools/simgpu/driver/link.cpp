@@ -1,4 +1,5 @@
-// The JIT linker. Its output is a cubin that carries the accepted inputs, for loading to link.
+// The JIT linker. Its output is a cubin that carries the accepted inputs, for loading to link. Of
+// one PTX text for another GPU it makes real machine code, which a program can only want to read.
 
 #include <algorithm>
 
@@ -13,6 +14,7 @@ namespace {
 struct Link : Object {
   JitOptions options;
   const Gpu* gpu = nullptr;
+  bool makes_machine_code = false;
   std::vector<Unit> units;
   std::string output;
 };
@@ -29,12 +31,14 @@ void create_link(unsigned count, const CUjit_option* options, void** values, CUl
   auto& link = create<Link>();
   link.options = jit;
   link.gpu = gpu;
+  link.makes_machine_code = gpu->sm != current_context().gpu().sm;
   link.give(out);
 }
 
 void add(Link& link, CUjitInputType type, const Image& image) {
   require(type < CU_JIT_NUM_INPUT_TYPES);
   if (type > CU_JIT_INPUT_FATBINARY) not_simulated("Linking host objects, archives or NVVM IR");
+  if (type != CU_JIT_INPUT_PTX || !link.units.empty()) link.makes_machine_code = false;
   link.options.logging([&] {
     require(is_elf(image.bytes) == (type == CU_JIT_INPUT_CUBIN) &&
                 is_fatbin(image.bytes) == (type == CU_JIT_INPUT_FATBINARY),
@@ -78,7 +82,10 @@ void complete(CUlinkState handle, void** cubin, std::size_t* size) {
   std::vector<std::string> inputs;
   inputs.reserve(link.units.size());
   for (const Unit& unit : link.units) inputs.push_back(unit.chosen);
-  link.output = write_linked_cubin(link.gpu->sm, inputs);
+  const auto code = link.makes_machine_code
+                        ? assemble_and_link(inputs[0], *link.gpu, link.options.line_info())
+                        : std::nullopt;
+  link.output = code ? *code : write_linked_cubin(link.gpu->sm, inputs);
   at(cubin) = link.output.data();
   offer(size, link.output.size());
 }

@@ -22,6 +22,8 @@ using Arguments = std::vector<std::string>;
 
 // The real driver's name for its input, so that logs read alike.
 constexpr const char* kInput = "application ptx input";
+// nvlink tells an input by its name.
+constexpr const char* kObject = "input.cubin";
 constexpr const char* kOutput = "output.cubin";
 constexpr std::string_view kAccepted = "accepted\n";
 
@@ -51,7 +53,8 @@ class ScratchFolder {
 // The cubin that ptxas writes, or else what it prints, after kAccepted if it ended well.
 std::string run(Arguments command, const std::string& input) {
   const ScratchFolder folder;
-  require(write_file(folder.file(kInput), input), CUDA_ERROR_OPERATING_SYSTEM);
+  require(write_file(folder.file(is_elf(input) ? kObject : kInput), input),
+          CUDA_ERROR_OPERATING_SYSTEM);
   std::vector<char*> arguments;
   for (std::string& word : command) arguments.push_back(word.data());
   arguments.push_back(nullptr);
@@ -140,12 +143,16 @@ std::optional<Ptxas> find_ptxas(const Gpu& gpu) {
   return best;
 }
 
+const std::optional<Ptxas>& ptxas_for(const Gpu& gpu) {
+  static auto& found = *new std::map<int, std::optional<Ptxas>>;
+  if (!found.contains(gpu.sm)) found[gpu.sm] = find_ptxas(gpu);
+  return found[gpu.sm];
+}
+
 // `kind` is "sm_" to compile or "compute_" to parse. Gives nothing where no ptxas knows the GPU.
 std::optional<std::string> judge(const std::string& ptx, const Gpu& gpu, std::string_view kind,
                                  const Arguments& options) {
-  static auto& found = *new std::map<int, std::optional<Ptxas>>;
-  if (!found.contains(gpu.sm)) found[gpu.sm] = find_ptxas(gpu);
-  const std::optional<Ptxas>& ptxas = found[gpu.sm];
+  const std::optional<Ptxas>& ptxas = ptxas_for(gpu);
   if (!ptxas) return std::nullopt;
 
   // A 13.0 driver compiles PTX 9.0 for sm_70, which no ptxas does. The driver's limit has been
@@ -185,6 +192,20 @@ Cubin assemble(const std::string& ptx, const Gpu& gpu, Linkage linkage, std::str
 
 Cubin assemble_kernel(const std::string& ptx, const Gpu& gpu, const std::string& kernel) {
   return compile(ptx, gpu, {"--entry", kernel});
+}
+
+std::optional<std::string> assemble_and_link(const std::string& ptx, const Gpu& gpu,
+                                             bool line_info) {
+  Arguments options{"--compile-only"};
+  if (line_info) options.emplace_back("--generate-line-info");
+  const auto object = judge(ptx, gpu, "sm_", options);
+  if (!object) return std::nullopt;
+  const std::string nvlink = fs::path(ptxas_for(gpu)->path).replace_filename("nvlink");
+  if (access(nvlink.c_str(), X_OK) != 0) return std::nullopt;
+  std::string cubin =
+      run_cached({nvlink, fmt::format("-arch=sm_{}", gpu.sm), kObject, "-o", kOutput}, *object);
+  if (!is_elf(cubin)) fail(CUDA_ERROR_INVALID_PTX, std::string(gpushim::trim(cubin)));
+  return cubin;
 }
 
 void parse(const std::string& ptx, const Gpu& gpu) { judge(ptx, gpu, "compute_", {}); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "simgpu/images/cubin.hpp"
@@ -15,6 +16,9 @@ enum class Linkage { kWhole, kRelocatable };
 // `options` are those of the PTX's entry in a fat binary.
 Cubin assemble(const std::string& ptx, const Gpu& gpu, Linkage linkage, std::string_view options);
 Cubin assemble_kernel(const std::string& ptx, const Gpu& gpu, const std::string& kernel);
+// The cubin that ptxas and the nvlink beside it make. Unset if either is missing.
+std::optional<std::string> assemble_and_link(const std::string& ptx, const Gpu& gpu,
+                                             bool line_info);
 // Checks the syntax, and each instruction against the target, some twenty times sooner.
 void parse(const std::string& ptx, const Gpu& gpu);
 

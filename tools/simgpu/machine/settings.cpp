@@ -127,6 +127,14 @@ Result<Settings> read_settings() {
     result.failures.push_back(*failure);
   }
 
+  const std::string faults = variable("SIMGPU_MISCOMPILE");
+  for (const std::string_view item : split(faults, kListSeparator)) {
+    const std::size_t equals = item.find('=');
+    if (equals == 0 || equals == item.npos)
+      return Error{fmt::format("--miscompile: '{}' is not OLD=NEW", item)};
+    result.miscompilations.emplace_back(item.substr(0, equals), item.substr(equals + 1));
+  }
+
   const std::string sources = variable("SIMGPU_CUBIN_PTX");
   for (const std::string_view item : split(sources, kListSeparator)) {
     const auto source = parse_cubin_source(std::string(item));

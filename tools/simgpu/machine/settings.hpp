@@ -42,6 +42,7 @@ struct Settings {
   std::vector<Card> gpus;  // those that CUDA_VISIBLE_DEVICES leaves
   Version driver;
   std::vector<InjectedFailure> failures;
+  std::vector<std::pair<std::string, std::string>> miscompilations;
   std::string log;
   Stage lazy_error = Stage::kGetFunction;
   bool eager = false;
