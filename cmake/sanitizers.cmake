@@ -17,7 +17,7 @@ string(JOIN "|" threaded
   "gpushim/test_(cache|prepare)" "hook/test_(dlopen|imports|loader)" libraries/test_products
   "production/test_(all_calls|faults|late_errors|small_stacks)")
 string(JOIN "|" mostly_outside
-  lowering_tests ptx/kernels/ blas/kernels/test_kernels methods/test_sibling corpus/test_corpus
+  lowering_tests ptx/kernels/ "blas/kernels/test_(kernels|paths)" methods/test_sibling corpus/test_corpus
   e2e/test_demo blas/test_simulator test_gpu_checks)
 
 function(gpushim_label_sanitized kind name)

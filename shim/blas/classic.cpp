@@ -200,6 +200,7 @@ ParsedCall read_gemm(const api::Call& call, const Entry& entry, const Arguments&
       .gemm = *gemm,
       .stream = handle.stream,
       .chose_algorithm = std::ranges::count(kOpenChoices, given.algorithm) == 0,
+      .pedantic = handle.compute.pedantic,
       .device_scalars = handle.pointer_mode != kHostPointers,
       .wrong_major = handle.library->major == kOldMajor && given.compute >= kFirstComputeType,
       .ask_again = [=, &entry](Step step) { return ask_again(handle, entry, given, wide, step); },

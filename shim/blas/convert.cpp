@@ -158,7 +158,8 @@ class Conversion {
     // Without `finish`, C is not an input, so another step can still start again.
     if (!form_.finish) return true;
     part.a = product.d;
-    error_ = launch(finish_kernel(part), &part, {part.m, part.n, part.batches}, request_.stream);
+    const Job job{part};
+    error_ = launch(finish_kernel(job), &job, job.extent(), request_.stream);
     wrote_ = wrote_ || !error_;
     return !error_;
   }

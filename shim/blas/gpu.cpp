@@ -45,6 +45,7 @@ struct State {
   std::mutex mutex;
   std::map<CUcontext, Loaded> contexts;
   std::map<CUdevice, CUmemoryPool> pools;  // null where the default pool must do
+  std::map<CUdevice, Hardware> hardware;
 };
 
 constinit PerProcess<State> state;
@@ -95,16 +96,30 @@ CUmemoryPool make_pool(CUdevice device) {
   return pool;
 }
 
-CUmemoryPool current_pool() {
+Hardware hardware_of(CUdevice device) {
+  const real::Device gpu = real::device(device).value_or(real::Device{});
+  int multiprocessors = 0;
+  get_device_attribute(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+  const auto is_named = [&](const char* word) { return gpu.name.find(word) != std::string::npos; };
+  // The GTX 16 cards and their kin are sm_75 without tensor cores, and run `mma` slowly.
+  const bool has_them = gpu.sm == 75 ? is_named("RTX") || is_named("Tesla") : gpu.sm >= 70;
+  const bool reads_mma = real::driver_version() >= Version{10, 2};
+  return {gpu.sm, multiprocessors, has_them && reads_mma};
+}
+
+// What `make` gave for the thread's GPU at the first call.
+template <typename T>
+T once_for_device(std::map<CUdevice, T> State::* member, T (*make)(CUdevice)) {
   CUdevice device = 0;
-  if (get_device(&device) != 0) return nullptr;
+  if (get_device(&device) != 0) return {};
   State& known = state.get();
+  std::map<CUdevice, T>& made = known.*member;
   std::unique_lock lock(known.mutex);
-  if (const auto found = known.pools.find(device); found != known.pools.end()) return found->second;
+  if (const auto found = made.find(device); found != made.end()) return found->second;
   lock.unlock();
-  CUmemoryPool pool = make_pool(device);
+  const T fresh = make(device);
   lock.lock();
-  return known.pools.emplace(device, pool).first->second;
+  return made.emplace(device, fresh).first->second;
 }
 
 }  // namespace
@@ -121,20 +136,25 @@ CUcontext working_context() {
   return context;
 }
 
+Hardware current_hardware() {
+  working_context();
+  return once_for_device(&State::hardware, hardware_of);
+}
+
 Gemm::Block largest_launch(const Kernel& kernel) {
-  return {kLargestGrid * kernel.tile, kLargestGrid * kernel.tile, kLargestGrid};
+  return {kLargestGrid * kernel.rows, kLargestGrid * kernel.columns, kLargestGrid};
 }
 
 std::optional<Error> launch(const Kernel& kernel, const void* parameter, Gemm::Block extent,
                             CUstream stream) {
   const auto function = function_for(kernel);
   if (!function) return function.error();
-  const auto tiles = [&](std::int64_t size) {
-    return static_cast<unsigned>(divide_up(size, kernel.tile));
+  const auto blocks = [](std::int64_t size, int side) {
+    return static_cast<unsigned>(divide_up(size, side));
   };
-  const int status = launch_kernel(*function, tiles(extent.rows), tiles(extent.columns),
-                                   static_cast<unsigned>(extent.batches), kernel.threads(), 1, 1, 0,
-                                   stream, &parameter, nullptr);
+  const int status = launch_kernel(
+      *function, blocks(extent.rows, kernel.rows), blocks(extent.columns, kernel.columns),
+      static_cast<unsigned>(extent.batches), kernel.threads, 1, 1, 0, stream, &parameter, nullptr);
   if (status != 0) return driver_error(fmt::format("launching {}", kernel.name()), status);
   return std::nullopt;
 }
@@ -161,7 +181,7 @@ std::optional<Error> fill(std::uint64_t address, std::uint32_t word, std::size_t
 
 Scratch::Scratch(std::int64_t size, CUstream stream) : stream_(stream) {
   if (size == 0) return;
-  CUmemoryPool pool = current_pool();
+  CUmemoryPool pool = once_for_device(&State::pools, make_pool);
   release.seek();
   status_ = pool != nullptr ? beside_captures(allocate_from_pool, &address_, size, pool, stream)
                             : beside_captures(allocate, &address_, size, stream);

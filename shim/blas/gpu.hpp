@@ -13,6 +13,8 @@ namespace gpushim::blas {
 // The thread's context. A thread with none gets the one that cuBLAS would have used. No lock.
 CUcontext working_context();
 
+Hardware current_hardware();
+
 // The most that one launch covers.
 Gemm::Block largest_launch(const Kernel& kernel);
 

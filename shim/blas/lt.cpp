@@ -148,6 +148,7 @@ ParsedCall request_of(const MatmulCall& call, const Result<Descriptors, Rejectio
                  .stream = call.stream,
                  .chose_algorithm = chose,
                  .forbids_split_k = call.has_stand_in() && *call.algorithm == kUnsplitStandIn,
+                 .pedantic = pedantic,
                  .ask_again = ask_again,
                  .product = [=](const Gemm& product) { return multiply(call, pedantic, product); }};
 }

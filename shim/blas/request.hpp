@@ -11,7 +11,7 @@
 
 namespace gpushim::blas {
 
-// The ways to serve a refused call, in the order in which they are tried.
+// The ways to serve a refused call, in their usual order.
 enum class Step : std::uint8_t {
   kBridge,
   kRetry,
@@ -33,6 +33,7 @@ struct Request {
   CUstream stream = nullptr;
   bool chose_algorithm = false;
   bool forbids_split_k = false;
+  bool pedantic = false;
   bool device_scalars = false;  // `product` takes alpha and beta from device memory
   bool wrong_major = false;     // it has a compute type that its library predates
   // For the steps that only call the library. Empty if the step has nothing new to ask.

@@ -56,7 +56,7 @@ int apply_plan(const api::Call& call, int status, Origin origin, const Request& 
       not_repaired.has_value() && !request.wrong_major && has_own_fallback(request.gemm);
   RefusedCall refused_call(call, status, origin, explain(call, request), expected);
   const std::string topic = types_of(request.gemm);
-  for (const auto& [step, method, detail] : kSteps) {
+  for (const auto& [step, method, detail] : steps_for(request.gemm)) {
     if (!forced.empty() && method != forced) continue;
     if (step == Step::kBridge && !request.wrong_major) continue;
     if (step != Step::kBridge && not_repaired) {

@@ -1,5 +1,6 @@
 #include "blas/steps.hpp"
 
+#include <algorithm>
 #include <new>
 
 #include "api/functions.hpp"
@@ -7,12 +8,15 @@
 #include "blas/convert.hpp"
 #include "blas/gpu.hpp"
 #include "blas/library.hpp"
+#include "blas/own_kernel.hpp"
 #include "trace/settings.hpp"
 
 namespace gpushim::blas {
 namespace {
 
 using Kind = Outcome::Kind;
+
+constexpr std::int64_t kCostlyCopy = 1 << 16;  // elements
 
 Outcome ask_again(const Request& request, Step step) {
   const auto status = request.ask_again(step);
@@ -23,19 +27,6 @@ Outcome ask_again(const Request& request, Step step) {
       fmt::format("asking again failed with {}", api::status_name(api::Library::kCublas, *status))};
 }
 
-Outcome run_kernel(const Request& request) {
-  const Kernel kernel = multiply_kernel(request.gemm);
-  Outcome outcome{Kind::kDone};
-  Kind on_failure = Kind::kDeclined;
-  each_part(request.gemm, largest_launch(kernel), [&](const Gemm& part) {
-    const auto error = launch(kernel, &part, {part.m, part.n, part.batches}, request.stream);
-    if (error) outcome = {on_failure, error->message};
-    on_failure = Kind::kBroken;
-    return !error;
-  });
-  return outcome;
-}
-
 }  // namespace
 
 plan::Method forced_method() {
@@ -43,12 +34,21 @@ plan::Method forced_method() {
   return settings.repair == plan::Mode::kOff ? plan::Method{} : settings.force_gemm;
 }
 
+std::array<StepRow, kSteps.size()> steps_for(const Gemm& gemm) {
+  auto steps = kSteps;
+  // A conversion would read the large operand, write it and read it again.
+  if (is_thin(gemm) && gemm.k > 0 && std::max(gemm.m, gemm.n) >= divide_up(kCostlyCopy, gemm.k)) {
+    std::rotate(steps.begin() + static_cast<int>(Step::kConvertNarrow), steps.end() - 1,
+                steps.end());
+  }
+  return steps;
+}
+
 Outcome run_step(const Request& request, Step step) try {
   if (request.forbids_split_k && step != Step::kKernel)
     return {Kind::kDeclined, "the program forbids splitting k, which cuBLAS might do"};
   if (step < Step::kConvertNarrow) return ask_again(request, step);
-  if (step == Step::kKernel)
-    return request.gemm.empty() ? Outcome{Kind::kDone} : run_kernel(request);
+  if (step == Step::kKernel) return run_own_kernel(request);
   if (is_capturing(request.stream)) {
     return {Kind::kDeclined,
             "its scratch memory would keep the graph that is being captured from "

@@ -27,6 +27,9 @@ inline constexpr auto kSteps = std::to_array<StepRow>({
     {Step::kKernel, plan::method::kCublasKernel, "ran gpushim's own GEMM kernel"},
 });
 
+// In the order in which they are tried.
+std::array<StepRow, kSteps.size()> steps_for(const Gemm& gemm);
+
 // The method of GPUSHIM_FORCE_GEMM; empty if there is none, or repairs are off.
 plan::Method forced_method();
 

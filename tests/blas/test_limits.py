@@ -79,7 +79,7 @@ def test_huge_products_keep_within_the_grid_limits_and_a_bounded_scratch(method,
     options = f"--gpu sm_90 --log {tmp_path}/log --fail cuStreamIsCapturing=1"
     assert printed(method, CAPTURED, options) == ["0"] * 5
     sizes = re.findall(r"Async 0 bytes=(\d+)", (tmp_path / "log").read_text())
-    assert bool(sizes) == (method == CONVERT)
+    assert len(sizes) == 1 if method == KERNEL else sizes  # the kernel splits the long k
     assert all(int(size) <= MOST_SCRATCH for size in sizes)
 
 

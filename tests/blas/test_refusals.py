@@ -64,7 +64,7 @@ def test_calls_that_cublas_takes_leave_no_trace():
 
 def test_int8_with_whispers_vocabulary_is_padded():
     """CTranslate2#1865, with a shorter sum than the model's 1,280."""
-    logits = replace(INT8, m=51866, n=2, k=4, alpha=1, beta=0, algo=DEFAULT_TENSOR_OP)
+    logits = replace(INT8, m=51866, n=10, k=4, alpha=1, beta=0, algo=DEFAULT_TENSOR_OP)
     done = repaired([logits], 120, "12", {CONVERT})
     assert {"0", "a=i8", "result=i32"} <= set(done.products[-1])
 

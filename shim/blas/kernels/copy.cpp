@@ -9,15 +9,16 @@ namespace gpushim::blas {
 int write_copy(Writer& out, const Kernel& kernel) {
   constexpr std::size_t kFrom = offsetof(Copy, from);
   constexpr std::size_t kTo = offsetof(Copy, to);
+  const int side = kernel.rows;
   const int bits = register_bits(kernel.d);
   const int size = bits / 8;
-  const int pitch = (kernel.tile + 1) * size;  // odd, so that a row falls in different banks
-  const int lines_per_pass = kernel.threads() / kernel.tile;
+  const int pitch = (side + 1) * size;  // odd, so that a row falls in different banks
+  const int lines_per_pass = kernel.threads / side;
 
-  const Position corner = block_start(out, kernel.tile);
+  const Position corner = block_start(out, kernel);
   const Value thread = out.b32("mov.u32", "%tid.x");
-  const Value along = out.remainder(thread, kernel.tile);
-  const Value line = out.quotient(thread, kernel.tile);
+  const Value along = out.remainder(thread, side);
+  const Value line = out.quotient(thread, side);
   const auto address_in = [&](std::size_t matrix, const Value& row, const Value& column) {
     return address_of(out, matrix,
                       {plus(out, corner.row, row), plus(out, corner.column, column), corner.batch});
@@ -28,9 +29,8 @@ int write_copy(Writer& out, const Kernel& kernel) {
   };
   const auto inside = [&](const Value& row, const Value& column, std::size_t rows,
                           std::size_t columns) {
-    const Value in_rows =
-        out.pred("setp.lt.s32", row, remaining(out, rows, corner.row, kernel.tile));
-    return out.pred("setp.lt.and.s32", column, remaining(out, columns, corner.column, kernel.tile),
+    const Value in_rows = out.pred("setp.lt.s32", row, remaining(out, rows, corner.row, side));
+    return out.pred("setp.lt.and.s32", column, remaining(out, columns, corner.column, side),
                     in_rows);
   };
 
@@ -38,7 +38,7 @@ int write_copy(Writer& out, const Kernel& kernel) {
       out.pred("setp.le.s64", out.parameter(kFrom + offsetof(Matrix, row_step)),
                out.parameter(kFrom + offsetof(Matrix, column_step)));
   std::vector<std::pair<Value, Value>> loaded;
-  for (int first = 0; first < kernel.tile; first += lines_per_pass) {
+  for (int first = 0; first < side; first += lines_per_pass) {
     const Value across = out.b32("add.s32", line, first);
     const Value row = out.b32("selp.b32", along, across, by_columns);
     const Value column = out.b32("selp.b32", across, along, by_columns);
@@ -56,7 +56,7 @@ int write_copy(Writer& out, const Kernel& kernel) {
   out.emit("bar.sync", 0);
 
   const std::string done = out.new_label();
-  for (int first = 0; first < kernel.tile; first += lines_per_pass) {
+  for (int first = 0; first < side; first += lines_per_pass) {
     const Value column = out.b32("add.s32", line, first);
     const Value wanted =
         inside(along, column, offsetof(Copy, padded_rows), offsetof(Copy, padded_columns));
@@ -65,7 +65,7 @@ int write_copy(Writer& out, const Kernel& kernel) {
     store(out, kernel.d, address_in(kTo, along, column), element);
   }
   out.place(done);
-  return kernel.tile * pitch;
+  return side * pitch;
 }
 
 }  // namespace gpushim::blas

@@ -109,31 +109,45 @@ class Epilogue {
 }  // namespace
 
 // A thread keeps to one row, so a warp writes neighbouring elements.
-void finish_square(Writer& out, const Kernel& kernel, const Position& corner, int side,
-                   const SumSource& sum_at) {
+void finish_block(Writer& out, const Kernel& kernel, const Position& corner, int rows, int columns,
+                  const SumSource& sum_at) {
   const Value number = out.b32("mov.u32", "%tid.x");
-  const Value row = plus(out, corner.row, out.remainder(number, side));
-  const Value columns = remaining(out, offsetof(Gemm, n), corner.column, side);
-  const Value end = out.b32("mul.lo.s32", columns, side);
-  const std::string next = out.new_label();
+  const Value row = plus(out, corner.row, out.remainder(number, rows));
+  const Value end =
+      out.b32("mul.lo.s32", remaining(out, offsetof(Gemm, n), corner.column, columns), rows);
   const std::string done = out.new_label();
   out.emit_if(out.pred("setp.ge.s64", row, out.parameter(offsetof(Gemm, m))), "bra", done);
-  out.place(next);
-  out.emit(".pragma", "\"nounroll\"");
+  const std::string next = out.start_loop();
   out.emit_if(out.pred("setp.ge.s32", number, end), "bra", done);
-  const Position position{row, plus(out, corner.column, out.quotient(number, side)), corner.batch};
+  const Position position{row, plus(out, corner.column, out.quotient(number, rows)), corner.batch};
   Epilogue(out, kernel, position).write(sum_at(number, position));
-  out.emit("add.s32", number, number, kernel.threads());
+  out.emit("add.s32", number, number, kernel.threads);
   out.emit("bra", next);
   out.place(done);
 }
 
 void write_finish(Writer& out, const Kernel& kernel) {
-  const auto load_sum = [&](const Value&, const Position& position) {
-    return out.make(register_bits(kernel.sum), load_opcode(kernel.sum, true),
-                    at(address_of(out, offsetof(Gemm, a), position)));
+  constexpr std::size_t kSums = offsetof(Gemm, a);
+  const Arithmetic math(kernel.sum);
+  const auto load = [&](const Value& address) {
+    return out.make(math.bits, load_opcode(kernel.sum, true), at(address));
   };
-  finish_square(out, kernel, block_start(out, kernel.tile), kernel.tile, load_sum);
+  const auto add_parts = [&](const Value&, Position position) {
+    const Value parts = out.parameter(offsetof(Job, parts));
+    position.batch = out.b64("mul.lo.s64", position.batch, parts);
+    const Value address = address_of(out, kSums, position);
+    Value sum = load(address);
+    if (!kernel.adds_parts) return sum;
+    const Value left = out.b32("cvt.u32.u64", parts);
+    const std::string next = out.new_label();
+    out.place(next);
+    out.emit("add.s64", address, address, out.parameter(kSums + offsetof(Matrix, batch_step)));
+    out.emit(math.add, sum, sum, load(address));
+    out.emit("sub.s32", left, left, 1);
+    out.emit_if(out.pred("setp.gt.s32", left, 1), "bra", next);
+    return sum;
+  };
+  finish_block(out, kernel, block_start(out, kernel), kernel.rows, kernel.columns, add_parts);
 }
 
 }  // namespace gpushim::blas

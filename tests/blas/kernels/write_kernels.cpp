@@ -1,5 +1,6 @@
-// Writes the PTX of the GEMM kernels into a folder: every load, store and activation at least once,
-// and the epilogues that need the most registers on the tiles that have the fewest to spare.
+// write_kernels FOLDER SM writes the PTX of the GEMM kernels for a GPU: every load, store and
+// activation at least once, and the epilogues that need the most registers on the tiles that have
+// the fewest to spare.
 #include <fstream>
 
 #include "base/text.hpp"
@@ -26,11 +27,24 @@ constexpr Variant kVariants[] = {
     {"f64", kF64, kF64, kF64, kF64, kF64, kF64, Activation::kGelu},
 };
 
-Gemm problem(const Variant& variant, std::int64_t size) {
+// How A and B lie: `pad` elements follow each column.
+struct Layout {
+  const char* name;
+  bool a_along_k, b_along_k;
+  int pad;
+};
+
+constexpr Layout kLayouts[] = {
+    {"tn", true, true, 0}, {"nt", false, false, 0}, {"odd", true, true, 1}, {"nn", false, true, 1}};
+
+Gemm problem(const Variant& variant, const Layout& layout, std::int64_t size, std::int64_t n) {
   Gemm gemm = scaled_by({.type = variant.scalars}, {.type = variant.scalars});
-  gemm.m = gemm.n = gemm.k = size;
-  gemm.a.type = variant.a;
-  gemm.b.type = variant.b;
+  gemm.m = gemm.k = size;
+  gemm.n = n;
+  gemm.a = dense(0, variant.a, size + layout.pad, 0);
+  gemm.b = dense(0, variant.b, size + layout.pad, 0);
+  if (layout.a_along_k) gemm.a = gemm.a.transposed();
+  if (!layout.b_along_k) gemm.b = gemm.b.transposed();
   gemm.c.type = variant.c;
   gemm.d.type = variant.d;
   gemm.sum = variant.sum;
@@ -42,14 +56,26 @@ Gemm problem(const Variant& variant, std::int64_t size) {
 }  // namespace
 
 int main(int count, char** words) {
-  if (count != 2) return 2;
-  const auto write = [&](const char* kind, const char* name, const Kernel& kernel) {
+  if (count != 3) return 2;
+  const int sm = std::stoi(words[2]);
+  const Hardware hardware{sm, 1, sm >= 70};
+  const auto write = [&](const char* kind, const std::string& name, const Kernel& kernel) {
     std::ofstream(fmt::format("{}/{}_{}.ptx", words[1], kind, name)) << ptx_of(kernel);
   };
   for (const Variant& variant : kVariants) {
-    write("large", variant.name, multiply_kernel(problem(variant, 4096)));
-    write("small", variant.name, multiply_kernel(problem(variant, 8)));
-    write("finish", variant.name, finish_kernel(problem(variant, 8)));
+    for (const Layout& layout : kLayouts) {
+      const auto multiply = [&](const char* kind, std::int64_t size, std::int64_t n) {
+        write(kind, fmt::format("{}_{}", variant.name, layout.name),
+              multiply_kernel(problem(variant, layout, size, n), hardware, false));
+      };
+      multiply("large", 4096, 4096);
+      multiply("small", 16, 16);
+      multiply("thin", 4096, 4);
+      multiply("vector", 4096, 1);
+    }
+    const Gemm small = problem(variant, kLayouts[0], 8, 8);
+    write("finish", variant.name, finish_kernel({small}));
+    write("parts", variant.name, finish_kernel({small, 2}));
     write("copy", variant.name,
           copy_kernel(variant.a, is_fp8(variant.a)     ? kF16
                                  : variant.sum == kI32 ? kI8

@@ -1,0 +1,3 @@
+add_executable(bench_gemm_kernels gemm_kernels.cpp)
+gpushim_source(bench_gemm_kernels)
+target_link_libraries(bench_gemm_kernels PRIVATE corpus gpushim_blas simgpu_interp)
