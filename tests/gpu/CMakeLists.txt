@@ -1,2 +1,1 @@
-include(instructions.cmake)
 gpushim_program_tests(PLAIN)

@@ -8,7 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from checks_repairs import LOADS, needs_runtime
+from checks_repairs import needs_runtime
 from harness import HERE, Skipped, client, expect, run, values
 
 # No wheel has machine code for these Jetsons, so all of it is lifted. sm_72 needs next to no
@@ -33,16 +33,6 @@ def program(name, loading, sm):
     output, events = run(HERE / f"lifted-{name}", CUDA_MODULE_LOADING=loading, **lifting(sm))
     expect(output, "told 75, sum 2080" if name == "tiles" else run(HERE / f"{name}-static")[0])
     assert "lift" in values(events, "method")
-
-
-def loaded(how):
-    needs_other_gpu(None)
-    script = (
-        "code = Code(*args); launch(code.kernel('raise_bias'), 20);"
-        "print(launch(code.kernel('twice_plus_bias'), 1), launch(code.kernel('through_bf16'), 259))"
-    )
-    output, events = client(script, how, HERE / "lifted.fatbin", **lifting())
-    expect((output, values(events, "method")), ("27 260", {"lift"}))
 
 
 def needs_pytorch():
@@ -106,7 +96,6 @@ def checks():
     for name in ("tiles", "cub"):
         for loading, sm in (("LAZY", None), ("EAGER", None), ("LAZY", 62)):
             yield partial(program, name, loading, sm)
-    yield from (partial(loaded, how) for how in LOADS)
     yield from (
         partial(check, sm) for check in (pytorch_speed, pytorch_samples) for sm in PRETENDED
     )

@@ -1,6 +1,7 @@
 """Diagnosis, and the repairs that start from PTX."""
 
 import importlib.util
+import os
 import re
 import struct
 import subprocess
@@ -9,10 +10,9 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from harness import HERE, Skipped, client, expect, run, values
+from harness import HERE, Skipped, expect, run, values
 
 RUNTIMES = ("static", "shared")
-LOADS = ("cuModuleLoad", "cuModuleLoadData", "cuLibraryLoadData", "cuLinkAddData")
 TORCH = """
 import torch
 torch.manual_seed(0)
@@ -83,26 +83,6 @@ def explained(name, runtime, mistake, cause):
     expect((output, values(events, "cause")), (alone, {cause}))
 
 
-def loaded_too_new(how):
-    script = "print(launch(Code(*args).kernel('twice_plus_bias'), 10, 'capture'))"
-    with tempfile.TemporaryDirectory() as folder:
-        newer = with_newer_ptx(HERE / "kernels-75.fatbin", folder)
-        assert client(script, how, newer, shim=False)[0].startswith("failed")
-        expect(client(script, how, newer)[0], "25")
-
-
-def loaded_in_parts(how):
-    script = (
-        "code = Code(*args); launch(code.kernel('raise_bias'), 20);"
-        "print(launch(code.kernel('twice_plus_bias'), 1), launch(code.kernel('through_bf16'), 259),"
-        "status(code.kernel, 'needs_clusters'), status(launch, code.kernel('stub_from_sm_90')))"
-    )
-    expect(
-        client(script, how, HERE / "kernels-90.fatbin", GPUSHIM_PRETEND="sm_60,12.0")[0],
-        "27 260 209 209",
-    )
-
-
 def demo():
     expect(run(sys.executable, HERE / "too_new.py")[0], "the kernel wrote 42")
 
@@ -116,10 +96,13 @@ def pytorch():
     expect(run(sys.executable, "-c", TORCH), (alone, []))
 
 
-def instructions():
-    done = subprocess.run([HERE / "gpu_instructions"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-4000:]
-    return done.stdout.splitlines()[-1]
+def selftest():
+    """All that needs only a driver is the command's."""
+    command = [HERE / "gpushim", "selftest", "--all"]
+    settings = {"GPUSHIM_LIBRARIES": f"{HERE}:{os.environ.get('GPUSHIM_LIBRARIES', '')}"}
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return "\n" + done.stdout
 
 
 def checks():
@@ -130,5 +113,4 @@ def checks():
             yield partial(lowered, name, runtime, 60)
         yield partial(explained, "mistakes", runtime, "block", "invalid-launch")
         yield partial(explained, "only-sm_75", runtime, "none", "no-code-for-gpu")
-    yield from (partial(check, how) for check in (loaded_too_new, loaded_in_parts) for how in LOADS)
-    yield from map(partial, (demo, pytorch, instructions))
+    yield from map(partial, (demo, pytorch, selftest))

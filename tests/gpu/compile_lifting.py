@@ -8,15 +8,12 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parents[1]
 MACHINE_CODE = "-gencode=arch=compute_75,code=sm_75"
 PROGRAMS = {"tiles": TESTS / "e2e/programs/tiles.cu", "cub": TESTS / "simgpu/programs/cub.cu"}
-KERNELS = TESTS / "e2e/programs/kernels.cu"
 SCRIPTS = (TESTS.parent / "tools/corpus/operator_samples.py", TESTS / "gpu/timed_operators.py")
 
 if __name__ == "__main__":
     nvcc, folder = sys.argv[1], Path(sys.argv[2])
     for name, source in PROGRAMS.items():
         subprocess.run([nvcc, source, MACHINE_CODE, "-o", folder / f"lifted-{name}"], check=True)
-    output = folder / "lifted.fatbin"
-    subprocess.run([nvcc, "-fatbin", KERNELS, MACHINE_CODE, "-o", output], check=True)
     for script in SCRIPTS:
         shutil.copy(script, folder)
     # PyTorch's operator samples import it, and its wheel does not bring it.

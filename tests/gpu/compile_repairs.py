@@ -15,7 +15,6 @@ PROGRAMS = {
     "rdc": ([SIMGPU / "caller.cu", SIMGPU / "callee.cu"], ["-rdc=true", *PTX_75]),
     "only-sm_75": ([E2E / "mistakes.cu"], ["-gencode=arch=compute_75,code=sm_75"]),
 }
-FATBINS = {"kernels-75": PTX_75, "kernels-90": ["-gencode=arch=compute_90,code=compute_90"]}
 RUNTIMES = ("static", "shared")
 
 if __name__ == "__main__":
@@ -24,8 +23,3 @@ if __name__ == "__main__":
         for runtime in RUNTIMES:
             output = folder / f"{name}-{runtime}"
             subprocess.run([nvcc, *sources, *flags, f"-cudart={runtime}", "-o", output], check=True)
-    for name, flags in FATBINS.items():
-        subprocess.run(
-            [nvcc, "-fatbin", E2E / "kernels.cu", *flags, "-o", folder / f"{name}.fatbin"],
-            check=True,
-        )

@@ -16,9 +16,7 @@ def test_the_checks_pass_on_a_simulated_h100(tmp_path):
     for name in ("cub", "mistakes"):
         sources, flags = natives[name]
         shutil.copy(nvcc.program(sources, *flags), tmp_path / f"{name}-static")
-    code = nvcc.compile_to("fatbin", recipes["KERNELS"], recipes["MACHINE_CODE"])
-    shutil.copy(code, tmp_path / "lifted.fatbin")
     lay_out(tmp_path, "checks_lifting.py")
-    chosen = "^lifting (program (tiles|cub LAZY 62)|loaded)"
+    chosen = "^lifting program (tiles|cub LAZY 62)"
     done = shimmed.run(tmp_path / "run", chosen, sim="--gpu sm_90 --driver 13.0", preload=None)
-    assert done.out.endswith("8 passed, 0 failed, 0 skipped\n"), done.out
+    assert done.out.endswith("4 passed, 0 failed, 0 skipped\n"), done.out

@@ -17,11 +17,6 @@ def test_the_suite_passes_on_the_simulated_gpu_and_fails_without_the_shim(tmp_pa
             shutil.copy(
                 nvcc.program(sources, *flags, runtime=runtime), tmp_path / f"{name}-{runtime}"
             )
-    for name, flags in recipes["FATBINS"].items():
-        shutil.copy(
-            nvcc.compile_to("fatbin", recipes["E2E"] / "kernels.cu", *flags),
-            tmp_path / f"{name}.fatbin",
-        )
     for path in (
         HERE / "run",
         HERE / "suite.py",
@@ -37,5 +32,5 @@ def test_the_suite_passes_on_the_simulated_gpu_and_fails_without_the_shim(tmp_pa
 
     assert suite("demo").out.endswith("0 passed, 1 failed, 0 skipped\n")
     shutil.copy(SHIM, tmp_path)
-    done = suite("^repairs (?!instructions|pytorch)")
-    assert done.out.endswith("33 passed, 0 failed, 0 skipped\n"), done.out
+    done = suite("^repairs (?!selftest|pytorch)")
+    assert done.out.endswith("25 passed, 0 failed, 0 skipped\n"), done.out

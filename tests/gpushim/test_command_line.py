@@ -6,7 +6,19 @@ import pytest
 import shimmed
 from places import GPUSHIM, SOURCE
 
-COMMANDS = {"run", "fix", "report", "inspect", "doctor", "lower", "prepare", "cache", "pack", "env"}
+COMMANDS = {
+    "run",
+    "fix",
+    "report",
+    "inspect",
+    "doctor",
+    "selftest",
+    "lower",
+    "prepare",
+    "cache",
+    "pack",
+    "env",
+}
 
 
 def gpushim(*words):

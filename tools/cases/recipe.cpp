@@ -15,6 +15,12 @@ Recipes all_recipes() {
   return all;
 }
 
+Recipes recipes_of(const std::vector<Case>& made) {
+  Recipes recipes;
+  for (const Case& c : made) recipes.push_back({c.name, [c] { return c; }});
+  return recipes;
+}
+
 std::vector<std::string> spellings(std::string_view pattern) {
   std::vector<std::string> all = {""};
   std::vector<std::string> stems;

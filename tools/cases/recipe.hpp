@@ -36,6 +36,9 @@ Recipes atomics();
 Recipes barriers();
 Recipes warps();
 Recipes all_recipes();
+// Not among those, since every GPU has them. Their machine code is of use to check lifting.
+Recipes ordinary();
+Recipes recipes_of(const std::vector<Case>& made);
 
 // Two warps and half of a third.
 inline constexpr unsigned kThreads = 80;

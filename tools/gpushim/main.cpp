@@ -16,6 +16,8 @@
 #include "prepare/prepare.hpp"
 #include "report/report.hpp"
 #include "run/run.hpp"
+#include "selftest/selftest.hpp"
+#include "selftest/workers.hpp"
 #include "trace/typed_values.hpp"
 
 namespace gpushim::command {
@@ -176,6 +178,21 @@ void add_doctor(CLI::App& app, int& status) {
   command.add_flag("--preload-probe", options.preload_probe)->group("");
 }
 
+void add_selftest(CLI::App& app, int& status) {
+  CLI::App& command = *app.add_subcommand("selftest", "Prove the repairs on this machine's GPU");
+  command.footer(
+      "It takes about a minute, on the first GPU of CUDA_VISIBLE_DEVICES. The shim\n"
+      "refuses a family of repairs that has failed, until it passes.\n\n"
+      "Examples:\n  gpushim selftest\n  gpushim selftest --markdown > report.md\n"
+      "  gpushim selftest matrices --all");
+  SelftestOptions& options = on_chosen(command, selftest, status);
+  command.add_option("names", options.names, "Families, or parts of checks' names; none for all");
+  command.add_flag("--all", options.all, "Run every case, in place of a sample");
+  command.add_flag("--markdown", options.markdown, "Print a report to paste")
+      ->excludes(command.add_flag("--json", options.json, "Print JSON"));
+  command.add_option(kWorkerOption, options.orders)->group("");
+}
+
 void add_env(CLI::App& app, int& status) {
   CLI::App& command = *app.add_subcommand("env", "Print the line that preloads the shim");
   command.footer(
@@ -239,7 +256,8 @@ int main(int argc, char** argv) {
       "  gpushim run -- python infer.py    run it, and repair what can be repaired\n"
       "  gpushim report                    what failed in that run, and why\n"
       "  gpushim inspect torch --gpu P100  would this run there?\n"
-      "  gpushim doctor                    what is wrong with this machine?");
+      "  gpushim doctor                    what is wrong with this machine?\n"
+      "  gpushim selftest                  do the repairs work on this GPU?");
   app.require_subcommand(1);
   app.failure_message(usage_error);
   int status = kFine;
@@ -248,6 +266,7 @@ int main(int argc, char** argv) {
   add_report(app, status);
   add_inspect(app, status);
   add_doctor(app, status);
+  add_selftest(app, status);
   add_lower(app, status);
   add_prepare(app, status);
   add_cache(app, status);

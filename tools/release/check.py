@@ -109,6 +109,7 @@ def check_demo(prefix: Path, has_package: bool) -> None:
 
     require(status("python", "infer.py") != 0, "the demo fails alone on simgpu")
     require(status("gpushim", "run", "--", "python", "infer.py") == 0, "gpushim run repairs it")
+    require(status("gpushim", "selftest", "lower-target", "fma.rn.bf16") == 0, "selftest passes")
     if not has_package:
         return
     require(status("python", "-c", ENABLED_DEMO) == 0, "gpushim.enable() repairs it")

@@ -1,3 +1,5 @@
+#include "plan/methods/sibling.hpp"
+
 #include <array>
 
 #include "base/text.hpp"
@@ -130,6 +132,11 @@ bool is_siblings_cubin(const image::Image& image, int sm) {
 }
 
 }  // namespace
+
+std::optional<int> sibling_of(int gpu) {
+  const Pair* pair = pair_of(gpu);
+  return pair != nullptr ? std::optional(pair->sibling) : std::nullopt;
+}
 
 extern constinit const MethodRow kSiblingRow{
     .name = method::kSibling,

@@ -1,4 +1,4 @@
-"""cuBLAS, cuBLASLt and the driver through ctypes. The GPU suite uses it too, so it has no NumPy."""
+"""cuBLAS, cuBLASLt and the driver through ctypes."""
 
 import ctypes as c
 from contextlib import contextmanager

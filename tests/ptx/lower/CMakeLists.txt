@@ -9,7 +9,6 @@ target_link_libraries(mixed_kernels PRIVATE lowering_simulation)
 target_compile_options(mixed_kernels PRIVATE -O0)
 
 gpushim_unit_tests(lowering_tests lowering_simulation cuda_headers)
-gpushim_program_tests(PLAIN)
 
 # lockstep_test.cpp lowers what nvcc makes of lockstep_kernels.cu, with and without optimisation.
 if(GPUSHIM_NVCC)

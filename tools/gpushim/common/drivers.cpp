@@ -50,6 +50,21 @@ std::vector<fs::path> toolkits() {
   return found;
 }
 
+// The host's driver lies among all the system's libraries, which must not come first with it.
+fs::path folder_with_only(const Driver& driver, const Scratch& scratch) {
+  fs::path own = fs::path(driver.path).parent_path();
+  if (driver.is_compat() || own == kWslFolder || scratch.path.empty()) return own;
+  fs::path links = scratch.path / "driver";
+  fs::create_directory(links);
+  for (const auto& entry : fs::directory_iterator(own)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("libcuda.so") || name.starts_with("libcudadebugger.") ||
+        name.starts_with("libnvidia-"))
+      fs::create_symlink(entry.path(), links / name);
+  }
+  return links;
+}
+
 }  // namespace
 
 bool Driver::is_compat() const {
@@ -128,6 +143,11 @@ const Driver* better_driver(const std::vector<Driver>& drivers) {
   };
   const Driver& best = *std::ranges::max_element(drivers, {}, worth);
   return worth(best).first > worth(drivers.front()).first ? &best : nullptr;
+}
+
+void switch_to(const Driver& driver, const Scratch& scratch) {
+  set_variables(
+      {{"LD_LIBRARY_PATH", with_first("LD_LIBRARY_PATH", folder_with_only(driver, scratch))}});
 }
 
 }  // namespace gpushim::command

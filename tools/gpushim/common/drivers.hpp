@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/scratch.hpp"
 #include "real/driver.hpp"
 
 // The driver libraries on this machine, and what each says when it is started.
@@ -35,5 +36,8 @@ std::vector<Driver> try_drivers(const std::vector<std::string>& installed);
 // The one to use in place of the first, if any: where the first does not work, or another that
 // works is of a later major release.
 const Driver* better_driver(const std::vector<Driver>& drivers);
+
+// Makes it the one that the programs which this process starts will get.
+void switch_to(const Driver& driver, const Scratch& scratch);
 
 }  // namespace gpushim::command

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <set>
 
+#include "cache/failed_checks.hpp"
 #include "common/output.hpp"
 #include "doctor/facts.hpp"
 #include "inspect/stand_ins.hpp"
@@ -179,6 +181,20 @@ void check_bare_name(const MachineFacts& facts, MachineProblems& problems) {
        pair_remedy(facts, wanted)});
 }
 
+void check_selftest(const Driver& driver, const real::Device& gpu, MachineProblems& problems) {
+  std::set<std::string> families;
+  const std::string record = cache::failed_checks_path(gpu, driver.cuda.value_or(Version{}));
+  for (const cache::FailedCheck& one : cache::read_failed_checks(record))
+    families.insert(one.family);
+  if (families.empty()) return;
+  problems.push_back(
+      {{plan::cause::kNotSupported,
+        fmt::format("These repairs failed the selftest on this {}, and are refused: {}.", gpu.name,
+                    join({families.begin(), families.end()}, ", ")),
+        "To try them again: `gpushim selftest`"},
+       false});
+}
+
 }  // namespace
 
 std::vector<plan::LibraryFile> in_use(const MachineFacts& facts, api::Library kind) {
@@ -204,6 +220,7 @@ std::vector<MachineProblem> problems_of(const MachineFacts& facts) {
     seen.push_back(gpu.sm);
     check_dropped(facts, gpu, problems);
     check_triton(facts, gpu, problems);
+    check_selftest(facts.best_driver(), gpu, problems);
   }
   check_pairs(facts, problems);
   check_bare_name(facts, problems);

@@ -10,7 +10,6 @@
 #include "common/environment.hpp"
 #include "common/startup.hpp"
 #include "common/status.hpp"
-#include "common/wsl.hpp"
 #include "inspect/inspect.hpp"
 #include "report/report_text.hpp"
 #include "run/supervise.hpp"
@@ -23,24 +22,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kMostFilesNamed = 5;
-
-// A private folder for as long as the run lasts. Its path is empty if none could be made.
-class Scratch {
- public:
-  Scratch() {
-    std::error_code error;
-    std::string pattern = fs::absolute(fs::temp_directory_path(error) / "gpushim-XXXXXX");
-    if (!error && mkdtemp(pattern.data()) != nullptr) path = pattern;
-  }
-  ~Scratch() {
-    std::error_code ignored;
-    if (!path.empty()) fs::remove_all(path, ignored);
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-
-  fs::path path;
-};
 
 void tell(const trace::Settings& settings, const std::vector<std::string>& paragraphs) {
   if (settings.log == trace::Level::kQuiet) return;
@@ -72,29 +53,13 @@ std::optional<Error> wrong_option(const trace::Settings& settings, const Variabl
   return std::nullopt;
 }
 
-// The host's driver lies among all the system's libraries, which must not come first with it.
-fs::path folder_with_only(const Driver& driver, const Scratch& scratch) {
-  fs::path own = fs::path(driver.path).parent_path();
-  if (driver.is_compat() || own == kWslFolder || scratch.path.empty()) return own;
-  fs::path links = scratch.path / "driver";
-  fs::create_directory(links);
-  for (const auto& entry : fs::directory_iterator(own)) {
-    const std::string name = entry.path().filename();
-    if (name.starts_with("libcuda.so") || name.starts_with("libcudadebugger.") ||
-        name.starts_with("libnvidia-"))
-      fs::create_symlink(entry.path(), links / name);
-  }
-  return links;
-}
-
 void choose_driver(const trace::Settings& settings, const Scratch& scratch) {
   const auto installed = installed_drivers(settings.libraries);
   if (installed.size() < 2) return;
   const auto drivers = try_drivers(installed);
   const Driver* better = better_driver(drivers);
   if (better == nullptr) return;
-  set_variables(
-      {{"LD_LIBRARY_PATH", with_first("LD_LIBRARY_PATH", folder_with_only(*better, scratch))}});
+  switch_to(*better, scratch);
   tell(settings,
        {fmt::format("using the driver library {}, in place of {}. --keep-driver turns this off.",
                     driver_in_words(*better), driver_in_words(drivers.front()))});
