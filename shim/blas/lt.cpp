@@ -209,11 +209,12 @@ std::optional<std::string> left_to_search(const api::Call& call, int real_status
 }
 
 // The first fallback that needs no algorithm and that the user allows, or why there is none.
-Result<plan::Method> method_behind_placeholder(const api::Call& call, bool unsplit) {
+Result<plan::Method> method_behind_placeholder(const api::Call& call, const Gemm& gemm,
+                                               bool unsplit) {
   const plan::Method forced = forced_method();
   Error error{"a retry cannot stand in for a heuristic"};
-  for (const plan::Method method : {plan::method::kCublasConvert, plan::method::kCublasKernel}) {
-    if (!forced.empty() && method != forced) continue;
+  for (const auto& [step, method, detail] : steps_for(gemm)) {
+    if (step < Step::kConvertNarrow || (!forced.empty() && method != forced)) continue;
     if (unsplit && method != plan::method::kCublasKernel) continue;
     const auto reason = forbidden(call, method);
     if (!reason) return method;
@@ -237,7 +238,7 @@ bool answer_query(const api::Call& call, int real_status) {
   const bool unsplit = preference.reduction_schemes == 0;
   const auto not_repaired = left_to_search(call, real_status, *gemm, preference);
   const auto method =
-      not_repaired ? Error{*not_repaired} : method_behind_placeholder(call, unsplit);
+      not_repaired ? Error{*not_repaired} : method_behind_placeholder(call, *gemm, unsplit);
   if (!method) {
     RefusedCall refused_call(call, status, origin, explain_refusal(call, *gemm),
                              not_repaired.has_value());

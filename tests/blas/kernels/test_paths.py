@@ -146,9 +146,11 @@ TOKEN = replace(BF16, m=256, n=1, k=256)
 
 
 def test_the_weights_of_a_thin_product_are_not_converted():
-    done = multiply([TOKEN, TOKEN, replace(TOKEN, m=1, n=256)], 61)
+    linear = replace(TOKEN, entry=LT, heuristic=True)
+    done = multiply([TOKEN, TOKEN, replace(TOKEN, m=1, n=256), linear], 61)
     done.assert_all_right()
-    assert (launched(done), done.scratch_sizes) == (["thin"] * 3, [])
+    assert (launched(done), done.scratch_sizes) == (["thin"] * 4, [])
+    assert done.run.methods == {KERNEL}
 
 
 def test_a_thin_product_is_converted_if_the_kernel_is_skipped():
