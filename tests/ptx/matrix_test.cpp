@@ -56,11 +56,13 @@ class Simulation {
   std::unique_ptr<simgpu::interp::Program> program_;
 };
 
+// With guards, so that each is replaced alone.
 std::string products(int count) {
   std::string body;
   for (int i = 0; i < count; ++i) {
     body +=
-        "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r0,%r1}, {%r2,%r3}, {%r4}, {%r0,%r1};";
+        "@%p0 mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r0,%r1}, {%r2,%r3}, {%r4}, "
+        "{%r0,%r1};";
   }
   return body;
 }
@@ -178,9 +180,33 @@ TEST(Matrix, UsesTheTargetsTensorCoresWhereTheyAreExactEnough) {
   }
 }
 
+int count_of(std::string_view text, std::string_view piece) {
+  int count = 0;
+  for (std::size_t at = 0; (at = text.find(piece, at)) != text.npos; ++at) ++count;
+  return count;
+}
+
+// 24 products, as 3 steps of a grid of 2 by 4.
+TEST(Matrix, WritesAChainOfGridsOnceAndReadsItsFactorsInPlace) {
+  const auto text = [](std::string_view types, int sm) {
+    const auto name = fmt::format("mma.sync.aligned.m16n8k16.row.col.{} over 32 by 32", types);
+    return lowered(case_named(name).ptx, sm).text;
+  };
+  EXPECT_EQ(count_of(text("f32.f16.f16.f32", 70), "m8n8k4"), 4);
+  EXPECT_EQ(count_of(text("f32.f16.f16.f32", 70), "ld.shared.v2"), 4);
+  // A lane has 32 sums, and a turn is a quarter of k.
+  EXPECT_EQ(count_of(text("f32.f16.f16.f32", 61), "fma.rn.f32"), 32 * 4);
+  EXPECT_EQ(count_of(text("f32.f16.f16.f32", 61), "cvt.f32.f16"), 2 * 8 + 4 * 4);
+  EXPECT_EQ(count_of(text("f16.f16.f16.f16", 61), "fma.rn.f16x2"), 0);
+  // Halves are rounded after each step, so the steps stay apart.
+  EXPECT_EQ(count_of(text("f16.f16.f16.f16", 60), "fma.rn.f16x2"), 3 * 32 * 2);
+  EXPECT_EQ(count_of(text("f32.f16.f16.f32", 60), "fma.rn.f16x2"), 0);
+}
+
 TEST(Matrix, ReportsScalarProductsAsSlow) {
   for (const auto& [form, sm] : {std::pair{"mma.sync.aligned.m16n8k16.row.col.f32.bf16", 75},
                                  {"mma.sync.aligned.m16n8k32.row.col.s32.s8", 70},
+                                 {"mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 over", 60},
                                  {"mma.sync.aligned.m8n8k4.row.col.f32.f16", 61},
                                  {"wmma.mma.sync.aligned.row.row.m16n16k16.f32.f32", 61}}) {
     EXPECT_THAT(lowered(case_named(form).ptx, sm).kernels[0].slow, ElementsAre("mma")) << form;

@@ -120,7 +120,7 @@ std::vector<Case> move_cases() {
 
 std::vector<Case> all_cases() {
   std::vector<Case> all;
-  for (const auto family : {move_cases, mma_cases, wmma_cases}) {
+  for (const auto family : {move_cases, mma_cases, grid_cases, wmma_cases}) {
     std::ranges::move(family(), std::back_inserter(all));
   }
   return all;

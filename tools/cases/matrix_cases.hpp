@@ -26,6 +26,7 @@ struct Case {
 
 std::vector<Case> move_cases();  // ldmatrix, stmatrix and movmatrix
 std::vector<Case> mma_cases();   // dense and sparse
+std::vector<Case> grid_cases();  // many mma that share their factors
 std::vector<Case> wmma_cases();
 std::vector<Case> all_cases();
 // Not among those, because ptxas takes it for no plain target: it can only be run lowered.

@@ -75,8 +75,8 @@ void add_group(Checks& checks, ptx::Family family, const cases::Recipes& recipes
 Checks instruction_checks() {
   using enum ptx::Family;
   Checks checks;
-  for (const auto group :
-       {matrix_cases::move_cases, matrix_cases::mma_cases, matrix_cases::wmma_cases}) {
+  for (const auto group : {matrix_cases::move_cases, matrix_cases::mma_cases,
+                           matrix_cases::grid_cases, matrix_cases::wmma_cases}) {
     add_group(checks, kMatrices, cases::recipes_of(group()));
   }
   add_group(checks, kArithmetic, cases::arithmetic());

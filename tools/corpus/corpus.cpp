@@ -3,6 +3,7 @@
 #include <numeric>
 #include <random>
 
+#include "image/elf.hpp"
 #include "plan/releases.hpp"
 
 namespace gpushim::corpus {
@@ -40,6 +41,29 @@ toolchain::Finished run_ptxas(const std::string& ptxas, const std::string& arch,
   return must(toolchain::run_subprocess(
       {ptxas, "-v", "-arch", arch, "-o", toolchain::kProductPath, toolchain::kInputPath}, ptx,
       std::chrono::hours(1)));
+}
+
+std::size_t code_size(const std::string& cubin, const std::string& kernel) {
+  const image::Elf elf = must(image::read_elf(Bytes(cubin)));
+  const image::Section* text = elf.section(".text." + kernel);
+  return text != nullptr ? text->content.size() : 0;
+}
+
+std::size_t native_size(const Source& source, const std::string& kernel, int sm) {
+  for (const image::Image& image : source.container.images) {
+    if (image.kind == image::Kind::kCubin && image.arch == Arch{sm})
+      return code_size(must(image::unpack(image)), kernel);
+  }
+  return 0;
+}
+
+double spilled_bytes(std::string_view log) {
+  double bytes = 0;
+  for (const std::string_view piece : split(log, ',')) {
+    if (piece.ends_with(" bytes spill stores"))
+      bytes += parse_number<int>(split(piece, ' ').front()).value();
+  }
+  return bytes;
 }
 
 }  // namespace gpushim::corpus

@@ -74,4 +74,10 @@ std::vector<std::size_t> sample(std::size_t total, std::size_t count, unsigned s
 toolchain::Finished run_ptxas(const std::string& ptxas, const std::string& arch,
                               std::string_view ptx);
 
+// Bytes of a kernel's machine code in a cubin, or in the module's own for `sm`; 0 if there is none.
+std::size_t code_size(const std::string& cubin, const std::string& kernel);
+std::size_t native_size(const Source& source, const std::string& kernel, int sm);
+// From ptxas's "0 bytes stack frame, 8 bytes spill stores", for the kernel and each function.
+double spilled_bytes(std::string_view log);
+
 }  // namespace gpushim::corpus

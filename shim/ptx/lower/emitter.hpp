@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/text.hpp"
@@ -83,6 +84,9 @@ class Emitter {
 
   const Dialect& dialect() const { return dialect_; }
   int sm() const { return dialect_.arch.sm; }
+  bool is_refused() const { return result_.refusal.has_value(); }
+  // What has been emitted since the last call.
+  std::string take() { return std::exchange(result_.text, {}); }
   Replacement finish() && { return std::move(result_); }
 
  private:

@@ -4,6 +4,8 @@
 
 #include "base/text.hpp"
 #include "ptx/lower/directives.hpp"
+#include "ptx/lower/matrix/gather.hpp"
+#include "ptx/lower/matrix/rewrites.hpp"
 #include "ptx/lower/parameters.hpp"
 #include "ptx/lower/scratch.hpp"
 
@@ -110,7 +112,16 @@ void Rewriter::rewrite_function(std::string_view head, std::string_view body, co
       scanner.next();
     }
   }
-  rewrite_statements(body, sink);
+  const auto gathered =
+      sink.depth > 0 || grew_too_much()
+          ? std::nullopt
+          : matrix::gather_products(head, body, dialect_, registers_, kMostGrowth - growth_);
+  if (gathered) {
+    growth_ += std::max(gathered->text.size(), body.size()) - body.size();
+    sink.notes.families |= bit_of(Family::kMatrices);
+    if (gathered->is_slow) sink.notes.slow.emplace(matrix::kSlowProduct);
+  }
+  rewrite_statements(gathered ? gathered->text : body, sink);
   registers_.close_scope();
 }
 

@@ -2,8 +2,9 @@
 #include <algorithm>
 #include <optional>
 
-#include "ptx/lower/matrix/product.hpp"
 #include "ptx/lower/matrix/rewrites.hpp"
+#include "ptx/lower/matrix/sums.hpp"
+#include "ptx/lower/matrix/volta.hpp"
 #include "ptx/words.hpp"
 
 namespace gpushim::ptx::matrix {
@@ -24,7 +25,6 @@ constexpr Tile kTiles[] = {
     {"b1", 1, 1, {75, {7, 0}}},
 };
 constexpr Needs kBitwiseAnd = {80, {7, 1}};
-constexpr Needs kVolta = {70, {6, 4}};
 constexpr std::string_view kFp8 = "e4m3|e5m2";
 constexpr std::string_view kSparse = "sp|sp::*";
 // Modifiers of our own, on a sparse floating-point product whose B has been tested.
@@ -64,10 +64,14 @@ std::optional<Product> read_product(const Instruction& in, Emitter& out) {
       (p.halves == 1 && (p.d_type != "s32" && p.d_type != "f64"))) {
     return std::nullopt;
   }
-  p.d = out.elements(out.operand(0), p.halves * (p.d_type == "f16" ? 1 : 2));
-  p.a = out.elements(out.operand(1), p.halves * depth / stored);
-  p.b = out.elements(out.operand(2), depth);
-  p.c = out.elements(out.operand(3), p.halves * (p.c_type == "f16" ? 1 : 2));
+  // Not always the emitter's instruction, which may be a wmma.
+  const auto operand = [&](std::size_t i) {
+    return i < in.operands.size() ? in.operands[i] : out.operand(i);
+  };
+  p.d = out.elements(operand(0), p.halves * (p.d_type == "f16" ? 1 : 2));
+  p.a = out.elements(operand(1), p.halves * depth / stored);
+  p.b = out.elements(operand(2), depth);
+  p.c = out.elements(operand(3), p.halves * (p.c_type == "f16" ? 1 : 2));
   return p;
 }
 
@@ -146,6 +150,16 @@ std::optional<int> read_selector(std::string literal, const Product& p) {
 
 }  // namespace
 
+std::optional<Product> read_grid_member(const Instruction& in, Emitter& out) {
+  std::optional<Product> p = read_product(in, out);
+  if (!p || out.is_refused() || in.has(kSparse) || p->saturates || p->c_type != p->d_type ||
+      !one_of(p->a_type, "f16|bf16|tf32|s8|u8") || out.sm() >= 80 ||
+      best_tile(*p, out.dialect()) != nullptr) {
+    return std::nullopt;
+  }
+  return p;
+}
+
 void multiply(const Instruction& in, Emitter& out) {
   std::optional<Product> read = read_product(in, out);
   if (!read) return out.refuse(kUnknownForm);
@@ -188,18 +202,18 @@ void multiply(const Instruction& in, Emitter& out) {
   }
 
   // The manual promises fp8 a sum in single precision, whatever the accumulator.
-  const bool sums_in_f16 = tile && !is_fp8 && p.c_type == "f16" && p.d_type == "f16";
+  const bool sums_in_f16 = !is_fp8 && !skips && p.c_type == "f16" && p.d_type == "f16";
   const bool unpacks = p.c_type == "f16" && !sums_in_f16;
   // Saturating part by part would not be saturating the whole, and no product alone overflows.
   const Fragment sums = p.saturates ? copied(Fragment(p.c.size(), "0"), bits, out)
                         : unpacks   ? unpack_f16(p.c, out)
                                     : p.c;
+  Product form = p;
+  form.c_type = form.d_type = unpacks ? "f32" : p.c_type;
   if (tile) {
-    accumulate_tiles(p, *tile, unpacks ? "f32" : p.c_type, sums, out);
-  } else if (on_volta) {
-    accumulate_on_volta(p, sums, out);
+    accumulate_tiles(p, *tile, form.c_type, sums, out);
   } else {
-    accumulate_scalar(p, sums, out);
+    multiply_grid(form, {{{p.a}}, {{p.b}}}, {sums}, {sums}, out);
   }
   if (p.d_type == "f16" && !sums_in_f16) return pack_f16(p.d, sums, out);
   for (std::size_t i = 0; i < p.d.size(); ++i) {

@@ -1,4 +1,6 @@
 // ldmatrix, stmatrix and movmatrix on 8 by 8 matrices of 16-bit elements.
+#include <set>
+
 #include "ptx/lower/matrix/product.hpp"
 #include "ptx/lower/matrix/rewrites.hpp"
 
@@ -8,7 +10,6 @@ namespace {
 // Sets #r_row and #r_word to the pair of elements that the lane moves. In a transposition, quads
 // 2i and 2i+1 take a row each of the 2 by 2 block that they share, and swap_in_block finishes it.
 void choose_word(bool transposed, Emitter& out) {
-  begin_exchange(out);
   out.emit(transposed ? R"(
     bfe.u32 #r_odd, #r_lane, 2, 1;
     and.b32 #r_row, #r_lane, 3;
@@ -28,15 +29,6 @@ void swap_in_block(std::string_view to, std::string_view from, Emitter& out) {
            {{"to", to}, {"from", from}});
 }
 
-// The 32-bit shared address of the row that the lane names. It may be no address at all in the
-// lanes that name none.
-std::string row_address(const Instruction& in, std::string_view operand, Emitter& out) {
-  if (in.has("shared*")) return out.address(operand, 32);
-  out.emit("cvta.to.shared.u64 #d_shared, $generic;\ncvt.u32.u64 #r_shared, #d_shared;",
-           {{"generic", out.address(operand, 64)}});
-  return "#r_shared";
-}
-
 // Sets #r_at to where the lane's word of matrix `index` is.
 void locate_word(std::string_view rows, std::size_t index, Emitter& out) {
   out.emit(R"(
@@ -52,22 +44,42 @@ Fragment matrices(const Instruction& in, std::size_t operand, Emitter& out) {
 
 }  // namespace
 
+std::string row_address(const Instruction& in, std::string_view operand, Emitter& out) {
+  if (in.has("shared*")) return out.address(operand, 32);
+  std::string shared = out.fresh('r');
+  out.emit("cvta.to.shared.u64 #d_shared, $generic;\ncvt.u32.u64 $shared, #d_shared;",
+           {{"generic", out.address(operand, 64)}, {"shared", shared}});
+  return shared;
+}
+
+bool is_plain_load(const Instruction& in, Emitter& out) {
+  const Fragment results = matrices(in, 0, out);
+  row_address(in, out.operand(1), out);
+  return in.has("b16") && in.has("m8n8") && !out.is_refused() &&
+         std::set(results.begin(), results.end()).size() == results.size();
+}
+
+void load_word(const std::string& to, std::string_view rows, std::size_t matrix, bool transposed,
+               Emitter& out) {
+  choose_word(transposed, out);
+  locate_word(rows, matrix, out);
+  out.emit({"ld.shared.b32", {transposed ? "#r_pair" : to, "[#r_at]"}});
+  if (transposed) swap_in_block(to, "#r_pair", out);
+}
+
 void load_matrix(const Instruction& in, Emitter& out) {
   const Fragment results = matrices(in, 0, out);
   const std::string rows = row_address(in, out.operand(1), out);
-  const bool transposed = in.has("trans");
-  choose_word(transposed, out);
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    locate_word(rows, i, out);
-    out.emit({"ld.shared.b32", {transposed ? "#r_pair" : results[i], "[#r_at]"}});
-    if (transposed) swap_in_block(results[i], "#r_pair", out);
-  }
+  begin_exchange(out);
+  for (std::size_t i = 0; i < results.size(); ++i)
+    load_word(results[i], rows, i, in.has("trans"), out);
 }
 
 void store_matrix(const Instruction& in, Emitter& out) {
   const Fragment values = copied(matrices(in, 1, out), 32, out);
   const std::string rows = row_address(in, out.operand(0), out);
   const bool transposed = in.has("trans");
+  begin_exchange(out);
   choose_word(transposed, out);
   for (std::size_t i = 0; i < values.size(); ++i) {
     locate_word(rows, i, out);
@@ -79,6 +91,7 @@ void store_matrix(const Instruction& in, Emitter& out) {
 }
 
 void transpose_matrix(const Instruction& /*in*/, Emitter& out) {
+  begin_exchange(out);
   choose_word(true, out);
   out.emit("mad.lo.u32 #r_from, #r_row, 4, #r_word;");
   swap_in_block(out.operand(0), from_lane(out.operand(1), "#r_from", out), out);

@@ -1,5 +1,7 @@
 #include "ptx/lower/matrix/product.hpp"
 
+#include <utility>
+
 #include "ptx/words.hpp"
 
 namespace gpushim::ptx::matrix {
@@ -70,6 +72,23 @@ std::string from_lane(std::string_view value, std::string_view lane, Emitter& ou
   out.emit("shfl.sync.idx.b32 $result, $value, $lane, 31, -1;",
            {{"result", result}, {"value", value}, {"lane", lane}});
   return result;
+}
+
+void swap_between_lanes(std::string& first, std::string& second, int bit, Emitter& out) {
+  const std::string old_first = std::exchange(first, out.fresh('r'));
+  const std::string old_second = std::exchange(second, out.fresh('r'));
+  out.emit(R"(
+    and.b32 #r_is_second, #r_lane, $bit;
+    setp.ne.u32 #p_is_second, #r_is_second, 0;
+    selp.b32 #r_passed, $old_first, $old_second, #p_is_second;
+    shfl.sync.bfly.b32 #r_passed, #r_passed, $bit, 31, -1;
+    selp.b32 $first, #r_passed, $old_first, #p_is_second;
+    selp.b32 $second, $old_second, #r_passed, #p_is_second;)",
+           {{"bit", bit},
+            {"first", first},
+            {"second", second},
+            {"old_first", old_first},
+            {"old_second", old_second}});
 }
 
 }  // namespace gpushim::ptx::matrix

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -47,9 +48,21 @@ void begin_exchange(Emitter& out);
 // What `value`, of 32 bits, is in `lane`.
 std::string from_lane(std::string_view value, std::string_view lane, Emitter& out);
 
-// These add the product to `sums`: two f32, s32 or f64 scratch registers for each half.
-void accumulate_on_volta(const Product& product, const Fragment& sums, Emitter& out);
-void accumulate_scalar(const Product& product, const Fragment& sums, Emitter& out);
+// Among two lanes whose numbers differ in `bit`, the first gets both values of `first`, and the
+// second both of `second`: as `first` the first lane's, and as `second` the second's.
+void swap_between_lanes(std::string& first, std::string& second, int bit, Emitter& out);
+
+// The product of a well-formed mma that is best done in a grid: see factors.hpp.
+std::optional<Product> read_grid_member(const Instruction& in, Emitter& out);
+
+// Whether it is a well-formed ldmatrix of 16-bit elements.
+bool is_plain_load(const Instruction& in, Emitter& out);
+// Loads one register as an ldmatrix would, whose operand was `rows`. After begin_exchange.
+void load_word(const std::string& to, std::string_view rows, std::size_t matrix, bool transposed,
+               Emitter& out);
+// The 32-bit shared address of the row that the lane names in an ldmatrix or stmatrix. It may be no
+// address at all in the lanes that name none.
+std::string row_address(const Instruction& in, std::string_view operand, Emitter& out);
 
 // Between the layouts of m8n8k4's accumulators, either way, on pairs of f16. After begin_exchange.
 Fragment in_other_quad_pair_layout(const Fragment& pairs, Emitter& out);

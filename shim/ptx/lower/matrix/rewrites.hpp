@@ -8,7 +8,10 @@
 namespace gpushim::ptx::matrix {
 
 inline constexpr std::string_view kUnknownForm = "the manual has no such shape and types";
+// What the user is told is slow.
+inline constexpr std::string_view kSlowProduct = "mma";
 
+inline constexpr Needs kMatrixLoad = {75, {6, 5}};
 void load_matrix(const Instruction& in, Emitter& out);
 void store_matrix(const Instruction& in, Emitter& out);
 void transpose_matrix(const Instruction& in, Emitter& out);

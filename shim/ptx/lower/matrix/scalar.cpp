@@ -1,30 +1,58 @@
-// Products without tensor cores: each lane fetches the rows and columns of its own results.
-#include "ptx/lower/matrix/product.hpp"
+// Products without tensor cores. In four turns, one for each member of a quad, a lane fetches the
+// rows and columns of its own results. Elements are widened before that, by the one lane that has
+// them. The turns are a loop, which keeps the code short and ptxas from fetching too far ahead.
+#include "ptx/lower/matrix/scalar.hpp"
+
+#include <array>
+
+#include "ptx/lower/matrix/loops.hpp"
 #include "ptx/lower/matrix/rewrites.hpp"
+#include "ptx/words.hpp"
 
 namespace gpushim::ptx::matrix {
 namespace {
 
-constexpr std::string_view kSlow = "mma";
+// A row of A or a column of B: the elements that this lane has, and where a lane finds those that
+// it needs, as a register of this lane and the last two operands of a shuffle.
+struct Line {
+  Fragment values;
+  std::string_view source;
+  Fragment present;
+};
+
+constexpr std::string_view kOwnQuad = "#r_turn, 0x1c03";
+constexpr std::string_view kOwnColumn[] = {"#r_left, 31", "#r_right, 31"};
+constexpr std::string_view kEitherQuad[] = {"#r_turn, 0x1807", "#r_right, 0x1807"};
+
+void append(const Fragment& more, Fragment& to) { to.insert(to.end(), more.begin(), more.end()); }
 
 // The factors in `packed`, as multiply_add takes them.
-Fragment factors(const std::string& packed, std::string_view type, Emitter& out) {
+Fragment widened(const std::string& packed, std::string_view type, Emitter& out) {
   if (type == "f16") return unpack_f16({packed}, out);
-  if (type != "bf16") return {packed};
-  Fragment pair = {out.fresh('r'), out.fresh('r')};
-  out.emit({"shl.b32", {pair[0], packed, "16"}});
-  out.emit({"and.b32", {pair[1], packed, "0xffff0000"}});
-  return pair;
+  if (type != "bf16" && type != "tf32") return {packed};
+  Fragment wide = {out.fresh('r')};
+  // Tensor cores ignore the low bits of a tf32, and CUTLASS's rounding leaves litter in them.
+  out.emit({"and.b32", {wide[0], packed, type == "tf32" ? "0xffffe000" : "0xffff0000"}});
+  if (type == "tf32") return wide;
+  wide.insert(wide.begin(), out.fresh('r'));
+  out.emit({"shl.b32", {wide[0], packed, "16"}});
+  return wide;
 }
 
-Fragment fetch(const std::string& packed, std::string_view type, std::string_view lane,
-               Emitter& out) {
-  if (type != "f64") return factors(from_lane(packed, lane, out), type, out);
-  const std::string whole = out.fresh('d');
-  out.emit({"mov.b64", {"{#r_low,#r_high}", packed}});
-  const Fragment words = {from_lane("#r_low", lane, out), from_lane("#r_high", lane, out)};
+std::string fetch_word(const std::string& word, std::string_view source, Emitter& out) {
+  std::string result = out.fresh('r');
+  out.emit("shfl.sync.idx.b32 $result, $word, $source, -1;",
+           {{"result", result}, {"word", word}, {"source", source}});
+  return result;
+}
+
+std::string fetch(const std::string& value, std::string_view source, Emitter& out) {
+  if (out.bits_of(value) != 64) return fetch_word(value, source, out);
+  std::string whole = out.fresh('d');
+  out.emit({"mov.b64", {"{#r_low,#r_high}", value}});
+  const Fragment words = {fetch_word("#r_low", source, out), fetch_word("#r_high", source, out)};
   out.emit({"mov.b64", {whole, braced(words)}});
-  return {whole};
+  return whole;
 }
 
 // A template that adds $a times $b to $sum.
@@ -35,141 +63,158 @@ std::string multiply_add(const Product& p) {
         p.operation);
   }
   const std::string opcode =
-      p.d_type == "s32"   ? fmt::format("dp4a.{}32.{}32", p.a_type[0], p.b_type[0])
-      : p.d_type == "f64" ? fmt::format("fma.{}.f64", p.operation.empty() ? "rn" : p.operation)
-                          : "fma.rn.f32";
-  return opcode + " $sum, $a, $b, $sum;";
+      p.d_type == "s32"     ? fmt::format("dp4a.{}32.{}32", p.a_type[0], p.b_type[0])
+      : p.a_type == "f16x2" ? "fma.rn.f16x2"
+      : p.d_type == "f64"   ? fmt::format("fma.{}.f64", p.operation.empty() ? "rn" : p.operation)
+                            : "fma.rn.f32";
+  return fmt::format("{}{} $sum, $a, $b, $sum;", p.present.empty() ? "" : "@#p_present ", opcode);
 }
 
-void add_dot_product(std::string_view step, const std::string& sum, const Fragment& row,
-                     const Fragment& column, Emitter& out, const Fragment& present = {}) {
-  for (std::size_t k = 0; k < row.size(); ++k) {
-    if (!present.empty()) out.emit({"setp.ne.b32", {"#p_present", present[k], "0"}});
-    out.emit(step, {{"sum", sum}, {"a", row[k]}, {"b", column[k]}});
+// Adds each row times each column to sum(row, column). `origin` sets #r_left and #r_right.
+template <typename Sum>
+void add_lines(const Product& p, const std::vector<Line>& rows, const std::vector<Line>& columns,
+               std::string_view origin, Sum sum, Emitter& out) {
+  constexpr std::size_t kSumsOfOneTile = 4;
+  const std::string add = multiply_add(p);
+  TurnLoop loop(4, rows.size() * columns.size() > kSumsOfOneTile, out);
+  out.emit(origin);
+  for (std::size_t k = 0; k < rows[0].values.size(); ++k) {
+    Fragment a, present;
+    for (const Line& row : rows) {
+      a.push_back(fetch(row.values[k], row.source, out));
+      if (!row.present.empty()) present.push_back(fetch(row.present[k], row.source, out));
+    }
+    for (std::size_t column = 0; column < columns.size(); ++column) {
+      const std::string b = fetch(columns[column].values[k], columns[column].source, out);
+      for (std::size_t row = 0; row < rows.size(); ++row) {
+        if (!present.empty()) out.emit({"setp.ne.b32", {"#p_present", present[row], "0"}});
+        out.emit(add, {{"sum", sum(row, column)}, {"a", a[row]}, {"b", b}});
+      }
+    }
   }
+  loop.close();
 }
 
-// Swaps the roles of a quad's four lanes and of the four f16 in each.
-Fragment transposed_in_quad(const Fragment& pairs, Emitter& out) {
-  out.emit(R"(
-    and.b32 #r_select, #r_lane, 3;
-    mad.lo.u32 #r_select, #r_select, 0x22, 0x10;)");
-  Fragment picked;
-  for (int member = 0; member < 4; ++member) {
-    out.emit("and.b32 #r_from, #r_lane, 28;\nor.b32 #r_from, #r_from, $t;", {{"t", member}});
-    const std::string low = from_lane(pairs[0], "#r_from", out);
-    picked.push_back(from_lane(pairs[1], "#r_from", out));
-    out.emit({"prmt.b32", {picked.back(), low, picked.back(), "#r_select"}});
+// Calls visit(first, end) for the steps of each loop. Widened elements of all steps would take too
+// many registers, and those of f64 must come in order of k.
+template <typename Visit>
+void each_loop(const Product& p, Visit visit) {
+  const int steps = one_of(p.a_type, "f16|bf16|f64") ? 1 : p.depth();
+  for (int first = 0; first < p.depth(); first += steps) visit(first, first + steps);
+}
+
+// The elements of one half of a factor, in some of its steps.
+Fragment line_of(const Factor& factor, int half, int halves, int first, int end,
+                 std::string_view type, Emitter& out) {
+  Fragment values;
+  for (int step = first; step < end; ++step)
+    append(widened(factor.word(step * halves + half, out), type, out), values);
+  return values;
+}
+
+// For add_in_column_pairs: member t of quads 2i and 2i+1 gets its elements of columns 2i and 2i+1,
+// of `first` and `second` in turn.
+std::array<Fragment, 2> two_columns(const Factor& first, const Factor& second, int step,
+                                    const Product& form, Emitter& out) {
+  const bool one_load = !first.rows.empty() && first.rows == second.rows;
+  std::string words[2];
+  if (one_load) {
+    const std::string_view pair = "#r_pair", member = "#r_member";
+    out.emit(R"(
+      shr.u32 #r_pair, #r_lane, 3;
+      and.b32 #r_member, #r_lane, 3;
+      and.b32 #r_from, #r_lane, 4;
+      mad.lo.s32 #r_from, #r_from, $distance, $first;
+      mad.lo.u32 #r_from, $row, 2, #r_from;)",
+             {{"distance", 2 * (second.matrices[step] - first.matrices[step])},
+              {"first", 8 * first.matrices[step]},
+              {"row", first.transposed ? member : pair}});
+    for (std::string& word : words) {
+      word = from_lane(first.rows, "#r_from", out);
+      out.emit(R"(
+        mad.lo.u32 $word, $place, 4, $word;
+        ld.shared.b32 $word, [$word];
+        add.u32 #r_from, #r_from, 1;)",
+               {{"word", word}, {"place", first.transposed ? pair : member}});
+    }
+  } else {
+    words[0] = first.word(step, out);
+    words[1] = second.word(step, out);
+    swap_between_lanes(words[0], words[1], 4, out);
   }
-  for (const int i : {0, 2})
-    out.emit({"prmt.b32", {picked[i], picked[i], picked[i + 1], "0x5410"}});
-  return {picked[0], picked[2]};
-}
-
-// The lane of this m8n8k4 that has row or column `index`, plus the bits `mask` of the lane's own
-// number. Bit 4 of a lane's number is bit 2 of an index.
-std::string lane_of_line(int index, int mask, Emitter& out) {
-  std::string lane = out.fresh('r');
-  out.emit("and.b32 $lane, #r_lane, $kept;\nor.b32 $lane, $lane, $bits;",
-           {{"lane", lane}, {"kept", 12 | mask}, {"bits", index % 4 + index / 4 * 16}});
-  return lane;
-}
-
-Fragment fetch_line(const Fragment& pairs, const std::string& lane, Emitter& out) {
-  return unpack_f16({from_lane(pairs[0], lane, out), from_lane(pairs[1], lane, out)}, out);
+  std::array sides = {widened(words[0], form.b_type, out), widened(words[1], form.b_type, out)};
+  if (one_load && first.transposed) std::swap(sides[0][1], sides[1][0]);
+  return sides;
 }
 
 }  // namespace
 
-// An f16 accumulator has a row in each lane, and an f32 one two rows of four.
-Fragment in_other_quad_pair_layout(const Fragment& pairs, Emitter& out) {
-  out.emit("and.b32 #r_second, #r_lane, 2;\nsetp.ne.u32 #p_second, #r_second, 0;");
-  Fragment moved;
-  for (int pair = 0; pair < 4; ++pair) {
-    const std::string lane = lane_of_line(pair % 2 * 2, 17, out);
-    const std::string first = from_lane(pairs[pair & 2], lane, out);
-    moved.push_back(from_lane(pairs[pair | 1], lane, out));
-    out.emit({"selp.b32", {moved.back(), moved.back(), first, "#p_second"}});
-  }
-  return moved;
-}
-
-void accumulate_scalar(const Product& product, const Fragment& sums, Emitter& out) {
+void add_lane_by_lane(const Product& form, const Factors& factors,
+                      const std::vector<Fragment>& tiles, Emitter& out) {
   // A sparse product comes here with `present` only for the rare B that is not finite.
-  if (product.present.empty()) out.note_slow(kSlow);
-  if (product.a_type == "tf32") {
-    // Tensor cores ignore these bits, and CUTLASS's rounding leaves litter in them.
-    for (const Fragment* source : {&product.a, &product.b}) {
-      for (const std::string& value : *source) out.emit({"and.b32", {value, value, "0xffffe000"}});
-    }
-  }
-  // A lane starts with its own piece of k, which saves shuffles, unless the order must be k's.
-  const bool in_order = product.a_type == "f64";
-  begin_exchange(out);
-  out.emit(R"(
-    and.b32 #r_member, #r_lane, 3;
-    and.b32 #r_row, #r_lane, $kept;
-    and.b32 #r_column, #r_row, 3;
-    mad.lo.u32 #r_column, #r_member, 8, #r_column;)",
-           {{"kept", in_order ? 28 : 31}});
-  const std::string add =
-      fmt::format("{}{}", product.present.empty() ? "" : "@#p_present ", multiply_add(product));
-  for (int step = 0; step < product.depth(); ++step) {
-    for (int turn = 0; turn < 4; ++turn) {
-      Fragment columns[2];
-      for (const int side : {0, 1}) {
-        out.emit("xor.b32 #r_from, #r_column, $bits;", {{"bits", 4 * side + turn}});
-        columns[side] = fetch(product.b[step], product.b_type, "#r_from", out);
-      }
-      out.emit("xor.b32 #r_from, #r_row, $turn;", {{"turn", turn}});
-      for (int half = 0; half < product.halves; ++half) {
-        const std::string& a = product.a_at(half, step);
-        const Fragment row = turn == 0 && !in_order ? factors(a, product.a_type, out)
-                                                    : fetch(a, product.a_type, "#r_from", out);
-        const Fragment present = product.present.empty()
-                                     ? Fragment{}
-                                     : fetch(product.present[step * product.halves + half],
-                                             product.a_type, "#r_from", out);
-        for (const int side : {0, 1}) {
-          add_dot_product(add, sums[2 * half + side], row, columns[side], out, present);
-        }
+  if (form.present.empty()) out.note_slow(kSlowProduct);
+  each_loop(form, [&](int first, int end) {
+    std::vector<Line> rows, columns;
+    for (const Factor& a : factors.a) {
+      for (int half = 0; half < form.halves; ++half) {
+        rows.push_back({line_of(a, half, form.halves, first, end, form.a_type, out), kOwnQuad});
+        if (form.present.empty()) continue;
+        rows.back().present = line_of({form.present}, half, 2, first, end, form.a_type, out);
       }
     }
-  }
+    for (const Factor& b : factors.b) {
+      const Fragment values = line_of(b, 0, 1, first, end, form.b_type, out);
+      for (const std::string_view source : kOwnColumn) columns.push_back({values, source});
+    }
+    const auto sum = [&](std::size_t row, std::size_t column) {
+      return tiles[row / form.halves * factors.b.size() + column / 2]
+                  [row % form.halves * 2 + column % 2];
+    };
+    add_lines(form, rows, columns, R"(
+      and.b32 #r_left, #r_lane, 3;
+      mad.lo.u32 #r_left, #r_left, 8, #r_turn;
+      add.u32 #r_right, #r_left, 4;)",
+              sum, out);
+  });
 }
 
-void multiply_quad_pairs(const Instruction& in, Emitter& out) {
-  const std::vector<std::string_view> types = in.types();
-  const std::string_view a_layout = in.find("row|col");
-  if (types.size() != 4 || types[1] != "f16" || (types[0] == "f16" && types[3] != "f16")) {
-    return out.refuse(kUnknownForm);
-  }
-  const bool wide = types[0] != "f16";
-  const bool c_is_packed = types[3] == "f16";
-  const Fragment d = out.elements(out.operand(0), wide ? 8 : 4);
-  Fragment a = out.elements(out.operand(1), 2);
-  Fragment b = out.elements(out.operand(2), 2);
-  Fragment sums = out.elements(out.operand(3), c_is_packed ? 4 : 8);
-  if (call_shared_copy(in, kMostScalar, out)) return;
+void add_packed_halves(const Product& form, const Factors& factors,
+                       const std::vector<Fragment>& tiles, Emitter& out) {
+  Product packed = form;
+  packed.a_type = packed.b_type = "f16x2";
+  add_lane_by_lane(packed, factors, tiles, out);
+}
 
-  out.note_slow(kSlow);
-  begin_exchange(out);
-  for (Fragment* source : {&a, &b, &sums}) *source = copied(*source, 32, out);
-  if (a_layout == "col") a = transposed_in_quad(a, out);
-  const bool b_is_row = a_layout == "row" ? !in.has("col") : in.has("row");
-  if (b_is_row) b = transposed_in_quad(b, out);
-  if (c_is_packed) sums = unpack_f16(wide ? in_other_quad_pair_layout(sums, out) : sums, out);
-
-  Fragment rows[2], columns[8];
-  for (int i = 0; i < 8; ++i) {
-    Fragment& row = rows[wide ? i / 2 % 2 : 0];
-    Fragment& column = columns[wide ? i & 5 : i];
-    if (row.empty()) row = wide ? fetch_line(a, lane_of_line(i, 17, out), out) : unpack_f16(a, out);
-    if (column.empty()) column = fetch_line(b, lane_of_line(i, wide ? 2 : 0, out), out);
-    add_dot_product("fma.rn.f32 $sum, $a, $b, $sum;", sums[i], row, column, out);
-    if (wide) out.emit({"mov.b32", {d[i], sums[i]}});
-  }
-  if (!wide) pack_f16(d, sums, out);
+// With one row of tiles, a lane has two rows and many columns, so each element of B serves only two
+// sums. Here the even quads take the first tile of each two and the odd quads the second, for the
+// rows of both quads: four rows, and half the columns.
+void add_in_column_pairs(const Product& form, const Factors& factors,
+                         const std::vector<Fragment>& tiles, Emitter& out) {
+  out.note_slow(kSlowProduct);
+  each_loop(form, [&](int first, int end) {
+    std::vector<Line> rows, columns;
+    for (const int half : {0, 1}) {
+      const Fragment values = line_of(factors.a[0], half, 2, first, end, form.a_type, out);
+      for (const std::string_view source : kEitherQuad) rows.push_back({values, source});
+    }
+    for (std::size_t tile = 0; tile < factors.b.size(); tile += 2) {
+      columns.resize(tile + 2, {.source = kOwnColumn[0]});
+      for (int step = first; step < end; ++step) {
+        const auto sides = two_columns(factors.b[tile], factors.b[tile + 1], step, form, out);
+        for (const int side : {0, 1}) append(sides[side], columns[tile + side].values);
+      }
+    }
+    const auto sum = [&](std::size_t row, std::size_t column) {
+      return tiles[column / 2 * 2 + row % 2][row / 2 * 2 + column % 2];
+    };
+    add_lines(form, rows, columns, R"(
+      and.b32 #r_left, #r_lane, 3;
+      and.b32 #r_right, #r_lane, 4;
+      mad.lo.u32 #r_left, #r_left, 8, #r_right;
+      add.u32 #r_left, #r_left, #r_turn;
+      add.u32 #r_right, #r_turn, 4;)",
+              sum, out);
+  });
 }
 
 }  // namespace gpushim::ptx::matrix

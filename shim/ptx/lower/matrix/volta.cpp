@@ -1,53 +1,168 @@
-// A 16-row f16 product on the tensor cores of sm_70.
+// A grid of 16-row f16 products on the tensor cores of sm_70.
 //
-// In m8n8k4, quads q and q+4 together multiply 8 rows by 8 columns. The two quads own only 4 rows
-// of our result, so each row goes in twice: once from the even lanes, to meet the 4 columns that
-// those lanes own, and once from the odd ones. Half of the tensor work is thrown away, but every
-// sum arrives in the lane that owns it, and shuffles are what limits the speed.
-#include "ptx/lower/matrix/product.hpp"
+// The four products of an m8n8k4 make two neighbouring tiles, for a quarter of k. If bits 0, 3 and
+// 4 of a lane's number stand for g, and bits 1 and 2 for t, its eight sums are those that lane 4g+t
+// has of the two tiles. So the sums only change lanes, once before a chain of products and once
+// after it. Factors come straight from shared memory where an ldmatrix would have fetched them.
+#include "ptx/lower/matrix/volta.hpp"
+
+#include <algorithm>
+
+#include "ptx/lower/matrix/loops.hpp"
 
 namespace gpushim::ptx::matrix {
+namespace {
 
-void accumulate_on_volta(const Product& product, const Fragment& sums, Emitter& out) {
-  // Lane 16u+4q+2v+w supplies row g+8v, and column 4v+2u+w for the lanes whose parity is u. Those
-  // start with the pieces of k that they hold themselves, u and u+2.
-  begin_exchange(out);
+// What a lane supplies of A, or of two tiles of B: four k of one line of one of two parts.
+struct Operand {
+  bool is_a = false;
+  const Factor* first = nullptr;
+  const Factor* second = nullptr;  // for A, the same one
+  std::vector<Fragment> words;     // for each step, after `prepare`
+
+  // The place in its factor of one part's register.
+  int index(int part, int step) const { return is_a ? 2 * step + part : step; }
+  const Factor& factor(int part) const { return part == 0 ? *first : *second; }
+  int matrix(int part, int step) const { return factor(part).matrices[index(part, step)]; }
+  bool in_memory() const { return !first->rows.empty(); }
+  std::string_view name() const { return is_a ? "a" : "b"; }
+};
+
+// Each lane gets four consecutive k of one part, in place of two of each.
+void prepare(Operand& operand, int depth, Emitter& out) {
+  for (int step = 0; step < depth && !operand.in_memory(); ++step) {
+    Fragment& words = operand.words.emplace_back();
+    for (const int part : {0, 1})
+      words.push_back(operand.factor(part).registers[operand.index(part, step)]);
+    swap_between_lanes(words[0], words[1], 1, out);
+  }
+}
+
+Fragment from_registers(const Operand& operand, int depth, Emitter& out) {
   out.emit(R"(
-    and.b32 #r_w, #r_lane, 1;
-    and.b32 #r_v, #r_lane, 2;
-    setp.ne.u32 #p_odd, #r_w, 0;
-    setp.ne.u32 #p_lower_rows, #r_v, 0;
-    shr.u32 #r_u, #r_lane, 4;
-    mul.lo.u32 #r_from0, #r_u, 9;
-    mad.lo.u32 #r_from0, #r_v, 8, #r_from0;
-    mad.lo.u32 #r_from0, #r_w, 4, #r_from0;
-    xor.b32 #r_from1, #r_from0, 1;
-    xor.b32 #r_from2, #r_from0, 2;
-    xor.b32 #r_from3, #r_from0, 3;)");
-  Fragment both = sums;
-  for (const std::string& for_odd : copied(sums, 32, out)) both.push_back(for_odd);
-  for (int step = 0; step < product.depth(); ++step) {
-    out.emit(R"(
-      selp.b32 #r_spare, $upper, $lower, #p_lower_rows;
-      shfl.sync.bfly.b32 #r_spare, #r_spare, 2, 31, -1;
-      selp.b32 #r_a0, #r_spare, $upper, #p_lower_rows;
-      selp.b32 #r_a2, $lower, #r_spare, #p_lower_rows;
-      shfl.sync.idx.b32 #r_b0, $b, #r_from0, 31, -1;
-      shfl.sync.idx.b32 #r_b2, $b, #r_from2, 31, -1;
-      shfl.sync.bfly.b32 #r_a1, #r_a0, 1, 31, -1;
-      shfl.sync.bfly.b32 #r_a3, #r_a2, 1, 31, -1;
-      shfl.sync.idx.b32 #r_b1, $b, #r_from1, 31, -1;
-      shfl.sync.idx.b32 #r_b3, $b, #r_from3, 31, -1;
-      mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32 $sums, {#r_a0,#r_a2}, {#r_b0,#r_b2}, $sums;
-      mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32 $sums, {#r_a1,#r_a3}, {#r_b1,#r_b3}, $sums;)",
-             {{"upper", product.a_at(0, step)},
-              {"lower", product.a_at(1, step)},
-              {"b", product.b[step]},
-              {"sums", braced(both)}});
+    mad.lo.u32 #r_from, #r_line_$x, 4, #r_part_$x;
+    mad.lo.u32 #r_from, #r_later, 2, #r_from;)",
+           {{"x", operand.name()}});
+  Fragment words;
+  for (const int i : {0, 1}) {
+    out.emit({"mov.b32", {"#r_word", operand.words[0][i]}});
+    for (int step = 1; step < depth; ++step) {
+      out.emit("selp.b32 #r_word, $word, #r_word, #p_step$step;",
+               {{"word", operand.words[step][i]}, {"step", step}});
+    }
+    words.push_back(from_lane("#r_word", "#r_from", out));
   }
-  for (std::size_t i = 0; i < sums.size(); ++i) {
-    out.emit({"selp.b32", {sums[i], both[sums.size() + i], sums[i], "#p_odd"}});
+  return words;
+}
+
+// Sets #r_at to the address of `row` in the turn's matrix of a part: `low`, or `high` in the lanes
+// that supply the second part.
+void locate_row(const Operand& operand, int low, int high, std::string_view row, int depth,
+                Emitter& out) {
+  for (int step = 0; step < depth; ++step) {
+    out.emit(step == 0 ? "mad.lo.s32 #r_from, #r_part_$x, $distance, $first;" : R"(
+      mad.lo.s32 #r_other, #r_part_$x, $distance, $first;
+      selp.b32 #r_from, #r_other, #r_from, #p_step$step;)",
+             {{"step", step},
+              {"x", operand.name()},
+              {"distance", 8 * (operand.matrix(high, step) - operand.matrix(low, step))},
+              {"first", 8 * operand.matrix(low, step)}});
   }
+  out.emit("add.u32 #r_from, #r_from, $row;\nshfl.sync.idx.b32 #r_at, $rows, #r_from, 31, -1;",
+           {{"row", row}, {"rows", operand.first->rows}});
+}
+
+// Where the matrices are transposed, the lane supplies one k of four lines instead.
+Fragment from_memory(const Operand& operand, int depth, Emitter& out) {
+  Fragment words = {out.fresh('r'), out.fresh('r')};
+  if (operand.is_a && operand.first->transposed) {
+    for (const int part : {0, 1}) {
+      locate_row(operand, part, part, "#r_k", depth, out);
+      out.emit(R"(
+        shr.u32 #r_bytes, #r_lane, 3;
+        mad.lo.u32 #r_at, #r_bytes, 4, #r_at;
+        ld.shared.b32 $word, [#r_at];)",
+               {{"word", words[part]}});
+    }
+    return words;
+  }
+  const bool transposed = operand.first->transposed;
+  locate_row(operand, 0, 1, transposed ? "#r_k" : fmt::format("#r_line_{}", operand.name()), depth,
+             out);
+  out.emit("mad.lo.u32 #r_at, $half, 8, #r_at;\nld.shared.v2.b32 $words, [#r_at];",
+           {{"half", transposed ? "#r_side" : "#r_later"}, {"words", braced(words)}});
+  return words;
+}
+
+}  // namespace
+
+std::string volta_lane(bool entering, Emitter& out) {
+  std::string lane = out.fresh('r');
+  out.emit(R"(
+    and.b32 $lane, #r_lane, 7;
+    mul.lo.u32 $lane, $lane, 9;
+    bfe.u32 $lane, $lane, $turned, 3;
+    and.b32 #r_high, #r_lane, 24;
+    or.b32 $lane, $lane, #r_high;)",
+           {{"lane", lane}, {"turned", entering ? 1 : 2}});
+  return lane;
+}
+
+void choose_sources_on_volta(Factors& factors) {
+  for (std::size_t i = 0; i + 1 < factors.b.size(); i += 2) {
+    if (factors.b[i].rows == factors.b[i + 1].rows) continue;
+    factors.b[i].rows.clear();
+    factors.b[i + 1].rows.clear();
+  }
+}
+
+void add_on_volta(const Product& form, const Factors& factors, const std::vector<Fragment>& tiles,
+                  Emitter& out) {
+  const int depth = form.depth();
+  const std::size_t columns = factors.b.size();
+  std::vector<Operand> operands;
+  for (const Factor& a : factors.a) operands.push_back({true, &a, &a});
+  // A tile with no neighbour is computed twice.
+  for (std::size_t i = 0; i < columns; i += 2)
+    operands.push_back({false, &factors.b[i], &factors.b[std::min(i + 1, columns - 1)]});
+  for (Operand& operand : operands) prepare(operand, depth, out);
+  std::vector<Fragment> spares;
+  for (std::size_t row = 0; columns % 2 != 0 && row < factors.a.size(); ++row)
+    spares.push_back(copied(Fragment(4, "0"), 32, out));
+
+  out.emit(R"(
+    bfe.u32 #r_part_a, #r_lane, 1, 1;
+    shr.u32 #r_line_a, #r_lane, 2;
+    bfi.b32 #r_line_a, #r_lane, #r_line_a, 0, 1;
+    shr.u32 #r_part_b, #r_lane, 4;
+    and.b32 #r_line_b, #r_lane, 7;
+    bfe.u32 #r_side, #r_lane, 2, 1;)");
+  // Unrolled, a small product in registers loses its selections.
+  TurnLoop loop(2 * depth, operands.size() > 2 || operands[1].in_memory(), out);
+  out.emit(R"(
+    and.b32 #r_later, #r_turn, 1;
+    and.b32 #r_k, #r_lane, 3;
+    mad.lo.u32 #r_k, #r_later, 4, #r_k;)");
+  for (int step = 1; step < depth; ++step)
+    out.emit("setp.ge.u32 #p_step$step, #r_turn, $turn;", {{"step", step}, {"turn", 2 * step}});
+  std::vector<Fragment> words;
+  for (const Operand& operand : operands)
+    words.push_back((operand.in_memory() ? from_memory : from_registers)(operand, depth, out));
+  const auto is_transposed = [&](std::size_t i) {
+    return operands[i].in_memory() && operands[i].first->transposed;
+  };
+  for (std::size_t column = 0; column < columns; column += 2) {
+    const std::size_t b = factors.a.size() + column / 2;
+    for (std::size_t a = 0; a < factors.a.size(); ++a) {
+      Fragment sums = tiles[a * columns + column];
+      const Fragment& second = column + 1 < columns ? tiles[a * columns + column + 1] : spares[a];
+      sums.insert(sums.end(), second.begin(), second.end());
+      out.emit({fmt::format("mma.sync.aligned.m8n8k4.{}.{}.f32.f16.f16.f32",
+                            is_transposed(a) ? "col" : "row", is_transposed(b) ? "row" : "col"),
+                {braced(sums), braced(words[a]), braced(words[b]), braced(sums)}});
+    }
+  }
+  loop.close();
 }
 
 }  // namespace gpushim::ptx::matrix

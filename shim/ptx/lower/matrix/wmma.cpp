@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <span>
 
-#include "ptx/lower/matrix/product.hpp"
 #include "ptx/lower/matrix/rewrites.hpp"
+#include "ptx/lower/matrix/sums.hpp"
 #include "ptx/lower/matrix/wmma_layout.hpp"
 #include "ptx/words.hpp"
 
@@ -160,6 +160,34 @@ void multiply_in_quad_pairs(const Instruction& in, std::span<const std::string_v
   for (std::size_t i = 0; i < d.size(); ++i) out.emit({"mov.b32", {d[i], sums[i]}});
 }
 
+std::vector<Fragment> parts_of(const Fragment& whole, int count) {
+  std::vector<Fragment> parts;
+  for (int i = 0; i < count; ++i)
+    parts.push_back(part_of(whole, i, static_cast<int>(whole.size()) / count));
+  return parts;
+}
+
+// An mma for each of `a` with each of `b`.
+void multiply_tiles(const std::string& opcode, const std::vector<Fragment>& d,
+                    const std::vector<Fragment>& a, const std::vector<Fragment>& b,
+                    const std::vector<Fragment>& c, Emitter& out) {
+  const auto mma = [&](std::size_t tile) {
+    return Instruction{
+        opcode,
+        {braced(d[tile]), braced(a[tile / b.size()]), braced(b[tile % b.size()]), braced(c[tile])}};
+  };
+  const Instruction first = mma(0);
+  const std::optional<Product> form = read_grid_member(first, out);
+  if (!form) {
+    for (std::size_t tile = 0; tile < d.size(); ++tile) out.emit(mma(tile));
+    return;
+  }
+  Factors factors;
+  for (const Fragment& part : a) factors.a.push_back({copied(part, 32, out)});
+  for (const Fragment& part : b) factors.b.push_back({copied(part, 32, out)});
+  multiply_grid(*form, factors, c, d, out);
+}
+
 void multiply_wmma(const Instruction& in, Emitter& out) {
   std::vector<std::string_view> types = in.types();
   if (types.size() == 2) types.insert(types.begin() + 1, 2, "f16");
@@ -199,14 +227,8 @@ void multiply_wmma(const Instruction& in, Emitter& out) {
       fmt::format("mma.sync.aligned.m{}n8k{}.row.col{}.{}.{}.{}.{}{}{}", 8 * grid.halves,
                   grid.shape.k, in.dotted("satfinite"), sum_type, types[1], types[2], sum_type,
                   in.dotted("rn|rz|rm|rp|and|xor"), in.dotted("popc"));
-  for (int tile = 0; tile < tiles; ++tile) {
-    const auto part = [](const Fragment& whole, int index, int parts) {
-      return braced(part_of(whole, index, static_cast<int>(whole.size()) / parts));
-    };
-    out.emit({opcode,
-              {part(packs ? c : d, tile, tiles), part(a, tile / grid.columns, grid.rows),
-               part(b, tile % grid.columns, grid.columns), part(c, tile, tiles)}});
-  }
+  multiply_tiles(opcode, parts_of(packs ? c : d, tiles), parts_of(a, grid.rows),
+                 parts_of(b, grid.columns), parts_of(c, tiles), out);
   if (packs) pack_f16(d, c, out);
 }
 

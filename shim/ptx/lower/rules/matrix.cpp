@@ -20,7 +20,7 @@ constexpr Rule kMatrixRules[] = {
      {100, {8, 6}, true},
      nullptr,
      "moving matrices of 8-bit and narrower elements needs the GPU that the code was built for"},
-    {"ldmatrix", {75, {6, 5}}, matrix::load_matrix},
+    {"ldmatrix", matrix::kMatrixLoad, matrix::load_matrix},
     {"stmatrix", {90, {7, 8}}, matrix::store_matrix},
     {"movmatrix", {75, {7, 8}}, matrix::transpose_matrix},
 
