@@ -23,7 +23,9 @@ def test_every_family_passes(findings, disassemblers, sim):
     assert (found["failures"], found["status"], found["refused"]) == ([], 0, [])
     unproved = found["families"]["skipped"] - found["families"]["passed"]
     assert unproved == {"toolkits"} | (set() if found["sm"] in (60, 86, 120) else {"sibling"})
-    assert len(found["families"]["passed"] - {"sibling"}) == 33
+    # Maxwell has next to none of the cases' instructions natively.
+    assert len(found["families"]["passed"] - {"sibling", "native"}) == 32
+    assert "native" in found["families"]["passed"] or found["sm"] == 52
 
 
 @pytest.mark.parametrize("sim", [MACHINES[2], MACHINES[-1]])

@@ -63,6 +63,11 @@ def test_the_table_says_what_is_skipped_and_that_simulated_times_mean_nothing(se
     assert max(map(len, done.out.splitlines())) <= 80
 
 
+def test_what_an_old_driver_lacks_is_skipped(findings):
+    found = findings("--gpu sm_70 --driver 11.4", "lower-version", "context-ids", "lazy-errors")
+    assert (found["status"], found["passed"], found["skipped"]) == (0, 6, 5)
+
+
 def test_a_run_that_checks_nothing_does_not_pass(selftest):
     done = selftest(PASCAL, "toolkits")
     assert (done.status, "Nothing was checked." in done.out) == (1, True)

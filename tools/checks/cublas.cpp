@@ -184,6 +184,8 @@ void expect_right_product(const Product& p, const Machine& machine, bool as_grap
     c[at] = 2 * sum - c[at];
   }
   const cases::Bytes found = on_c.content(), wanted = encoded(c, p.output);
+  if (found == wanted) return;
+  // A zero may have either sign.
   const cases::Type type = cases::Type::named(p.output);
   for (int at = 0; at < p.m * p.n; ++at) {
     const auto value_in = [&](const cases::Bytes& bytes) {

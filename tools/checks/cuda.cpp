@@ -41,6 +41,8 @@ void require_success(const char* name, int status, std::string_view log) {
     case CUDA_ERROR_OUT_OF_MEMORY:
     case CUDA_ERROR_DEVICE_UNAVAILABLE:
       throw Skipped("the GPU is full or in use by another program");
+    case CUDA_ERROR_NOT_SUPPORTED:
+      throw Skipped(fmt::format("this GPU or driver does not support {}", name));
     case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
       throw Skipped("the driver's compiler, libnvidia-ptxjitcompiler.so.1, is missing");
     default:
@@ -153,17 +155,21 @@ void run_as_graph(const std::function<void(void* stream)>& work) {
 }
 
 double milliseconds_of(const std::function<void()>& work) {
-  constexpr int kRuns = 4;
+  // An idle GPU takes some tens of milliseconds to reach its full clock rate.
+  constexpr float kEnoughMilliseconds = 100;
+  constexpr int kFewestRuns = 3, kMostRuns = 100;
   const Owned start(made_by("cuEventCreate", 0U), "cuEventDestroy_v2");
   const Owned end(made_by("cuEventCreate", 0U), "cuEventDestroy_v2");
-  float least = std::numeric_limits<float>::max();
+  float least = std::numeric_limits<float>::max(), total = 0;
   work();
-  for (int run = 0; run < kRuns; ++run) {
+  for (int run = 0; run < kFewestRuns || (run < kMostRuns && total < kEnoughMilliseconds); ++run) {
     call("cuEventRecord", *start, nullptr);
     work();
     call("cuEventRecord", *end, nullptr);
     call("cuEventSynchronize", *end);
-    least = std::min(least, made_by<float>("cuEventElapsedTime", *start, *end));
+    const auto time = made_by<float>("cuEventElapsedTime", *start, *end);
+    least = std::min(least, time);
+    total += time;
   }
   return least;
 }

@@ -94,7 +94,7 @@ std::string machine_code_for(const std::string& ptx, LinkOptions options);
 // Captures what `work` puts on its stream, and runs that as a graph.
 void run_as_graph(const std::function<void(void* stream)>& work);
 
-// The least of a few runs of what `work` puts on the default stream, after one to warm up.
+// The least of several runs of what `work` puts on the default stream, after one to warm up.
 double milliseconds_of(const std::function<void()>& work);
 
 }  // namespace gpushim::checks

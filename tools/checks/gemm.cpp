@@ -21,6 +21,16 @@ constexpr Product kForced[] = {
     {"bf16", "f32", 64, 48, 64, Entry::kLtMatmul},
     {"e4m3", "bf16", 64, 48, 64, Entry::kLtMatmul},
 };
+// The kernels that those do not reach: large tiles, and the other thin ones.
+constexpr Product kForcedOnKernel[] = {
+    {"f32", "f32", 392, 388, 20},
+    {"f16", "f16", 392, 388, 20},
+    {"s8", "s32", 392, 388, 36},
+    {"s8", "s32", 70, 37, 45, Entry::kGemmEx, false, 1},
+    {"bf16", "f32", 264, 4, 136, Entry::kGemmEx, false},
+    {"f16", "f32", 16, 1, 16392},
+    {"bf16", "f32", 36, 36, 1032},
+};
 constexpr Product kCaptured = {"f16", "f32", 72, 40, 72};
 
 constexpr Product kAwkward[] = {
@@ -71,6 +81,8 @@ Checks gemm_checks() {
     if (method != plan::method::kCublasConvert)
       checks.push_back(forced_check(method, kCaptured, true));
   }
+  for (const Product& product : kForcedOnKernel)
+    checks.push_back(forced_check(plan::method::kCublasKernel, product, false));
   for (const Product& product : kAwkward) {
     const auto work = [=](const Machine& machine, Finding&) {
       expect_right_product(product, machine);

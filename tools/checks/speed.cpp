@@ -106,6 +106,7 @@ struct Fallback {
 constexpr int kSide = 4096;
 constexpr Product kSingle = {"f32", "f32", kSide, kSide, kSide};
 constexpr Product kBytes = {"s8", "s32", kSide, kSide, kSide};
+constexpr Product kHalves = {"f16", "f16", kSide, kSide, kSide};
 constexpr Product kOneRow = {"f16", "f16", kSide, 1, kSide};
 constexpr Fallback kFallbacks[] = {
     {"bf16 by cublas-convert, beside f32",
@@ -114,6 +115,7 @@ constexpr Fallback kFallbacks[] = {
      kSingle},
     {"int8 by cublas-convert", plan::method::kCublasConvert, kBytes, kBytes},
     {"f32 by cublas-kernel", plan::method::kCublasKernel, kSingle, kSingle},
+    {"f16 by cublas-kernel", plan::method::kCublasKernel, kHalves, kHalves},
     {"int8 by cublas-kernel", plan::method::kCublasKernel, kBytes, kBytes},
     {"one f16 row by cublas-kernel", plan::method::kCublasKernel, kOneRow, kOneRow},
 };

@@ -83,8 +83,9 @@ std::vector<std::string> failure_lines(const SelftestSummary& summary, std::size
   std::vector<std::string> lines;
   std::map<std::string, std::size_t> counts;
   for (const Finding& one : summary.findings) {
-    if (one.is_failure() && counts[one.family]++ < most)
-      lines.push_back(fmt::format("{}: {}: {}", one.family, one.name, one.detail));
+    if (!one.is_failure() || counts[one.family]++ >= most) continue;
+    const std::string family = one.name.find(one.family) == one.name.npos ? one.family + ": " : "";
+    lines.push_back(fmt::format("{}{}: {}", family, one.name, one.detail));
   }
   for (const auto& [family, count] : counts) {
     if (count > most) lines.push_back(fmt::format("{}: and {} more", family, count - most));
