@@ -91,11 +91,12 @@ bool bypasses_shim(const real::Object& object, LoadedObjects objects) {
   bool reached = false;
   bool unbound = false;
   object.symbols().each_import([&](const real::Symbols::Import& import) {
+    if (import.is_own) return;
     const std::string_view name = import.name;
     // Every dlsym reaches a shim that was attached, so that tells nothing of the other imports.
     const bool leads_to_answer = tells_capability(name) || name.starts_with("cuGetProcAddress") ||
                                  (name == "dlsym" && !shim_came_late());
-    if (import.is_own || (!leads_to_answer && name != "__cudaRegisterFatBinary")) return;
+    if (!leads_to_answer && name != "__cudaRegisterFatBinary") return;
     const real::Object* provider = provider_of(import, objects);
     (provider == nullptr ? unbound : provider > shim ? passed_by : reached) = true;
   });

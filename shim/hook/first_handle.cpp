@@ -49,17 +49,16 @@ std::optional<Error> unswappable_import(const LibrarySwap& swap, const LibraryFi
   real::with_objects([&](auto objects) {
     for (const real::Object& object : objects) {
       if (plan::library_row(object.loader_name) == &row) continue;
-      object.symbols().each_import([&](const real::Symbols::Import& import) {
-        const char* name = import.name;
-        if (import.is_own || std::string_view(name).find(prefix) == std::string_view::npos ||
+      for (const char* name : object.symbols().undefined()) {
+        if (std::string_view(name).find(prefix) == std::string_view::npos ||
             swap.from.symbols().find(name) == nullptr) {
-          return;
+          continue;
         }
         if (!api::find_function(name) || (also_missing && !swap.to.symbols().find(name))) {
           found = make_error("{} needs {}, which cannot be taken from {}", object.path(), name,
                              swap.to.path());
         }
-      });
+      }
     }
   });
   return found;

@@ -94,6 +94,7 @@ std::string without_dots(std::string_view path) {
 struct Known {
   std::mutex mutex;
   std::map<std::string, std::optional<Owner>> owners;
+  std::map<std::string, std::optional<plan::Package>> to_reinstall;
 };
 
 constinit PerProcess<Known> known;
@@ -138,6 +139,27 @@ bool brings(const std::string& dist_info, std::string_view name) {
     }
   }
   return false;
+}
+
+std::optional<plan::Package> seek_package_to_reinstall(const std::string& path) {
+  auto package = package_that_brought(path);
+  if (!package || package->manager != "pip" ||
+      (package->name != "torch" && package->name != "torchvision" &&
+       package->name != "torchaudio")) {
+    return package;
+  }
+  const std::string root = owner_of(path)->root;
+  for (const std::string& folder : paths_under(root, "vllm-*.dist-info")) {
+    if (brings(folder, "torch")) return pip_package(folder);
+  }
+  const auto records = paths_under(root, "torch-*.dist-info");
+  auto torch = records.empty() ? std::nullopt : pip_package(records[0]);
+  if (!torch) return package;
+  for (const std::string& folder : paths_under(root, "torch{vision,audio}-*.dist-info")) {
+    if (const auto one = pip_package(folder))
+      torch->companions.push_back({one->name, one->version});
+  }
+  return torch;
 }
 
 }  // namespace
@@ -198,24 +220,14 @@ bool is_left_over(const std::string& path) {
 }
 
 std::optional<plan::Package> package_to_reinstall(const std::string& path) {
-  auto package = package_that_brought(path);
-  if (!package || package->manager != "pip" ||
-      (package->name != "torch" && package->name != "torchvision" &&
-       package->name != "torchaudio")) {
-    return package;
-  }
-  const std::string root = owner_of(path)->root;
-  for (const std::string& folder : paths_under(root, "vllm-*.dist-info")) {
-    if (brings(folder, "torch")) return pip_package(folder);
-  }
-  const auto records = paths_under(root, "torch-*.dist-info");
-  auto torch = records.empty() ? std::nullopt : pip_package(records[0]);
-  if (!torch) return package;
-  for (const std::string& folder : paths_under(root, "torch{vision,audio}-*.dist-info")) {
-    if (const auto one = pip_package(folder))
-      torch->companions.push_back({one->name, one->version});
-  }
-  return torch;
+  Known& state = known.get();
+  std::unique_lock lock(state.mutex);
+  if (const auto entry = state.to_reinstall.find(path); entry != state.to_reinstall.end())
+    return entry->second;
+  lock.unlock();
+  const auto package = seek_package_to_reinstall(path);
+  lock.lock();
+  return state.to_reinstall.emplace(path, package).first->second;
 }
 
 }  // namespace gpushim::libraries

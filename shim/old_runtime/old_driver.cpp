@@ -97,7 +97,8 @@ std::uint64_t driver_get_version(api::Call& call) {
   note_runtime_may_start(call.caller());
   const Asked asked = std::exchange(newest_asked, {});
   const int major = Version::from_cuda(asked.version).major;
-  if (const auto version = real::driver_version(); version && major > version->major) {
+  const auto version = major != 0 ? real::driver_version() : std::nullopt;
+  if (version && major > version->major) {
     const auto object = real::object_at(call.caller());
     if (object && object->contains(asked.caller) && has_static_runtime(*object))
       report(call.function(), *object, major);

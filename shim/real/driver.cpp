@@ -8,16 +8,34 @@
 namespace gpushim::real {
 namespace {
 
+// Where the driver stood among the loaded objects, which holds until one is unloaded. PyTorch has
+// hundreds before it.
+struct alignas(8) DriverPlace {
+  std::uint32_t unloads = 0;
+  std::uint32_t index = 0;
+};
+
+constinit std::atomic<DriverPlace> driver_place;
+
 // Visits the first one loaded: on WSL 2 it is the outer of two libraries. This takes no memory,
 // since destructors call the driver.
 template <typename Use>
 void with_driver(Use use) {
   bool found = false;
+  DriverPlace here;
+  std::uint32_t first = 0;
   const auto visit = [&](const Object& object) {
-    if (found) return;
+    if (here.index == 0) {
+      here.unloads = static_cast<std::uint32_t>(loader_counts().unloads);
+      if (const DriverPlace known = driver_place; known.unloads == here.unloads)
+        first = known.index;
+    }
+    if (here.index++ < first || found) return;
     found = file_name(object.loader_name).starts_with("libcuda.so") ||
             object.symbols().soname() == "libcuda.so.1";
-    if (found) use(object);
+    if (!found) return;
+    driver_place = {here.unloads, here.index - 1};
+    use(object);
   };
   each_object(std::cref(visit));
 }

@@ -2,7 +2,7 @@
 
 #include <sys/auxv.h>
 
-#include <span>
+#include <algorithm>
 #include <utility>
 
 #include "processor/processor.hpp"
@@ -178,15 +178,58 @@ bool Symbols::has_import(bool (*matches)(const char*, bool)) const {
   return found;
 }
 
+// A GNU hash table that is empty does not tell how many symbols precede it.
+std::span<const Elf64_Sym> Symbols::all() const {
+  if (const auto* old = table<std::uint32_t>(DT_HASH)) return {symbols_, old[1]};
+  std::uint32_t last = 0;
+  if (const auto* header = table<std::uint32_t>(DT_GNU_HASH)) {
+    const std::uint32_t* buckets = header + 4 + 2 * header[2];
+    const std::uint32_t* chains = buckets + header[0];
+    // The symbols are in the order of their buckets.
+    for (std::uint32_t left = header[0]; left > 0 && last == 0; --left) last = buckets[left - 1];
+    while (last != 0 && (chains[last - header[1]] & 1) == 0) ++last;
+  }
+  if (last == 0)
+    each_relocation([&](std::uint32_t index, const Elf64_Rela&) { last = std::max(last, index); });
+  return {symbols_, symbols_ != nullptr ? last + 1 : 0};
+}
+
+std::vector<const char*> Symbols::undefined() const {
+  std::vector<const char*> names;
+  for (const Elf64_Sym& symbol : all()) {
+    if (symbol.st_shndx == SHN_UNDEF && symbol.st_name != 0)
+      names.push_back(strings_ + symbol.st_name);
+  }
+  return names;
+}
+
+std::vector<const char*> Symbols::names_at(std::span<const void* const> addresses) const {
+  std::vector<std::uintptr_t> offsets;
+  for (const void* one : addresses)
+    offsets.push_back(reinterpret_cast<std::uintptr_t>(one) - base_);
+  std::vector<const char*> names(offsets.size());
+  std::vector<std::uintptr_t> starts(offsets.size());
+  for (const Elf64_Sym& symbol : all()) {
+    for (std::size_t i = 0; i < offsets.size(); ++i) {
+      if (offsets[i] - symbol.st_value >= symbol.st_size || symbol.st_value <= starts[i] ||
+          symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) == STT_TLS)
+        continue;
+      starts[i] = symbol.st_value;
+      names[i] = strings_ + symbol.st_name;
+    }
+  }
+  return names;
+}
+
 const char* Symbols::wanted_version(const char* name) const {
   const auto* versions = table<Elf64_Half>(DT_VERSYM);
   if (versions == nullptr) return nullptr;
+  const std::span<const Elf64_Sym> symbols = all();
   Elf64_Half wanted = 0;
-  each_relocation([&](std::uint32_t index, const Elf64_Rela&) {
-    if (wanted == 0 && same_name(name, strings_ + symbols_[index].st_name)) {
-      wanted = versions[index] & kVersionIndex;
-    }
-  });
+  for (std::size_t i = 0; i < symbols.size() && wanted == 0; ++i) {
+    if (symbols[i].st_shndx == SHN_UNDEF && same_name(name, strings_ + symbols[i].st_name))
+      wanted = versions[i] & kVersionIndex;
+  }
   for (const auto* file = table<Elf64_Verneed>(DT_VERNEED); file != nullptr;
        file = next_record(file, file->vn_next)) {
     for (const auto* need = after<Elf64_Vernaux>(file, file->vn_aux); need != nullptr;

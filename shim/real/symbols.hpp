@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -39,6 +40,11 @@ class Symbols {
   void each_import(const std::function<void(const Import&)>& visit) const;
   // Calls nothing outside this library.
   bool has_import(bool (*matches)(const char* name, bool is_weak)) const;
+  // The names of the symbols that it lacks. It is quicker than each_import(), which has their uses.
+  std::vector<const char*> undefined() const;
+  // For each address, the symbol that dladdr would name, or null. dladdr reads the whole table for
+  // each, and PyTorch's have 100,000 symbols.
+  std::vector<const char*> names_at(std::span<const void* const> addresses) const;
   // The version that the object asks of an imported symbol, or null.
   const char* wanted_version(const char* name) const;
 
@@ -48,6 +54,7 @@ class Symbols {
   const T* table(Elf64_Sxword tag) const;
   bool defines(std::uint32_t index, const char* name, const char* version) const;
   std::uint32_t find_index(const char* name, const char* version) const;
+  std::span<const Elf64_Sym> all() const;
   template <typename Visit>
   void each_relocation(Visit visit) const;
 

@@ -2,13 +2,13 @@
 
 #include <unwind.h>
 
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <utility>
 
 #include "base/fork.hpp"
 #include "base/text.hpp"
-#include "real/loader.hpp"
 #include "real/objects.hpp"
 
 namespace gpushim::trace {
@@ -60,16 +60,25 @@ std::vector<const void*> backtrace() {
   return outside;
 }
 
-std::string frame_words(const void* address) {
+std::vector<std::string> frame_words(std::span<const void* const> addresses) {
   constexpr std::size_t kLongestName = 200;
-  const auto number = reinterpret_cast<std::uintptr_t>(address);
-  const auto object = real::object_at(address);
-  if (!object) return hex(number);
-  Dl_info info{};
-  const bool named = real::glibc_loader().dladdr(address, &info) != 0 && info.dli_sname != nullptr;
-  return fmt::format(
-      "{}+{}{}", object->path(), hex(number - object->base),
-      named ? fmt::format(" ({})", demangle(info.dli_sname).substr(0, kLongestName)) : "");
+  const auto number = [](const void* address) { return reinterpret_cast<std::uintptr_t>(address); };
+  std::vector<std::string> words;
+  for (const void* address : addresses) words.push_back(hex(number(address)));
+  real::each_object([&](const real::Object& object) {
+    std::vector<const void*> inside;
+    std::ranges::copy_if(addresses, std::back_inserter(inside),
+                         [&](const void* address) { return object.contains(address); });
+    if (inside.empty()) return;
+    const std::vector<const char*> names = object.symbols().names_at(inside);
+    for (std::size_t i = 0, next = 0; next < inside.size(); ++i) {
+      if (addresses[i] != inside[next]) continue;
+      words[i] = fmt::format("{}+{}", object.path(), hex(number(addresses[i]) - object.base));
+      if (const char* name = names[next++])
+        words[i] += fmt::format(" ({})", demangle(name).substr(0, kLongestName));
+    }
+  });
+  return words;
 }
 
 }  // namespace gpushim::trace

@@ -161,7 +161,7 @@ EventId record_failure(const Failure& failure) {
     fields.add("last_launches", Json::array(failure.last_launches, earlier_launch_json));
   if (!failure.python_frames.empty()) fields.add("python", Json::array(failure.python_frames));
   // Last, so that it can be cut short.
-  fields.add("backtrace", Json::array(failure.backtrace, frame_words));
+  fields.add("backtrace", Json::array(frame_words(failure.backtrace)));
   if (settings().log == Level::kDebug) {
     print_debug(fmt::format("{}{} = {}, {}", api_of(failure), arguments.text(), failure.status,
                             failure.diagnosis.cause));
