@@ -18,7 +18,7 @@ string(JOIN "|" threaded
   "production/test_(all_calls|faults|late_errors|small_stacks)")
 string(JOIN "|" mostly_outside
   lowering_tests ptx/kernels/ "blas/kernels/test_(kernels|paths)" methods/test_sibling corpus/test_corpus
-  e2e/test_demo blas/test_simulator test_gpu_checks)
+  toolchain/test_standby e2e/test_demo blas/test_simulator test_gpu_checks)
 
 function(gpushim_label_sanitized kind name)
   set(labels sanitized)

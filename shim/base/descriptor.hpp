@@ -29,6 +29,8 @@ class Descriptor {
 
   explicit operator bool() const { return number_ >= 0; }
   int operator*() const { return number_; }
+  // Leaves it open.
+  int release() { return std::exchange(number_, -1); }
 
   std::optional<struct stat> status() const;
   // All of a regular file, unless it has more than `most` bytes.

@@ -1,9 +1,10 @@
-// What the library does when it is started as a program, to run NVRTC.
+// What the library does when it is started as a program, to run NVRTC or nvdisasm.
 #include <link.h>
 
 #include <span>
 
 #include "pack/nvrtc_worker.hpp"
+#include "toolchain/standby.hpp"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's name for the file's first byte.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[];
@@ -19,5 +20,6 @@ extern "C" [[noreturn]] void gpushim_start_worker() {
       first = reinterpret_cast<const Constructor*>(__ehdr_start + entry->d_un.d_ptr);
   }
   for (const Constructor constructor : std::span(first, count)) constructor();
+  if (gpushim::toolchain::is_standby_helper()) gpushim::toolchain::serve_standby();
   gpushim::pack::serve_nvrtc();
 }

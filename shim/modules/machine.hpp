@@ -17,7 +17,11 @@ inline bool packs_named() {
 }
 
 inline plan::Skips skips_for(const std::string& file) { return {&trace::settings().skips, file}; }
-inline toolchain::Places places() { return toolchain::places_in(trace::settings()); }
+inline toolchain::Places places() {
+  toolchain::Places all = toolchain::places_in(trace::settings());
+  all.standby = true;
+  return all;
+}
 
 // The user's packs and donors. They are read at the first call, which prints their faults.
 pack::PackSet& pack_set();

@@ -10,7 +10,7 @@
 #include "plan/methods/lift.hpp"
 #include "plan/releases.hpp"
 #include "toolchain/compiler.hpp"
-#include "toolchain/subprocess.hpp"
+#include "toolchain/standby.hpp"
 
 namespace gpushim::toolchain {
 namespace {
@@ -54,13 +54,21 @@ std::vector<std::string> find_disassemblers(const std::vector<std::string>& fold
 }
 
 Result<std::string> run_nvdisasm(const std::string& nvdisasm, std::vector<std::string> options,
-                                 std::string_view input) {
+                                 std::string_view input, std::string_view last_address) {
   // A line of a listing is some seven times as long as its instruction.
   constexpr std::size_t kMostGrowth = 16;
+  const std::size_t longest_log = std::max(kLongestLog, input.size() * kMostGrowth);
+  const std::chrono::milliseconds patience = trace::settings().compile_patience;
   options.insert(options.begin(), nvdisasm);
-  options.emplace_back(kInputPath);
-  auto done = run_subprocess(options, input, trace::settings().compile_patience, {},
-                             std::max(kLongestLog, input.size() * kMostGrowth));
+  const auto is_whole = [&](const Finished& one) {
+    return one.failure.empty() && one.log.rfind(last_address) != std::string::npos;
+  };
+  auto early = last_address.empty()
+                   ? std::nullopt
+                   : run_on_standby({options, input, patience.count(), longest_log}, is_whole);
+  std::vector<std::string> command = options;
+  command.emplace_back(kInputPath);
+  auto done = early ? *std::move(early) : run_subprocess(command, input, patience, {}, longest_log);
   if (!done) return done.error();
   // The status is lost if the program reaps every child, so the words count too.
   for (const std::string_view complaint : {"nvdisasm fatal", "nvdisasm error"}) {
@@ -68,6 +76,7 @@ Result<std::string> run_nvdisasm(const std::string& nvdisasm, std::vector<std::s
       return Error{std::string(first_line(std::string_view(done->log).substr(at)))};
   }
   if (!done->failure.empty()) return make_error("{} {}", nvdisasm, done->failure);
+  if (!last_address.empty()) allow_standby(options);
   return std::move(done->log);
 }
 

@@ -20,8 +20,9 @@ inline std::function<bool(int)> disassembler_check(std::vector<std::string> fold
   };
 }
 
-// What it prints for `input`, which is a cubin unless the options say otherwise.
+// What it prints for `input`, which is a cubin unless the options say otherwise. Given the
+// `last_address` that a whole listing has, as it is printed, one that is on standby may serve.
 Result<std::string> run_nvdisasm(const std::string& nvdisasm, std::vector<std::string> options,
-                                 std::string_view input);
+                                 std::string_view input, std::string_view last_address = {});
 
 }  // namespace gpushim::toolchain

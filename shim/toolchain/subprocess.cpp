@@ -19,12 +19,8 @@
 namespace gpushim::toolchain {
 namespace {
 
-// Numbered above the child's four, which the program may have left free.
-Descriptor memory_file() {
-  constexpr unsigned kCloseOnExec = 1;  // MFD_CLOEXEC, which glibc has from 2.27
-  const Descriptor file(
-      static_cast<int>(syscall(processor::kMemfdCreate, "gpushim", kCloseOnExec)));
-  return Descriptor(file ? fcntl(*file, F_DUPFD_CLOEXEC, kProduct + 1) : -1);
+Error no_files_for(std::string_view name) {
+  return system_error(fmt::format("cannot make the files for {}", name));
 }
 
 bool exceeds(const Descriptor& file, std::size_t bytes) {
@@ -90,38 +86,77 @@ Result<pid_t> spawn(const std::vector<std::string>& command, int input, int log,
 
 }  // namespace
 
-Result<Finished> run_subprocess(const std::vector<std::string>& command, std::string_view input,
-                                std::chrono::milliseconds patience, std::string_view name,
-                                std::size_t longest_log) {
-  if (name.empty()) name = command[0];
-  const Descriptor given = memory_file();
-  const Descriptor log = memory_file();
-  const Descriptor product = memory_file();
-  if (!given || !log || !product || !trace::write_quietly(*given, input))
-    return system_error(fmt::format("cannot make the files for {}", name));
-  lseek(*given, 0, SEEK_SET);
-  const auto child = spawn(command, *given, *log, *product);
-  if (!child) return child.error();
+// Numbered above the child's four, which the program may have left free.
+Descriptor memory_file() {
+  constexpr unsigned kCloseOnExec = 1;  // MFD_CLOEXEC, which glibc has from 2.27
+  const Descriptor file(
+      static_cast<int>(syscall(processor::kMemfdCreate, "gpushim", kCloseOnExec)));
+  return Descriptor(file ? fcntl(*file, F_DUPFD_CLOEXEC, kProduct + 1) : -1);
+}
 
-  // If the program ignores SIGCHLD or reaps every child, the end shows as ECHILD, with no status.
-  int status = 0;
-  const auto ended = [&] { return waitpid(*child, &status, WNOHANG) != 0; };
+Result<Subprocess> Subprocess::start(const std::vector<std::string>& command, int input) {
+  Subprocess made;
+  made.path_ = command[0];
+  made.log_ = memory_file();
+  made.product_ = memory_file();
+  if (!made.log_ || !made.product_) return no_files_for(command[0]);
+  const auto child = spawn(command, input, *made.log_, *made.product_);
+  if (!child) return child.error();
+  made.running_ = *child;
+  return made;
+}
+
+Subprocess::Subprocess(Subprocess&& other) noexcept
+    : path_(std::move(other.path_)),
+      log_(std::move(other.log_)),
+      product_(std::move(other.product_)),
+      running_(std::exchange(other.running_, 0)),
+      status_(other.status_) {}
+
+Subprocess::~Subprocess() { stop(); }
+
+// If the program ignores SIGCHLD or reaps every child, the end shows as ECHILD, with no status.
+bool Subprocess::has_ended() {
+  if (running_ != 0 && waitpid(running_, &status_, WNOHANG) != 0) running_ = 0;
+  return running_ == 0;
+}
+
+void Subprocess::stop() {
+  if (has_ended()) return;
+  kill(running_, SIGKILL);
+  wait_until(std::chrono::seconds(5), [&] { return has_ended(); });
+  running_ = 0;
+}
+
+Result<Finished> Subprocess::finish(std::chrono::milliseconds patience, std::string_view name,
+                                    std::size_t longest_log) {
+  if (name.empty()) name = path_;
   bool floods = false;  // its files are in memory, which is the program's too
   const auto over = [&] {
-    if (ended()) return true;
-    return floods = exceeds(log, longest_log) || exceeds(product, image::kLargestImage);
+    if (has_ended()) return true;
+    return floods = exceeds(log_, longest_log) || exceeds(product_, image::kLargestImage);
   };
   if (!wait_until(patience, over) || floods) {
-    kill(*child, SIGKILL);
-    wait_until(std::chrono::seconds(5), ended);
+    stop();
     if (floods) return make_error("{} was stopped for writing too much", name);
     return make_error("{} was stopped after {} seconds", name, patience.count() / 1000);
   }
-  return Finished{WIFSIGNALED(status) ? fmt::format("was killed by signal {}", WTERMSIG(status))
-                  : status != 0       ? fmt::format("ended with status {}", WEXITSTATUS(status))
-                                      : "",
-                  log.content(longest_log).value_or(""),
-                  product.content(image::kLargestImage).value_or(""), WIFSIGNALED(status)};
+  return Finished{WIFSIGNALED(status_) ? fmt::format("was killed by signal {}", WTERMSIG(status_))
+                  : status_ != 0       ? fmt::format("ended with status {}", WEXITSTATUS(status_))
+                                       : "",
+                  log_.content(longest_log).value_or(""),
+                  product_.content(image::kLargestImage).value_or(""), WIFSIGNALED(status_)};
+}
+
+Result<Finished> run_subprocess(const std::vector<std::string>& command, std::string_view input,
+                                std::chrono::milliseconds patience, std::string_view name,
+                                std::size_t longest_log) {
+  const Descriptor given = memory_file();
+  if (!given || !trace::write_quietly(*given, input))
+    return no_files_for(name.empty() ? command[0] : name);
+  lseek(*given, 0, SEEK_SET);
+  auto process = Subprocess::start(command, *given);
+  return process ? process->finish(patience, name, longest_log) : process.error();
 }
 
 }  // namespace gpushim::toolchain

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/descriptor.hpp"
 #include "base/result.hpp"
 
 namespace gpushim::toolchain {
@@ -24,8 +25,33 @@ struct Finished {
   bool crashed = false;
 };
 
-// Runs command[0], a path, with no shell and nothing preloaded. It is killed after `patience`.
-// Errors call it `name`, or by its path.
+// An empty file in memory, or a closed descriptor.
+Descriptor memory_file();
+
+// command[0], a path, running with no shell and nothing preloaded. It is killed if it is dropped.
+class Subprocess {
+ public:
+  static Result<Subprocess> start(const std::vector<std::string>& command, int input);
+  Subprocess(Subprocess&& other) noexcept;
+  ~Subprocess();
+
+  bool has_ended();
+  // It is killed after `patience`. Errors call it `name`, or by its path.
+  Result<Finished> finish(std::chrono::milliseconds patience, std::string_view name = {},
+                          std::size_t longest_log = kLongestLog);
+
+ private:
+  Subprocess() = default;
+  void stop();
+
+  std::string path_;
+  Descriptor log_;
+  Descriptor product_;
+  pid_t running_ = 0;
+  int status_ = 0;
+};
+
+// From its start to its finish.
 Result<Finished> run_subprocess(const std::vector<std::string>& command, std::string_view input,
                                 std::chrono::milliseconds patience, std::string_view name = {},
                                 std::size_t longest_log = kLongestLog);

@@ -6,6 +6,7 @@
 #include "base/per_process.hpp"
 #include "base/text.hpp"
 #include "plan/methods/lift.hpp"
+#include "sass/encoding.hpp"
 #include "toolchain/compiler.hpp"
 #include "toolchain/disassembler.hpp"
 
@@ -67,11 +68,12 @@ Result<std::string> SystemTools::assemble(const plan::Compiler& compiler, std::s
 
 // No one nvdisasm reads every architecture: that of CUDA 13 has dropped Pascal.
 Result<std::string> SystemTools::ask_nvdisasm(const std::vector<std::string>& options,
-                                              std::string_view input, Arch arch) {
-  if (!nvdisasm_.empty()) return run_nvdisasm(nvdisasm_, options, input);
+                                              std::string_view input, Arch arch,
+                                              std::string_view last_address) {
+  if (!nvdisasm_.empty()) return run_nvdisasm(nvdisasm_, options, input, last_address);
   Error complaint;
   for (const std::string& nvdisasm : find_disassemblers(folders_, arch.sm)) {
-    auto text = run_nvdisasm(nvdisasm, options, input);
+    auto text = run_nvdisasm(nvdisasm, options, input, last_address);
     if (text) {
       nvdisasm_ = nvdisasm;
       return text;
@@ -89,7 +91,9 @@ Result<std::string> SystemTools::disassemble(std::string_view cubin, Arch arch,
 }
 
 Result<std::string> SystemTools::list_instructions(std::string_view code, Arch arch) {
-  return ask_nvdisasm({"-b", fmt::format("SM{}", arch.sm)}, code, arch);
+  const std::size_t last = code.size() - sass::instruction_bytes(arch.sm);
+  return ask_nvdisasm({"-b", fmt::format("SM{}", arch.sm)}, code, arch,
+                      standby_ ? fmt::format("/*{:04x}*/", last) : "");
 }
 
 std::string SystemTools::disassemblers() {

@@ -13,6 +13,7 @@ struct Places {
   std::string cache = "off";
   std::vector<std::string> libraries;
   std::uint64_t cache_size = trace::kDefaultCacheSize;
+  bool standby = false;  // for the shim alone: see standby.hpp
 };
 
 Places places_in(const trace::Settings& settings);
@@ -21,7 +22,9 @@ Places places_in(const trace::Settings& settings);
 class SystemTools : public plan::Tools {
  public:
   explicit SystemTools(Places places)
-      : folders_(std::move(places.libraries)), cache_(std::move(places.cache), places.cache_size) {}
+      : folders_(std::move(places.libraries)),
+        cache_(std::move(places.cache), places.cache_size),
+        standby_(places.standby) {}
   ~SystemTools() override;
 
   bool has_cache() const override { return cache_.is_on(); }
@@ -40,10 +43,11 @@ class SystemTools : public plan::Tools {
  private:
   // The error is empty if there is none to ask.
   Result<std::string> ask_nvdisasm(const std::vector<std::string>& options, std::string_view input,
-                                   Arch arch);
+                                   Arch arch, std::string_view last_address = {});
 
   std::vector<std::string> folders_;
   cache::Cache cache_;
+  bool standby_;
   std::string identity_;  // of the image, once it has been hashed
   std::string nvdisasm_;  // once one has read it
   std::weak_ptr<const void> kept_;

@@ -1,1 +1,2 @@
 gpushim_unit_tests(toolchain_tests gpushim_toolchain)
+gpushim_program_tests()

@@ -137,7 +137,8 @@ def test_only_the_kernels_in_use_are_lifted_and_only_once(adders, tool):
 def test_eager_loading_lifts_many_kernels_with_one_nvdisasm(adders, tool):
     text = f"code = Code(*args); print(*(launch(code.kernel(f'add_{{n}}')) for n in range({MANY})))"
     env = tool.env | {"CUDA_MODULE_LOADING": "EAGER"}
-    done = script(text, "cuModuleLoad", adders, sim=PASCAL, env=env)
+    alone = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "  # no standby
+    done = script(alone + text, "cuModuleLoad", adders, sim=PASCAL, env=env)
     assert (done.out.split(), tool.runs) == ([str(n) for n in range(MANY)], 4)
 
 
