@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <lz4.h>
 
-#include <algorithm>
 #include <cstdio>
 
 #include "base/files.hpp"
@@ -70,10 +69,12 @@ std::optional<std::string> Cache::find(const Digest& key) const {
   return std::nullopt;
 }
 
-bool Cache::has(const Digest& key) const {
-  return std::ranges::any_of(Store::all_in(folder_), [&](const Store& store) {
-    return static_cast<bool>(store.open_entry(key.text()));
-  });
+std::optional<std::uint64_t> Cache::size_of(const Digest& key) const {
+  for (const Store& store : Store::all_in(folder_)) {
+    if (const auto status = store.open_entry(key.text()).status())
+      return Store::in_blocks(status->st_size);
+  }
+  return std::nullopt;
 }
 
 Turn Cache::take_turn(const Digest& key, std::chrono::milliseconds patience) const {

@@ -24,7 +24,9 @@ class Cache {
 
   // Unset for an entry that is absent, damaged or not to be trusted.
   std::optional<std::string> find(const Digest& key) const;
-  bool has(const Digest& key) const;
+  // What the entry counts towards the limit. Unset if it is absent.
+  std::optional<std::uint64_t> size_of(const Digest& key) const;
+  bool has(const Digest& key) const { return size_of(key).has_value(); }
   // Waits while another thread or process is making this entry.
   Turn take_turn(const Digest& key, std::chrono::milliseconds patience) const;
   std::optional<Error> store(const Digest& key, const std::string& content) const;

@@ -38,12 +38,6 @@ bool is_entry_name(std::string_view name) {
   return name.size() == kDigits && name.find_first_not_of("0123456789abcdef") == name.npos;
 }
 
-// Most entries are far smaller than the block that each takes on a disk.
-std::uint64_t in_blocks(std::uint64_t bytes) {
-  constexpr std::uint64_t kBlock = 4096;
-  return (bytes + kBlock - 1) / kBlock * kBlock;
-}
-
 // The ledger holds the store's size, so that a write need not list the folder; twice, so that
 // damage shows.
 using Tally = std::array<std::uint64_t, 2>;
@@ -131,8 +125,7 @@ void Store::make_room(std::uint64_t bytes, std::uint64_t limit) const {
   const std::uint64_t taken = in_blocks(bytes);
   const std::uint64_t room = limit - std::min(taken, limit);
   auto total = read_tally(turn.file());
-  // A tenth more than is needed, so that a full cache is not listed at every write.
-  if (!total || *total > room) total = shrink_to(room - room / 10, room);
+  if (!total || *total > room) total = shrink_to(kept_of(room), room);
   const Tally tally{*total + taken, ~(*total + taken)};
   trace::write_quietly(*turn.file(), Bytes(tally.data(), sizeof tally).text());
 }

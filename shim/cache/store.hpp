@@ -22,6 +22,14 @@ class Store {
     timespec used{};
   };
 
+  // Most entries are far smaller than the block that each takes on a disk.
+  static std::uint64_t in_blocks(std::uint64_t bytes) {
+    constexpr std::uint64_t kBlock = 4096;
+    return (bytes + kBlock - 1) / kBlock * kBlock;
+  }
+  // A full store frees a tenth, so that it is not listed at every write.
+  static std::uint64_t kept_of(std::uint64_t limit) { return limit - limit / 10; }
+
   // Those that exist in the cache's folder, trusted or not.
   static std::vector<Store> all_in(const std::string& cache);
   // The one that this user writes to, made if need be.

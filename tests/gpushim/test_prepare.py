@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 
@@ -10,6 +11,7 @@ import nvcc
 import pytest
 import shimmed
 from client import kernels, script
+from inspecting import install, make_environment
 from places import GPUSHIM, SOURCE
 
 PASCAL = "--gpu sm_61 --driver 12.9"
@@ -121,6 +123,46 @@ def test_code_that_needs_no_rewriting_or_has_no_ptx_is_told_apart(fatbin, env):
 def test_a_cache_that_is_too_small_is_reported(fatbin, env):
     done = prepare(fatbin, PASCAL, env | {"GPUSHIM_CACHE_SIZE": "2K"})
     assert "Raise GPUSHIM_CACHE_SIZE" in done.err
+
+
+@pytest.fixture
+def site(fatbin, tmp_path):
+    """An environment in which one package needs a repair, and has data that is no trace."""
+    site = make_environment(tmp_path / "venv")
+    install(site, "newer", "1.0", "newer/kernels.fatbin", fatbin)
+    install(site, "older", "1.0", "older/kernels.fatbin", kernels("fatbin", *nvcc.ptx_for(75)))
+    (site / "newer/samples.jsonl").write_text('{"text": "hello"}\n')
+    return site
+
+
+@pytest.mark.parametrize("words", ["", "newer", "{site}"])
+def test_an_environment_is_prepared_for_the_gpu_at_hand(words, site, env, tmp_path):
+    turing = "--gpu sm_75 --driver 13.0"
+    env["VIRTUAL_ENV"] = tmp_path / "venv"
+    command = [GPUSHIM, "prepare", *words.format(site=site).split(), "--json"]
+    done = shimmed.run(*command, sim=turing, preload=None, env=env)
+    (found,) = json.loads(done.out)["files"]
+    assert (found["path"], found["sm"]) == (str(site / "newer/kernels.fatbin"), 75)
+    (detail,) = details(script(LAUNCH, "cuModuleLoad", found["path"], sim=turing, env=env))
+    assert "from the cache" in detail
+
+
+def test_an_environment_that_suits_the_gpu_needs_nothing(site, env, tmp_path):
+    options = "--gpu sm_90 --driver 13.0"
+    done = prepare(f"--python={tmp_path}/venv/bin/python", options, env)
+    assert (done.status, "Nothing there needs" in done.out) == (0, True)
+
+
+def test_it_stops_before_the_cache_overflows_and_goes_on_with_the_size_it_names(fatbin, env):
+    drivers = ",".join(f"12.{minor}" for minor in (0, 1, 2, 3, 4, 5, 6, 8, 9))
+    options = f"--gpu sm_60,sm_61,sm_70 --driver {drivers} --jobs 1 --json"
+    first = prepare(fatbin, options, env | {"GPUSHIM_CACHE_SIZE": "200K"})
+    made = sum(row["kernels"] for row in first.found["files"])
+    assert first.status == 1 and "will not fit" in first.err
+    (size,) = re.findall(r"stopped with .* GPUSHIM_CACHE_SIZE=(\w+)", first.found["problems"][0])
+    second = prepare(fatbin, options, env | {"GPUSHIM_CACHE_SIZE": size})
+    assert second.found["problems"] == []
+    assert 0 < made == sum(row["already_cached"] for row in second.found["files"])
 
 
 def test_wrong_usage_is_named(fatbin, env, tmp_path):

@@ -151,12 +151,14 @@ void add_lower(CLI::App& app, int& status) {
 void add_prepare(CLI::App& app, int& status) {
   CLI::App& command = *app.add_subcommand("prepare", "Fill the cache ahead of time, with no GPU");
   command.footer(
-      "A trace gives the kernels that a run used, and its GPU and driver.\n\n"
-      "Examples:\n  gpushim prepare ~/.local/state/gpushim\n"
+      "With no path, it is the active Python environment, on this machine's GPU.\n"
+      "A trace gives the kernels that a run used, and its GPU and driver.\n"
+      "If it is stopped, the next run goes on from there.\n\n"
+      "Examples:\n  gpushim prepare\n  gpushim prepare ~/.local/state/gpushim\n"
       "  gpushim prepare libggml-cuda.so --gpu sm_60,sm_70 --driver 12.4");
   PrepareOptions& options = on_chosen(command, prepare, status);
-  command.add_option("paths", options.paths, "Traces or their folders, binaries or PTX")
-      ->required();
+  command.add_option("paths", options.paths, "Traces, binaries, PTX, folders or packages");
+  add_path(command, "--python", options.python, "The interpreter whose packages count");
   add_list(command, "--gpu", options.gpus, gpu_named, "GPUs, such as sm_60,sm_70");
   add_list(command, "--driver", options.drivers, driver_named, "Drivers, such as 12.4,535");
   add_cache_folder(command, options.cache);

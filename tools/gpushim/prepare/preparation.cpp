@@ -27,7 +27,8 @@ std::map<std::size_t, bool> wanted_parts(const plan::Contents& contents, const R
   return parts;
 }
 
-void translate(const Job& job, plan::Translator& translator, plan::Selection selection,
+// True if the cache had it.
+bool translate(const Job& job, plan::Translator& translator, plan::Selection selection,
                bool needs_compiler, Prepared& prepared) {
   // In the driver's place: it took what the trace says it took.
   const auto attempt = [&](const plan::Candidate& candidate) -> std::optional<Error> {
@@ -38,7 +39,7 @@ void translate(const Job& job, plan::Translator& translator, plan::Selection sel
   const auto taken = plan::apply_plan(job.plan, translator, selection, attempt);
   if (!taken) {
     prepared.errors.insert(taken.error().message);
-    return;
+    return false;
   }
   for (const ptx::Outcome& kernel : taken->translation.kernels) {
     if (plan_kernel(job.plan, kernel.name, &kernel).left_out) {
@@ -48,6 +49,7 @@ void translate(const Job& job, plan::Translator& translator, plan::Selection sel
       prepared.already_cached += taken->translation.cached ? 1 : 0;
     }
   }
+  return taken->translation.cached;
 }
 
 }  // namespace
@@ -93,7 +95,7 @@ std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, plan:
   return jobs;
 }
 
-Prepared run_job(const Job& job, const toolchain::Places& places) {
+Prepared run_job(const Job& job, const toolchain::Places& places, const AfterPart& after_part) {
   const Request& request = *job.request;
   if (job.plan.cause.empty()) return {.modules_without_need = 1};
   if (job.plan.methods.empty())
@@ -116,14 +118,17 @@ Prepared run_job(const Job& job, const toolchain::Places& places) {
   }
   const bool in_parts =
       !job.relocatable && !job.plan.uses(plan::method::kSibling) && (*contents)->part_count > 1;
-  if (compiles || (rewrites && !in_parts))
-    translate(job, translator, {.relocatable = job.relocatable}, compiles, prepared);
+  if (compiles || (rewrites && !in_parts)) {
+    const bool cached =
+        translate(job, translator, {.relocatable = job.relocatable}, compiles, prepared);
+    after_part(in_parts ? 1 : 0, cached);
+  }
   if (in_parts) {
     const auto wanted = wanted_parts(**contents, request);
     const auto numbers = std::views::keys(wanted);
     translator.lifter.expect({numbers.begin(), numbers.end()});
-    for (const auto& [part, needs_compiler] : wanted)
-      translate(job, translator, {.part = part}, needs_compiler, prepared);
+    for (std::size_t left = wanted.size(); const auto& [part, needs_compiler] : wanted)
+      after_part(--left, translate(job, translator, {.part = part}, needs_compiler, prepared));
   }
   prepared.keys = tools->keys;
   return prepared;

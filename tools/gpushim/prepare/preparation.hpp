@@ -34,6 +34,8 @@ struct Prepared {
 std::vector<Job> jobs_for(const std::string& path, const DeviceCode& code, plan::Target target,
                           const Request& request, const toolchain::Places& places);
 
-Prepared run_job(const Job& job, const toolchain::Places& places);
+using AfterPart = std::function<void(std::size_t parts_left, bool was_cached)>;
+
+Prepared run_job(const Job& job, const toolchain::Places& places, const AfterPart& after_part);
 
 }  // namespace gpushim::command

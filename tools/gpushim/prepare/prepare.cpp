@@ -4,12 +4,9 @@
 
 #include "cache.hpp"
 #include "common/output.hpp"
-#include "common/parallel.hpp"
-#include "common/progress.hpp"
 #include "common/status.hpp"
-#include "common/targets.hpp"
 #include "plan/origin.hpp"
-#include "prepare/preparation.hpp"
+#include "prepare/job_queue.hpp"
 
 namespace gpushim::command {
 namespace {
@@ -27,23 +24,12 @@ struct Work {
   std::deque<DeviceCode> files;
   std::vector<Row> rows;
   std::vector<std::string> problems;
+  bool is_unfinished = false;
 };
-
-template <typename T>
-Result<std::vector<T>> each_named(const std::vector<std::string>& texts,
-                                  Result<T> (*named)(const std::string&)) {
-  std::vector<T> values;
-  for (const std::string& text : texts) {
-    const auto value = named(text);
-    if (!value) return value.error();
-    values.push_back(*value);
-  }
-  return values;
-}
 
 // A file that the user named must be readable. One that a trace names may be on another machine.
 Result<Work> work_for(const Requests& requests, const toolchain::Places& places) {
-  Work work;
+  Work work{.problems = requests.problems};
   for (const std::string& file : requests.made_in_memory) {
     work.problems.push_back(
         fmt::format("{} made a module in memory, which cannot be prepared: a trace holds no code. "
@@ -69,26 +55,23 @@ Result<Work> work_for(const Requests& requests, const toolchain::Places& places)
   return work;
 }
 
-void carry_out_all(std::vector<Row>& rows, const toolchain::Places& places, unsigned threads) {
-  const auto weight = [](const Job& job) {
-    return job.plan.methods.empty() ? 0 : job.plan.image->unpacked_size;
-  };
-  std::vector<std::pair<Row*, const Job*>> queue;
-  std::size_t total = 0;
-  for (Row& row : rows) {
-    for (const Job& job : row.jobs) {
-      queue.emplace_back(&row, &job);
-      total += weight(job);
+void carry_out_all(Work& work, const toolchain::Places& places, unsigned threads) {
+  std::vector<const Job*> jobs;
+  for (const Row& row : work.rows) {
+    for (const Job& job : row.jobs) jobs.push_back(&job);
+  }
+  JobResults results = run_jobs(jobs, places, threads);
+  for (auto next = results.prepared.begin(); Row& row : work.rows) {
+    for (std::size_t i = 0; i < row.jobs.size(); ++i, ++next) {
+      if (*next) row.prepared.add(*std::move(*next));
     }
   }
-  Progress progress(total);
-  std::vector<Prepared> results(queue.size());
-  in_parallel(queue.size(), threads, [&](std::size_t index) {
-    results[index] = run_job(*queue[index].second, places);
-    progress.advance(weight(*queue[index].second));
-  });
-  for (std::size_t i = 0; i < queue.size(); ++i)
-    queue[i].first->prepared.add(std::move(results[i]));
+  work.is_unfinished = results.size_needed.has_value();
+  if (!work.is_unfinished) return;
+  work.problems.push_back(
+      fmt::format("stopped with {} left, because the cache's {} are full. {}",
+                  counted(std::ranges::count_if(results.prepared, std::logical_not()), "module"),
+                  size_words(places.cache_size), larger_cache_advice(*results.size_needed)));
 }
 
 void add_problems(Work& work, const cache::Cache& cache) {
@@ -103,14 +86,14 @@ void add_problems(Work& work, const cache::Cache& cache) {
                       prepared.not_repaired.empty() ? "" : ". ", prepared.not_repaired));
     const std::size_t missing = row.request->kernels.size() - prepared.names.size();
     const bool searched_all = prepared.modules_without_need == 0 && prepared.errors.empty();
-    if (missing > 0 && searched_all) {
+    if (missing > 0 && searched_all && !work.is_unfinished) {
       prepared.errors.insert(fmt::format("it lacks {} that the trace names. Was it rebuilt?",
                                          counted(missing, "kernel")));
     }
     for (const std::string& error : prepared.errors)
       work.problems.push_back(fmt::format("{} on sm_{}: {}", row.file, row.target.sm, error));
   }
-  if (lost > 0) {
+  if (lost > 0 && !work.is_unfinished) {
     work.problems.push_back(fmt::format(
         "the cache did not keep {} of the entries. Raise GPUSHIM_CACHE_SIZE, or free the disk.",
         lost));
@@ -164,7 +147,7 @@ void print_result(const Work& work, const toolchain::Places& places, std::uint64
   }
   for (const Row& row : work.rows) print_words(row);
   if (work.rows.empty() && work.problems.empty())
-    print_line("The traces hold no repair of a module.");
+    print_line("Nothing there needs its kernels repaired.");
   print_line(fmt::format("{} holds {}", places.cache, size_words(bytes)));
   std::fflush(stdout);
   for (const std::string& problem : work.problems) print_line("gpushim: " + problem, stderr);
@@ -173,11 +156,7 @@ void print_result(const Work& work, const toolchain::Places& places, std::uint64
 }  // namespace
 
 int prepare(const PrepareOptions& options) {
-  const auto gpus = each_named(options.gpus, gpu_named);
-  if (!gpus) return give_up(gpus.error());
-  const auto drivers = each_named(options.drivers, driver_named);
-  if (!drivers) return give_up(drivers.error());
-  const auto requests = requests_of(options.paths, *gpus, *drivers);
+  const auto requests = requests_of(options.paths, options.python, options.gpus, options.drivers);
   if (!requests) return give_up(requests.error());
   const toolchain::Places places = places_with(options.cache);
   auto work = work_for(*requests, places);
@@ -187,7 +166,7 @@ int prepare(const PrepareOptions& options) {
   if (!cache.is_on()) return give_up({"the cache is off. Name a folder with --cache"});
   if (const auto store = cache::Store::own_in(places.cache); !store)
     return give_up({"cannot write to the cache: " + store.error().message});
-  carry_out_all(work->rows, places, options.jobs);
+  carry_out_all(*work, places, options.jobs);
   add_problems(*work, cache);
   print_result(*work, places, cache.usage().bytes, options.json);
   const bool refusals =

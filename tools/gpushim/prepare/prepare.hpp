@@ -9,6 +9,7 @@ struct PrepareOptions {
   std::vector<std::string> paths;
   std::vector<std::string> gpus;
   std::vector<std::string> drivers;
+  std::string python;
   std::string cache;  // empty for the one that the shim would use
   unsigned jobs = 0;  // 0 for one a processor
   bool json = false;

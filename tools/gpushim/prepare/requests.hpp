@@ -26,11 +26,14 @@ struct Request {
 struct Requests {
   std::map<std::string, std::map<plan::Target, Request>> by_file;
   std::set<std::string> made_in_memory;  // the files that loaded such modules
+  std::vector<std::string> problems;
 };
 
-// Each path is a trace, a folder of traces or a file with device code. Where `gpus` or `drivers`
-// are given, they stand in place of a trace's.
-Result<Requests> requests_of(const std::vector<std::string>& paths, const std::vector<int>& gpus,
-                             const std::vector<Version>& drivers);
+// Each word is a trace, a folder of traces, a file with device code, or else what `inspect` takes:
+// another folder, or a package. With none it is the Python environment. The GPUs and drivers that
+// are given stand in place of a trace's, or this machine's.
+Result<Requests> requests_of(const std::vector<std::string>& words, const std::string& python,
+                             const std::vector<std::string>& gpu_names,
+                             const std::vector<std::string>& driver_names);
 
 }  // namespace gpushim::command
