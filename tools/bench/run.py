@@ -6,6 +6,7 @@ run, and those that take longer are named. sections.py has the table.
 
 import argparse
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -49,6 +50,8 @@ def main() -> None:
         "--list", action="store_true", help="print each one's time, pages and downloads instead"
     )
     given = parser.parse_args()
+    for number in (signal.SIGINT, signal.SIGPIPE):
+        signal.signal(number, signal.SIG_DFL)
     for name in set(given.names) - {section.name for section in SECTIONS}:
         parser.error(f"there is no section {name}; --list names them")
     chosen = [one for one in SECTIONS if one.name in given.names] or SECTIONS

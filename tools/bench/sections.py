@@ -20,6 +20,8 @@ nvdisasm=$deps/nvdisasm-12.9/bin/nvdisasm
 libtorch=$deps/libtorch-2.10/lib/libtorch_cuda.so
 llama=$deps/llama.cpp/lib/libggml-cuda.so
 wheel=$deps/pytorch-pypi/lib/python3.12/site-packages
+wheel_torch=$wheel/torch/lib/libtorch_cuda.so
+cuobjdump=$deps/binutils/bin/cuobjdump
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 """
@@ -59,7 +61,7 @@ SECTIONS = [
         "first-use",
         ["real-kernels.md#a-kernels-first-use"],
         5,
-        '"$bench/bench_first_lift" "$wheel/torch/lib/libtorch_cuda.so" "$ptxas" "$deps/binutils" 300',
+        '"$bench/bench_first_lift" "$wheel_torch" "$ptxas" "$deps/binutils" 300',
         builds="bench_first_lift",
         fetches="pytorch-pypi binutils",
     ),
@@ -102,21 +104,23 @@ SECTIONS = [
         "inspect",
         ["inspect.md#agreement-and-speed"],
         10,
-        """python3 tools/bench/inspection.py build/gpushim "$deps/binutils/bin/cuobjdump" "$libtorch"
+        """python3 tools/bench/inspection.py build/gpushim "$cuobjdump" "$libtorch"
         tools/corpus/inspect""",
-        fetches="binutils llama.cpp libtorch-2.10 libtorch-2.5 bitsandbytes {torch,paddle}-wheel cuobjdump-12.9",
+        fetches="binutils cuobjdump-12.9 llama.cpp libtorch-2.10 libtorch-2.5 bitsandbytes "
+        "torch-wheel paddle-wheel",
     ),
     Section(
         "headers",
         ["libraries.md#the-libraries-of-cuda-13"],
         1,
         """mkdir -p "$scratch/newer" "$scratch/older"
-        cp -rsn "$wheel/nvidia/cu13/include/." "$scratch/newer"
+        cp -rsn "$wheel"/nvidia/{cu13,nccl}/include/. "$scratch/newer"
         cp -rsn "$(realpath "$deps/toolkit/include")/." "$scratch/newer" || true
         for group in nvcc-12.9 headers-12.9; do
           cp -rsn "$deps/$group/targets/x86_64-linux/include/." "$scratch/older" || true
         done
-        python3 -B tools/wrapgen/compare.py --clang "$deps/clang/bin/clang" "$scratch"/{newer,older}""",
+        python3 -B tools/wrapgen/compare.py --clang "$deps/clang/bin/clang" \
+          "$scratch/newer" "$scratch/older" """,
         fetches="pytorch-pypi nvcc-12.9 headers-12.9 clang",
     ),
     Section("soak", ["production.md#the-soak"], 5, "tools/soak/run"),

@@ -1,4 +1,4 @@
-"""Print how long the program of `./demo pytorch` spends in the shim. sampler.cpp says what counts."""
+"""Print how long the program of `./demo pytorch` spends in the shim. See sampler.cpp."""
 
 import argparse
 import json
