@@ -59,4 +59,12 @@ bool Arch::cubin_runs_on(int gpu) const {
   return same_family_or_later(sm, gpu);
 }
 
+std::uint64_t most_shared_bytes(int sm) {
+  if (sm < 70) return kMostStaticSharedBytes;
+  if (sm < 75) return 96 << 10;
+  if (sm == 75) return 64 << 10;
+  if (sm == 80 || sm == 87) return 163 << 10;
+  return (sm >= 90 && sm < 120 ? 227 : 99) << 10;
+}
+
 }  // namespace gpushim

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compare>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,5 +27,10 @@ struct Arch {
   // Whether machine code for this architecture runs on a GPU of capability `gpu`.
   bool cubin_runs_on(int gpu) const;
 };
+
+// Only an `a` target may declare more shared memory, and no GPU gives a block less.
+inline constexpr std::uint64_t kMostStaticSharedBytes = 48 << 10;
+// The most that a block may ask for. A host half may take it for granted from the capability.
+std::uint64_t most_shared_bytes(int sm);
 
 }  // namespace gpushim

@@ -4,6 +4,7 @@
 #include "explain/failure.hpp"
 #include "explain/history.hpp"
 #include "launch/parameter_blocks.hpp"
+#include "launch/slabs.hpp"
 #include "modules/registry.hpp"
 
 namespace gpushim::calls {
@@ -18,6 +19,7 @@ std::atomic<CUcontext>& primary_context(int device) {
 void forget_context(CUcontext context, std::uint64_t before) {
   modules::registry().remove_context(context, before);
   launch::forget_blocks(context);
+  launch::forget_slabs(context);
   explain::forget_kernel_faults();
 }
 

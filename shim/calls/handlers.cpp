@@ -13,6 +13,7 @@
 #include "calls/nvjitlink.hpp"
 #include "calls/nvrtc.hpp"
 #include "calls/queries.hpp"
+#include "calls/shared_memory/attributes.hpp"
 #include "calls/unchecked_launch.hpp"
 #include "modules/registration.hpp"
 #include "old_runtime/look_ups.hpp"
@@ -104,18 +105,18 @@ constexpr auto kHandlers = std::to_array<HandlerRow>({
 
     {"cuFuncGetAttribute", get_kernel_attribute},
     {"cuKernelGetAttribute", get_kernel_attribute},
-    takes_kernel<2, 3>("cuKernelSetAttribute"),
+    {"cuKernelSetAttribute", set_kernel_attribute},
     takes_kernel<0, 2>("cuKernelSetCacheConfig"),
     {"cuKernelGetParamCount", get_parameter_info, true},
     {"cuKernelGetParamInfo", get_parameter_info, true},
-    takes_kernel<0>("cuFuncSetAttribute"),
+    {"cuFuncSetAttribute", set_kernel_attribute},
     takes_kernel<0>("cuFuncSetCacheConfig"),
     {"cuFuncGetParamCount", get_parameter_info, true},
     {"cuFuncGetParamInfo", get_parameter_info, true},
-    takes_kernel<1>("cuOccupancyMaxActiveBlocksPerMultiprocessor"),
-    takes_kernel<1>("cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags"),
-    takes_kernel<2>("cuOccupancyMaxPotentialBlockSize"),
-    takes_kernel<2>("cuOccupancyMaxPotentialBlockSizeWithFlags"),
+    {"cuOccupancyMaxActiveBlocksPerMultiprocessor", get_resident_blocks, true},
+    {"cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags", get_resident_blocks, true},
+    {"cuOccupancyMaxPotentialBlockSize", get_best_block_size, true},
+    {"cuOccupancyMaxPotentialBlockSizeWithFlags", get_best_block_size, true},
     takes_kernel<1>("cuOccupancyAvailableDynamicSMemPerBlock"),
     takes_kernel<1>("cuOccupancyMaxActiveClusters"),
     takes_kernel<1>("cuOccupancyMaxPotentialClusterSize"),

@@ -13,16 +13,13 @@
 #include "launch/shortcuts.hpp"
 #include "real/memory.hpp"
 #include "repair/repair_module.hpp"
+#include "repair/spill.hpp"
 
 namespace gpushim::calls {
 namespace {
 
 constexpr std::string_view kDeprecatedLaunch = "this deprecated call cannot put them there";
-
-struct Resolved {
-  void* handle;
-  std::shared_ptr<const modules::HandleInfo> known;
-};
+constexpr std::string_view kDeprecatedSpill = "this deprecated call cannot put it there";
 
 // `device` is asked only for a kernel that varies by GPU.
 template <typename FindDevice>
@@ -36,16 +33,14 @@ Result<Resolved, int> resolve(const api::Call& call, void* handle, FindDevice fi
   return Resolved{*kernel, modules::registry().find(*kernel)};
 }
 
-Result<Resolved, int> resolve_at(const api::Call& call, int kernel_slot, int device_slot) {
-  return resolve(call, call.get<void*>(kernel_slot), [&] {
-    return device_slot < 0 ? real::current_device() : real::device(call.get<int>(device_slot));
-  });
+CUcontext context_of(const launch::LaunchSite& site) {
+  CUcontext context = site.context;
+  if (site.stream != nullptr) real::driver("cuStreamGetCtx", site.stream, &context);
+  return context != nullptr ? context : real::current_context();
 }
 
 std::optional<real::Device> device_of(const launch::LaunchSite& site) {
-  CUcontext context = site.context;
-  if (site.stream != nullptr) real::driver("cuStreamGetCtx", site.stream, &context);
-  const real::LoadingScope scope(context);
+  const real::LoadingScope scope(context_of(site));
   return real::current_device();
 }
 
@@ -63,6 +58,13 @@ plan::KernelPlan block_refusal(std::string_view obstacle, int status = CUDA_ERRO
           .status = status};
 }
 
+plan::KernelPlan spill_refusal(std::string_view obstacle) {
+  return {
+      .refusal = fmt::format("part of its shared memory goes in global memory, and {}", obstacle),
+      .status = CUDA_ERROR_NOT_SUPPORTED,
+      .method = plan::method::kSpillShared};
+}
+
 // Unset if the kernel may be launched. Only a direct launch can run a host fallback.
 std::optional<plan::KernelPlan> objection_to(const modules::HandleInfo& known,
                                              const launch::LaunchSite& site, bool direct) {
@@ -76,26 +78,6 @@ std::optional<plan::KernelPlan> objection_to(const modules::HandleInfo& known,
   if (!known.kernel_plan.host || direct) return std::nullopt;
   return plan::KernelPlan{
       .refusal = "a host fallback cannot be a node of a graph, or run by a deprecated call"};
-}
-
-// A `reason` is for a kernel whose plan has no refusal of its own.
-int refuse(const api::Call& call, const void* kernel, plan::KernelPlan reason = {}) try {
-  const auto known = modules::registry().find(kernel);
-  if (!known) return CUDA_ERROR_INVALID_HANDLE;
-  plan::KernelPlan kernel_plan = known->kernel_plan;
-  if (kernel_plan.refusal.empty()) {
-    kernel_plan.refusal = std::move(reason.refusal);
-    if (reason.status != 0) kernel_plan.status = reason.status;
-    if (!reason.cause.empty()) kernel_plan.cause = reason.cause;
-  }
-  trace::Subject subject{real::current_device(), real::driver_version()};
-  explain::identify_subject(call, kernel_plan.status, subject);
-  subject.kernel = known->kernel;
-  return repair::refuse_kernel(call, std::move(subject), kernel_plan,
-                               known->repaired != nullptr ? known->repaired->failure : 0);
-} catch (const std::exception&) {
-  // Further up, a fault in the shim would let the launch go ahead.
-  return CUDA_ERROR_NO_BINARY_FOR_GPU;
 }
 
 // For while some kernel has lost its wait. This launch must not let the next start early, so its
@@ -132,7 +114,7 @@ int refuse(const api::Call& call, const void* kernel, plan::KernelPlan reason = 
                              launch::HostOutcome outcome) {
   const NoCancellation scope;
   if (outcome.refusal == nullptr) return explain::checked(call, outcome.status);
-  return refuse(call, kernel, {.refusal = outcome.refusal, .status = outcome.status});
+  return refuse_launch(call, kernel, {.refusal = outcome.refusal, .status = outcome.status});
 }
 
 [[gnu::always_inline]] inline int follow(api::Call& call, const launch::LaunchCall& kind,
@@ -180,13 +162,9 @@ void add_shortcut(std::uint64_t era, const launch::LaunchSite& site,
 int launch_node(api::Call& call, const launch::LaunchCall& kind, void* kernel,
                 void** parameters = nullptr) {
   alignas(16) std::array<char, launch::kAnyNodeSize> copy{};
-  const std::size_t size = kind.shape == launch::Shape::kAnyNode ? launch::kAnyNodeSize
-                           : kind.shape == launch::Shape::kNodeV2
-                               ? sizeof(CUDA_KERNEL_NODE_PARAMS_v2)
-                               : sizeof(CUDA_KERNEL_NODE_PARAMS_v1);
+  const auto [size, start] = launch::extent_of_node(kind);
   std::memcpy(copy.data(), call.get<const void*>(kind.slot), size);
-  auto* node = reinterpret_cast<CUDA_KERNEL_NODE_PARAMS_v2*>(
-      copy.data() + (kind.shape == launch::Shape::kAnyNode ? launch::kKernelInAnyNode : 0));
+  auto* node = reinterpret_cast<CUDA_KERNEL_NODE_PARAMS_v2*>(copy.data() + start);
   if (node->func != nullptr) {
     node->func = static_cast<CUfunction>(kernel);
   } else {
@@ -228,7 +206,7 @@ std::string_view obstacle_to_block(const api::Call& call, const launch::LaunchCa
 int launch_with_block(api::Call& call, const launch::LaunchCall& kind,
                       const launch::LaunchSite& site, const Resolved& kernel) {
   if (const std::string_view obstacle = obstacle_to_block(call, kind); !obstacle.empty())
-    return refuse(call, kernel.handle, block_refusal(obstacle));
+    return refuse_launch(call, kernel.handle, block_refusal(obstacle));
   const auto launched = [&]() -> Result<int, launch::NoBlock> {
     auto arguments = launch::pack_arguments(kernel.known->kernel_plan.parameter_block, site);
     if (!arguments) return arguments.error();
@@ -246,7 +224,41 @@ int launch_with_block(api::Call& call, const launch::LaunchCall& kind,
   if (launched) return explain::checked(call, *launched);
   const auto& [status, reason] = launched.error();
   return reason.empty() ? explain::checked(call, status)
-                        : refuse(call, kernel.handle, block_refusal(reason, status));
+                        : refuse_launch(call, kernel.handle, block_refusal(reason, status));
+}
+
+// Unset if the kernel itself can take the launch. `watched` is set if the next may be otherwise.
+std::optional<int> launch_copy(api::Call& call, const launch::LaunchCall& kind,
+                               const launch::LaunchSite& site, const Resolved& kernel,
+                               bool& watched) {
+  if (kernel.known->is_spilled_copy || kernel.known->kernel_plan.original_sm == 0)
+    return std::nullopt;
+  const auto device = device_of(site);
+  if (!device) return std::nullopt;
+  const std::uint64_t asked = site.launch.shared_bytes;
+  std::uint64_t real_bytes = 0;
+  const auto copy = [&]() -> Result<void*, plan::KernelPlan> {
+    repair::Spiller spiller(kernel.handle, kernel.known, *device);
+    watched = spiller.is_spilled_anywhere();
+    const modules::SpilledKernel* state = spiller.state();
+    if (state == nullptr || !state->needs_copy(asked)) return nullptr;
+    if (kind.shape == launch::Shape::kHandleOnly) return spill_refusal(kDeprecatedSpill);
+    if (asked > state->dynamic_limit) {
+      return plan::KernelPlan{
+          .refusal = fmt::format(
+              "its launch asks for {} bytes of shared memory, but the kernel's limit is {}", asked,
+              state->dynamic_limit),
+          .status = CUDA_ERROR_INVALID_VALUE,
+          .cause = plan::cause::kInvalidLaunch};
+    }
+    real_bytes = state->room.shared_bytes;
+    CUcontext context = kernel.known->context != nullptr ? kernel.known->context : context_of(site);
+    return context != nullptr ? spiller.copy_for(call, context, asked) : nullptr;
+  }();
+  if (!copy) return refuse_launch(call, kernel.handle, copy.error());
+  if (*copy == nullptr) return std::nullopt;
+  const launch::OtherKernel replaced(call, kind, *copy, static_cast<unsigned>(real_bytes));
+  return guard_launch(call, kind);
 }
 
 [[gnu::noinline]] int launch_by_registry(api::Call& call, const launch::LaunchCall& kind) {
@@ -257,14 +269,18 @@ int launch_with_block(api::Call& call, const launch::LaunchCall& kind,
   const auto kernel = resolve(call, site->kernel, [&] { return device_of(*site); });
   if (!kernel) return kernel.error();
   launch::Shortcut shortcut{launch::Shortcut::Way::kLaunch, kernel->handle};
+  bool watched = false;
   if (const modules::HandleInfo* known = kernel->known.get()) {
     if (auto reason = objection_to(*known, *site, launch::is_direct(kind)))
-      return refuse(call, kernel->handle, *std::move(reason));
+      return refuse_launch(call, kernel->handle, *std::move(reason));
     if (known->kernel_plan.serialised && sets_early_node(call)) {
-      return refuse(call, kernel->handle,
-                    {.refusal = "it has lost its griddepcontrol wait, and this graph node's "
-                                "programmatic edge would let it start early",
-                     .status = CUDA_ERROR_NOT_SUPPORTED});
+      return refuse_launch(call, kernel->handle,
+                           {.refusal = "it has lost its griddepcontrol wait, and this graph node's "
+                                       "programmatic edge would let it start early",
+                            .status = CUDA_ERROR_NOT_SUPPORTED});
+    }
+    if (modules::any_kernel_spilled) {
+      if (const auto status = launch_copy(call, kind, *site, *kernel, watched)) return *status;
     }
     if (known->is_stub) explain::report_stub(call, *known);
     if (!known->kernel_plan.parameter_block.empty())
@@ -275,7 +291,7 @@ int launch_with_block(api::Call& call, const launch::LaunchCall& kind,
   }
   if (launch::is_direct(kind)) {
     // A kernel that is stopped on another GPU must be asked about each time.
-    if (!kernel->known || kernel->known->module->stopped_on == 0)
+    if (!kernel->known || (kernel->known->module->stopped_on == 0 && !watched))
       add_shortcut(era, *site, shortcut);
     return follow(call, kind, shortcut);
   }
@@ -287,6 +303,32 @@ int launch_with_block(api::Call& call, const launch::LaunchCall& kind,
 }
 
 }  // namespace
+
+Result<Resolved, int> resolve_at(const api::Call& call, int kernel_slot, int device_slot) {
+  return resolve(call, call.get<void*>(kernel_slot), [&] {
+    return device_slot < 0 ? real::current_device() : real::device(call.get<int>(device_slot));
+  });
+}
+
+int refuse_launch(const api::Call& call, const void* kernel, plan::KernelPlan reason) try {
+  const auto known = modules::registry().find(kernel);
+  if (!known) return CUDA_ERROR_INVALID_HANDLE;
+  plan::KernelPlan kernel_plan = known->kernel_plan;
+  if (kernel_plan.refusal.empty()) {
+    kernel_plan.refusal = std::move(reason.refusal);
+    if (reason.status != 0) kernel_plan.status = reason.status;
+    if (!reason.cause.empty()) kernel_plan.cause = reason.cause;
+    if (reason.method == plan::method::kSpillShared) kernel_plan.method = reason.method;
+  }
+  trace::Subject subject{real::current_device(), real::driver_version()};
+  explain::identify_subject(call, kernel_plan.status, subject);
+  subject.kernel = known->kernel;
+  return repair::refuse_kernel(call, std::move(subject), kernel_plan,
+                               known->repaired != nullptr ? known->repaired->failure : 0);
+} catch (const std::exception&) {
+  // Further up, a fault in the shim would let the launch go ahead.
+  return CUDA_ERROR_NO_BINARY_FOR_GPU;
+}
 
 std::uint64_t guard_launch(api::Call& call, const launch::LaunchCall& kind) {
   if (!launch::is_direct(kind) || call.get<const void*>(0) == nullptr)
@@ -310,9 +352,11 @@ std::uint64_t guard_launch_on_several_gpus(api::Call& call) {
     if (!one) break;
     const auto known = modules::registry().find(one->function);
     if (auto reason = known ? objection_to(*known, {.stream = one->hStream}, false) : std::nullopt)
-      return refuse(call, one->function, *std::move(reason));
+      return refuse_launch(call, one->function, *std::move(reason));
     if (known && !known->kernel_plan.parameter_block.empty())
-      return refuse(call, one->function, block_refusal(kDeprecatedLaunch));
+      return refuse_launch(call, one->function, block_refusal(kDeprecatedLaunch));
+    if (known && known->kernel_plan.static_shared_bytes != 0)
+      return refuse_launch(call, one->function, spill_refusal(kDeprecatedSpill));
   }
   return explain::checked(call, call.invoke());
 }
@@ -359,24 +403,13 @@ std::uint64_t get_node_parameters(api::Call& call) {
   for (const void* kernel : std::array<const void*, 2>{node.func, node.kern}) {
     const auto known = modules::registry().find(kernel);
     if (known && !known->kernel_plan.parameter_block.empty())
-      return refuse(call, kernel, block_refusal("they cannot be read back from a graph node"));
+      return refuse_launch(call, kernel,
+                           block_refusal("they cannot be read back from a graph node"));
+    if (known && known->is_spilled_copy)
+      return refuse_launch(call, kernel,
+                           spill_refusal("its size cannot be read back from a graph node"));
   }
   return explain::checked(call, call.invoke());
-}
-
-// CUB picks its tuning by the PTX target, which must be the one that the device half was built for.
-std::uint64_t get_kernel_attribute(api::Call& call) {
-  if (!modules::any_kernel_repaired) return explain::checked(call, call.invoke());
-  const auto kernel =
-      resolve_at(call, 2, call.function().plain_name() == "cuKernelGetAttribute" ? 3 : -1);
-  if (!kernel) return kernel.error();
-  const int status = call.invoke_with(2, kernel->handle);
-  const int original = kernel->known ? kernel->known->kernel_plan.original_sm : 0;
-  if (status != 0 || original == 0) return explain::checked(call, status);
-  int& value = *call.get<int*>(0);
-  if (call.get<int>(1) == CU_FUNC_ATTRIBUTE_PTX_VERSION) value = original;
-  if (call.get<int>(1) == CU_FUNC_ATTRIBUTE_BINARY_VERSION) value = std::max(value, original);
-  return 0;
 }
 
 }  // namespace gpushim::calls

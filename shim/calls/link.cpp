@@ -113,6 +113,12 @@ repair::RepairResult add_repaired(const api::Call& call, const modules::Source& 
   const std::lock_guard lock(links.mutex);
   plan::KernelPlans& kernel_plans = links.open[state].kernel_plans;
   kernel_plans.merge(plan::plan_kernels(plan, taken->translation));
+  for (auto& [kernel, kernel_plan] : kernel_plans) {
+    if (kernel_plan.static_shared_bytes == 0) continue;
+    kernel_plan.refusal = fmt::format(
+        "it declares {} bytes of shared memory, and a linked kernel for this GPU may have {}",
+        kernel_plan.static_shared_bytes, kMostStaticSharedBytes);
+  }
   for (const auto& [kernel, facts] : inventory->kernels) {
     if (const plan::KernelPlan skipped = plan::plan_kernel(plan, kernel); skipped.left_out)
       kernel_plans[kernel] = skipped;

@@ -10,6 +10,7 @@
 #include "plan/statuses.hpp"
 #include "real/memory.hpp"
 #include "repair/repair_module.hpp"
+#include "repair/spill.hpp"
 
 namespace gpushim::calls {
 namespace {
@@ -129,6 +130,7 @@ std::uint64_t unload(api::Call& call) {
     if (on_gpu.repaired) on_gpu.repaired->unload_all_but(module.handle);
   }
   for (auto& [sm, from_packs] : module.from_packs) from_packs->unload_all();
+  repair::unload_copies(module);
   return 0;
 }
 

@@ -61,6 +61,7 @@ void remember(const repair::Access& access, void* handle, const std::string& nam
   if (known.needs_watching() && !modules::watching_launches()) modules::watch_launches();
   if (known.varies_by_gpu || known.kernel_plan.original_sm != 0)
     modules::any_kernel_repaired = true;
+  if (planned.static_shared_bytes != 0) modules::any_kernel_spilled = true;
   if (!known.kernel_plan.emulated.empty()) {
     const std::string message =
         fmt::format("this GPU emulates {}, which is much slower than a build made for it would be.",

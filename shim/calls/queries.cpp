@@ -4,10 +4,12 @@
 #include <array>
 #include <atomic>
 
+#include "cache/failed_checks.hpp"
 #include "calls/answering.hpp"
 #include "calls/same_library.hpp"
 #include "capability/answers.hpp"
 #include "explain/failure.hpp"
+#include "modules/machine.hpp"
 #include "plan/origin.hpp"
 #include "real/objects.hpp"
 #include "trace/backtrace.hpp"
@@ -113,6 +115,36 @@ int* major_and_minor_in(char* properties) {
   return reinterpret_cast<int*>(properties + (old ? kOldMajorAt : kMajorAt));
 }
 
+// What the caller is to hear of a block's most shared memory. This fixes no answer: before its
+// group has asked for the capability, it hears the truth.
+std::uint64_t reported_shared_bytes(const api::Call& call, int ordinal, std::uint64_t real_bytes) {
+  if (real_bytes >= plan::kLeastHeardSharedBytes || !capability::any_capability_altered())
+    return real_bytes;
+  const auto asker = asker_of(call);
+  const auto device = real::device(ordinal);
+  if (!device || (asker && plan::is_nvidia_library(asker->loader_name))) return real_bytes;
+  const std::string file = asker ? asker->path() : real::program_path();
+  const auto answer = capability::own_answer(file, *device);
+  plan::Skips skips = modules::skips_for(file);
+  skips.failed = &cache::failed_families(*device);
+  const bool is_served = answer && answer->reported.altered &&
+                         most_shared_bytes(answer->heard_sm(device->sm)) > real_bytes &&
+                         answer->reason.method != plan::method::kPack &&
+                         !skips.forbid(plan::method::kSpillShared);
+  return is_served ? plan::kLeastHeardSharedBytes : real_bytes;
+}
+
+// Null before CUDA 10.0.
+std::size_t* most_shared_bytes_in(const api::Call& call, char* properties) {
+  constexpr std::size_t kSince10At = 696;
+  constexpr std::size_t kSince13At = 672;
+  int number = 0;
+  call_in_same_library(call, "cudaRuntimeGetVersion", &number);
+  const int major = Version::from_cuda(number).major;
+  if (major < 10) return nullptr;
+  return reinterpret_cast<std::size_t*>(properties + (major < 13 ? kSince10At : kSince13At));
+}
+
 }  // namespace
 
 // The driver's and the runtime's take the same arguments and number their attributes alike.
@@ -121,6 +153,10 @@ std::uint64_t device_get_attribute(api::Call& call) {
   constexpr int kMinor = CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR;
   const int status = call.invoke();
   const int attribute = call.get<int>(1);
+  if (status == 0 && attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) {
+    int& bytes = *call.get<int*>(0);
+    bytes = static_cast<int>(reported_shared_bytes(call, call.get<int>(2), bytes));
+  }
   if (status != 0 || (attribute != kMajor && attribute != kMinor))
     return explain::checked(call, status);
   int& asked = *call.get<int*>(0);
@@ -143,8 +179,12 @@ std::uint64_t get_device_properties(api::Call& call) {
   const int status = call.invoke();
   if (status != 0) return explain::checked(call, status);
   int* fields = major_and_minor_in(call.get<char*>(0));
+  const int real_major = fields[0];
   if (fields[0] > 0 && fields[0] < kAboveAnyGpu)
     alter(call, fields[0], fields[1], cuda_gpu(call.get<int>(1)));
+  if (fields[0] == real_major) return status;
+  if (std::size_t* bytes = most_shared_bytes_in(call, call.get<char*>(0)))
+    *bytes = reported_shared_bytes(call, call.get<int>(1), *bytes);
   return status;
 }
 

@@ -22,10 +22,6 @@ std::uint64_t of_gpu(const real::Device& gpu, CUdevice_attribute attribute) {
   return real::driver("cuDeviceGetAttribute", &value, attribute, gpu.ordinal) == 0 ? value : 0;
 }
 
-bool is_library_kernel(const modules::HandleInfo& known) {
-  return known.module->loader.library && known.context == nullptr;
-}
-
 plan::Limits limits_of(const trace::Subject& subject, const void* kernel,
                        const modules::HandleInfo* known) {
   if (!subject.device) return {subject.kernel};
@@ -34,7 +30,7 @@ plan::Limits limits_of(const trace::Subject& subject, const void* kernel,
     int value = 0;
     if (kernel == nullptr) return 0;
     const int status =
-        is_library_kernel(*known)
+        known->is_library_kernel()
             ? real::driver("cuKernelGetAttribute", &value, attribute, kernel, gpu.ordinal)
             : real::driver("cuFuncGetAttribute", &value, attribute, kernel);
     return status == 0 ? value : 0;

@@ -54,6 +54,38 @@ std::optional<LaunchSite> from_node(const void* address, std::size_t size) {
 
 }  // namespace
 
+OtherKernel::OtherKernel(api::Call& call, const LaunchCall& kind, void* function,
+                         unsigned shared_bytes)
+    : call_(call) {
+  constexpr int kSharedBytesSlot = 7;
+  const bool in_arguments = is_direct(kind) && kind.shape != Shape::kConfig;
+  const int size_slot = in_arguments ? kSharedBytesSlot : is_direct(kind) ? 0 : kind.slot;
+  given_ = {{{kind.slot, call.get<std::uint64_t>(kind.slot)},
+             {size_slot, call.get<std::uint64_t>(size_slot)}}};
+  if (is_direct(kind)) call.set(kind.slot, function);
+  if (in_arguments) {
+    call.set(size_slot, shared_bytes);
+    return;
+  }
+  if (kind.shape == Shape::kConfig) {
+    std::memcpy(copy_.data(), call.get<const void*>(0), sizeof(CUlaunchConfig));
+    reinterpret_cast<CUlaunchConfig*>(copy_.data())->sharedMemBytes = shared_bytes;
+  } else {
+    const auto [size, start] = extent_of_node(kind);
+    std::memcpy(copy_.data(), call.get<const void*>(kind.slot), size);
+    auto* node = reinterpret_cast<CUDA_KERNEL_NODE_PARAMS_v2*>(copy_.data() + start);
+    node->func = static_cast<CUfunction>(function);
+    node->kern = nullptr;
+    node->ctx = nullptr;
+    node->sharedMemBytes = shared_bytes;
+  }
+  call.set(size_slot, copy_.data());
+}
+
+OtherKernel::~OtherKernel() {
+  for (const auto& [slot, value] : given_) call_.set(slot, value);
+}
+
 std::optional<LaunchSite> read_launch_site(const api::Call& call, const LaunchCall& kind) {
   auto* first = call.get<char*>(kind.slot);
   switch (kind.shape) {

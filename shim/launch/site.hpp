@@ -115,6 +115,30 @@ inline void set_arguments_of_direct_launch(api::Call& call, const LaunchCall& ki
   if (kind.shape != Shape::kCooperative) call.set(slot + 1, extra);
 }
 
+// While this lasts, the call launches another function with other bytes of shared memory. It is not
+// for Shape::kHandleOnly, or a runtime's calls.
+class OtherKernel {
+ public:
+  OtherKernel(api::Call& call, const LaunchCall& kind, void* function, unsigned shared_bytes);
+  ~OtherKernel();
+  OtherKernel(const OtherKernel&) = delete;
+  OtherKernel& operator=(const OtherKernel&) = delete;
+
+ private:
+  api::Call& call_;
+  std::array<std::pair<int, std::uint64_t>, 2> given_;  // slots, with what the program put there
+  alignas(16) std::array<char, kAnyNodeSize> copy_{};
+};
+
+// The bytes of the structure that a call for a graph node takes, and where its kernel's part
+// starts.
+inline std::pair<std::size_t, std::size_t> extent_of_node(const LaunchCall& kind) {
+  if (kind.shape == Shape::kAnyNode) return {kAnyNodeSize, kKernelInAnyNode};
+  return {kind.shape == Shape::kNodeV2 ? sizeof(CUDA_KERNEL_NODE_PARAMS_v2)
+                                       : sizeof(CUDA_KERNEL_NODE_PARAMS_v1),
+          0};
+}
+
 // Unset for a graph node of another kind, or a structure that cannot be read.
 std::optional<LaunchSite> read_launch_site(const api::Call& call, const LaunchCall& kind);
 

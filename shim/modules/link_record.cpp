@@ -14,7 +14,7 @@ namespace gpushim::plan {
 // record_format.hpp find them by their arguments' namespace.
 static void fields(auto& visit, Is<plan::KernelPlan> auto& kernel_plan) {
   auto& [original_sm, refusal, left_out, serialised, emulated, status, cause, method, fault, host,
-         parameter_block] = kernel_plan;
+         parameter_block, static_shared_bytes] = kernel_plan;
   visit(original_sm, refusal, left_out, serialised, emulated, status, cause, method);
 }
 

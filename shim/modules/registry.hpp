@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "modules/repaired_module.hpp"
+#include "modules/spilled_kernel.hpp"
 
 namespace gpushim::modules {
 
@@ -45,6 +46,7 @@ struct LoadedModule {
   std::map<int, GpuState> by_gpu;                          // by compute capability
   std::map<int, std::shared_ptr<PackKernels>> from_packs;  // likewise
   std::map<std::pair<int, std::string>, void*> kernels_by_gpu;
+  std::map<std::pair<int, std::string>, SpilledKernel> spilled;  // by the GPU's ordinal
   std::map<std::string, std::optional<image::Signature>> signatures;
   std::optional<std::vector<std::string>> stubs;  // see explain/stubs.hpp
 };
@@ -55,15 +57,19 @@ struct HandleInfo {
   RepairedModule* repaired = nullptr;  // that a module's or function's handle belongs to
   std::string kernel;                  // empty for a module or library
   plan::KernelPlan kernel_plan;
-  bool varies_by_gpu = false;   // a CUkernel that stands for different code on different GPUs
-  CUcontext context = nullptr;  // that a module's or function's handle ends with
-  std::uint64_t serial = 0;     // the registry's
-  bool is_stub = false;         // its launch goes ahead, and is reported
+  bool varies_by_gpu = false;    // a CUkernel that stands for different code on different GPUs
+  CUcontext context = nullptr;   // that a module's or function's handle ends with
+  std::uint64_t serial = 0;      // the registry's
+  bool is_stub = false;          // its launch goes ahead, and is reported
+  bool is_spilled_copy = false;  // see SpilledKernel
+
+  bool is_library_kernel() const { return module->loader.library && context == nullptr; }
 
   // Whether a launch must do more than go to the driver.
   bool needs_watching() const {
     return varies_by_gpu || is_stub || kernel_plan.serialised || kernel_plan.host ||
-           !kernel_plan.parameter_block.empty() || !kernel_plan.refusal.empty();
+           !kernel_plan.parameter_block.empty() || kernel_plan.static_shared_bytes != 0 ||
+           !kernel_plan.refusal.empty();
   }
 };
 

@@ -4,15 +4,8 @@
 #include "plan/methods/table.hpp"
 
 namespace gpushim::plan {
-namespace {
 
-Candidate candidate_of(const Plan& plan, const MethodRow& row, Translation translation) {
-  std::vector<Method> methods = plan.methods;
-  // Headers cannot show that it is needed, so it is not in the plan, and it needs no older header.
-  if (row.is_needed == nullptr) {
-    std::erase(methods, method::kLowerVersion);
-    methods.push_back(row.name);
-  }
+Candidate candidate_of(const Plan& plan, Translation translation) {
   const image::Entry& entry = translation.entry;
   // A cubin's entry says nothing that is true of the PTX that is lifted from it.
   const bool fat = !plan.uses(method::kLift) &&
@@ -21,10 +14,8 @@ Candidate candidate_of(const Plan& plan, const MethodRow& row, Translation trans
   std::string bytes =
       fat ? image::write_fatbin({&translation.entry, 1}) : std::move(translation.entry.content);
   translation.entry.content = {};
-  return {std::move(bytes), std::move(translation), std::move(methods)};
+  return {std::move(bytes), std::move(translation), plan.methods};
 }
-
-}  // namespace
 
 Result<Candidate> apply_plan(const Plan& plan, Translator& translator, Selection selection,
                              const Attempt& attempt) {
@@ -45,7 +36,13 @@ Result<Candidate> apply_plan(const Plan& plan, Translator& translator, Selection
     }
     if (made && !*made && !first_error && incomplete.empty()) first_error = made->error();
     if (!made || !*made) continue;
-    Candidate candidate = candidate_of(plan, *row, **std::move(made));
+    Candidate candidate = candidate_of(plan, **std::move(made));
+    // Headers cannot show that it is needed, so it is not in the plan, and it needs no older
+    // header.
+    if (row->is_needed == nullptr) {
+      std::erase(candidate.methods, method::kLowerVersion);
+      candidate.methods.push_back(row->name);
+    }
     if (refusals_in(candidate.translation) > 0) {
       incomplete.push_back(std::move(candidate));
     } else if (is_taken(candidate)) {

@@ -13,6 +13,8 @@ struct Candidate {
   std::vector<Method> methods;  // the plan's, as they turned out
 };
 
+Candidate candidate_of(const Plan& plan, Translation translation);
+
 // Gives the candidate to the driver. Returns why it was refused, if it was.
 using Attempt = std::function<std::optional<Error>(const Candidate&)>;
 

@@ -19,6 +19,10 @@ struct Alteration {
   int code_sm() const { return source_sm != 0 ? source_sm : sm; }
 };
 
+// A group that sees sm_70 or later hears of at least so much shared memory for a block, since no
+// such GPU has less. llama.cpp finds no kernel for Q2_K in Pascal's 48 KiB.
+inline constexpr std::uint64_t kLeastHeardSharedBytes = 64 << 10;
+
 Alteration for_lowering(int sm);
 // What a host half must hear on `gpu` for a plan that has an `assumed_sm`.
 Alteration alteration_for(const Plan& plan, int gpu);

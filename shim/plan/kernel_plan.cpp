@@ -20,7 +20,8 @@ KernelPlan plan_kernel(const Plan& plan, const std::string& name, const ptx::Out
                          .emulated = join(outcome->slow, ", "),
                          .status = plan.status,
                          .cause = plan.cause,
-                         .parameter_block = outcome->parameter_block};
+                         .parameter_block = outcome->parameter_block,
+                         .static_shared_bytes = outcome->static_shared_bytes};
   if (plan.image->kind == image::Kind::kCubin) kernel_plan.method = plan.methods.back();
   if (outcome->refusal) {
     kernel_plan.refusal =

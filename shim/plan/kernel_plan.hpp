@@ -23,6 +23,7 @@ struct KernelPlan {
   std::shared_ptr<const void> host;  // the pack's host code that runs in its place
   // The layout of its arguments, if it reads them from device memory.
   std::vector<ptx::Extent> parameter_block;
+  std::uint64_t static_shared_bytes = 0;  // if they are so many that only a copy of it can run
 };
 
 using KernelPlans = std::unordered_map<std::string, KernelPlan>;

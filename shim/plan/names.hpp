@@ -50,6 +50,7 @@ inline constexpr Method kCompile = "compile";
 inline constexpr Method kRecoverPtx = "recover-ptx";
 inline constexpr Method kLift = "lift";
 inline constexpr Method kSibling = "sibling";
+inline constexpr Method kSpillShared = "spill-shared";
 inline constexpr Method kPack = "pack";
 inline constexpr Method kLibrary = "library";
 inline constexpr Method kCublasRetry = "cublas-retry";

@@ -12,6 +12,7 @@
 #include "ptx/lower/matrix/survey.hpp"
 #include "ptx/lower/parameter_block.hpp"
 #include "ptx/lower/rewriter.hpp"
+#include "ptx/spill/layout.hpp"
 #include "ptx/stub.hpp"
 
 namespace gpushim::ptx {
@@ -38,6 +39,7 @@ class Lowering {
   Result<Lowered> run() && {
     if (lowered_.target.sm < kFirstIndependentSm) plan_for_lockstep();
     check_callees_of_large_kernels();
+    find_oversized_kernels();
     rewrite_pieces();
     if (rewriter_.grew_too_much()) {
       return make_error("lowering it would add more than {} MiB of PTX", kMostGrowth / kMebibyte);
@@ -98,6 +100,28 @@ class Lowering {
     }
   }
 
+  // An `a` target may declare more shared memory than any other, and this code has lost its `a`.
+  void find_oversized_kernels() {
+    if (module_.header.target.lock != Arch::Lock::kArch ||
+        dialect_.arch.lock != Arch::Lock::kNone || dialect_.accesses == Accesses::kPlain)
+      return;
+    for (const SymbolId id : symbols_) {
+      if (module_.symbols[id].kind != Symbol::Kind::kKernel) continue;
+      const std::uint64_t bytes = lay_out_shared(module_, slice(module_, {{id}})).static_bytes;
+      if (bytes > kMostStaticSharedBytes) oversized_.emplace(id, bytes);
+    }
+  }
+
+  void rewrite_item(const Symbol& symbol, const Item& item, Notes& notes, std::string& text) {
+    if (!needs_parameter_block(symbol, dialect_)) {
+      rewriter_.rewrite(symbol, item, notes, text);
+    } else if (const auto moved = with_parameter_block(symbol, item)) {
+      rewriter_.rewrite(symbol, {moved->head, moved->body}, notes, text);
+    } else {
+      notes.refusal = moved.error();
+    }
+  }
+
   void rewrite_piece(const Piece& piece, std::string& text) {
     Item item = *piece.item;
     Notes& notes = notes_[piece.symbol];
@@ -108,13 +132,12 @@ class Lowering {
       if (head.take(".visible") || head.take(".weak"))
         item.head = {head.position(), item.head.end()};
     }
-    const Symbol& symbol = module_.symbols[piece.symbol];
-    if (!needs_parameter_block(symbol, dialect_)) {
-      rewriter_.rewrite(symbol, item, notes, text);
-    } else if (const auto moved = with_parameter_block(symbol, item)) {
-      rewriter_.rewrite(symbol, {moved->head, moved->body}, notes, text);
-    } else {
-      notes.refusal = moved.error();
+    rewrite_item(module_.symbols[piece.symbol], item, notes, text);
+    // Its notes stand for the copy that will run in its place.
+    if (oversized_.contains(piece.symbol) && !item.body.empty() && !notes.refusal) {
+      text.resize(piece.start);
+      Notes unused;
+      rewrite_item(module_.symbols[piece.symbol], {item.head, "{ trap; }"}, unused, text);
     }
     // An instruction that the GPU lacks is the plainer reason.
     if (plan != plans_.end() && !notes.refusal) notes.refusal = plan->second.refusal;
@@ -216,6 +239,8 @@ class Lowering {
           for (const Parameter& one : symbol.parameters)
             outcome.parameter_block.push_back({one.offset, one.size});
         }
+        if (!outcome.refusal && oversized_.contains(id))
+          outcome.static_shared_bytes = oversized_[id];
         lowered_.kernels.push_back(std::move(outcome));
       } else if (outcome.refusal && (symbol.exported || has_single_instance(symbol))) {
         lowered_.refused_symbols.push_back(std::move(outcome));
@@ -232,6 +257,7 @@ class Lowering {
   std::unordered_map<SymbolId, Notes> notes_;
   std::unordered_map<SymbolId, SymbolId> refused_;  // each with the symbol that is to blame
   std::unordered_map<SymbolId, LockstepPlan> plans_;
+  std::unordered_map<SymbolId, std::uint64_t> oversized_;  // each with its static shared memory
   // Functions that other modules may not call. This module's kernels are checked with them.
   std::unordered_map<SymbolId, Refusal> withheld_;
   Lowered lowered_;

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "ptx/lower.hpp"
+#include "ptx/spill/spill.hpp"
 #include "targets.hpp"
 
 namespace gpushim::fuzz {
@@ -45,6 +46,13 @@ void ptx(Bytes input) {
   check(*whole, target);
   require(whole->kernels.size() == module->kernels.size(), "a kernel has no outcome");
   if (parts.all.size() > 1) check(*lower_part(*module, parts.all.back(), target), target);
+
+  if (module->kernels.empty()) return;
+  const std::string_view kernel = module->symbols[module->kernels.back()].name;
+  const auto plain = lower_kernel(*module, kernel, {target.sm, target.max_ptx, Accesses::kPlain});
+  if (!plain) return;
+  if (const auto copy = spill_shared(plain->text, kernel, {most_shared_bytes(target.sm), 1024}))
+    require(static_cast<bool>(read_header(copy->text)), "the spilled copy has no header");
 }
 
 }  // namespace gpushim::fuzz

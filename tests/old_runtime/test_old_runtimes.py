@@ -173,6 +173,18 @@ def test_ptx_that_is_newer_than_the_driver_runs(build):
     assert (done.out, done.methods) == ("25\n", {"lower-version"})
 
 
+def test_a_kernel_that_was_repaired_ahead_gets_more_shared_memory_than_the_gpu_has(build):
+    text = """
+kernel, out = function(module, 'twice_plus_bias'), get('cuMemAlloc_v2', c.c_size_t(4))
+write(get('cuModuleGetGlobal_v2', None, module, b'bias'), 7)
+call('cuFuncSetAttribute', kernel, 8, 70000)
+call('cuLaunchKernel', kernel, *[1] * 6, 70000, None, pointers(out, value := c.c_int(10)), None)
+print(read(out))
+"""
+    done = run(LOAD + text, build(*nvcc.ptx_for(80)))
+    assert (done.out, done.methods) == ("27\n", {"lower-target", "spill-shared"})
+
+
 def test_refused_kernels_and_stubs_are_found_and_fail_at_their_launch(build):
     text = """
 found = [function(module, name) for name in ('needs_clusters', 'stub_from_sm_90', 'twice_plus_bias')]

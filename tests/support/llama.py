@@ -22,8 +22,8 @@ int main(int argc, char** argv) {
   struct llama_context_params settings = llama_context_default_params();
   settings.n_ctx = 256;
   settings.n_threads = settings.n_threads_batch = 1;
-  settings.flash_attn_type =
-      strcmp(argv[2], "on") == 0 ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+  if (strcmp(argv[2], "on") == 0) settings.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
+  if (strcmp(argv[2], "off") == 0) settings.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
   struct llama_context* context = llama_init_from_model(model, settings);
   if (context == NULL) return 1;
 
@@ -48,7 +48,7 @@ int main(int argc, char** argv) {
 
 
 def logits_program(folder):
-    """Its arguments are a model, "on" or "off" for flash attention, and the tokens to read and make."""
+    """It takes a model, "on", "off" or "default" for flash attention, and tokens to read and make."""
     home = fetched("llama.cpp")
     flags = f"-I{home}/include", "-Wl,--allow-shlib-undefined"
     return cc.program(

@@ -82,6 +82,14 @@ SECTIONS = [
         fetches="libtorch-2.10 llama.cpp nvdisasm-12.9",
     ),
     Section(
+        "spill",
+        ["shared-memory.md#cost"],
+        1,
+        '"$bench/bench_spill" "$llama" "$ptxas"',
+        builds="bench_spill",
+        fetches="llama.cpp",
+    ),
+    Section(
         "gemm-kernels",
         ["cublas.md#the-kernels"],
         3,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Q4_K needs rows that are multiples of 256.
-WIDTH, HEADS, KV_HEADS, LAYERS, VOCABULARY = 256, 4, 2, 2, 512
+WIDTH, LAYERS, VOCABULARY = 256, 2, 512
 SPECIAL = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
 
 
@@ -24,16 +24,18 @@ def write_vocabulary(writer: gguf.GGUFWriter) -> None:
     writer.add_token_types(kinds + [gguf.TokenType.NORMAL] * len(words))
 
 
-def write(path: Path, seed: int, feed_forward: int) -> Path:
+def write(path: Path, seed: int, feed_forward: int, head_size: int = 64) -> Path:
     """Writes the model with F16 matrices."""
+    heads = WIDTH // head_size
+    kv_heads = max(heads // 2, 1)
     random = np.random.RandomState(seed)  # its stream is the same in every NumPy
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(256)
     writer.add_embedding_length(WIDTH)
     writer.add_block_count(LAYERS)
     writer.add_feed_forward_length(feed_forward)
-    writer.add_head_count(HEADS)
-    writer.add_head_count_kv(KV_HEADS)
+    writer.add_head_count(heads)
+    writer.add_head_count_kv(kv_heads)
     writer.add_layer_norm_rms_eps(1e-5)
     write_vocabulary(writer)
 
@@ -47,8 +49,8 @@ def write(path: Path, seed: int, feed_forward: int) -> Path:
     writer.add_tensor("token_embd.weight", matrix(VOCABULARY, WIDTH, 8))
     shapes = {
         "attn_q": (WIDTH, WIDTH, 2),
-        "attn_k": (WIDTH * KV_HEADS // HEADS, WIDTH, 1),
-        "attn_v": (WIDTH * KV_HEADS // HEADS, WIDTH, 1),
+        "attn_k": (WIDTH * kv_heads // heads, WIDTH, 1),
+        "attn_v": (WIDTH * kv_heads // heads, WIDTH, 1),
         "attn_output": (WIDTH, WIDTH, 1),
         "ffn_gate": (feed_forward, WIDTH, 1),
         "ffn_up": (feed_forward, WIDTH, 1),

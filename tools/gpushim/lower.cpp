@@ -154,6 +154,11 @@ void print_words(const ptx::Lowered& lowered, const std::string& output) {
     } else if (!treatment.refusal.empty()) {
       print_line(fmt::format("stub    {}: it does no work in this PTX", demangle(kernel.name)), to);
       ++stubs;
+    } else if (kernel.static_shared_bytes != 0) {
+      print_line(fmt::format("changed {}: it declares too much shared memory, and traps unless "
+                             "gpushim lowers it as the program runs",
+                             demangle(kernel.name)),
+                 to);
     } else if (!kernel.parameter_block.empty()) {
       print_line(fmt::format("changed {}: it reads its parameters from device memory, and traps "
                              "unless gpushim lowers it as the program runs",

@@ -11,15 +11,6 @@
 namespace gpushim::plan {
 namespace {
 
-// The most that a block may ask for. A host half may take it for granted from the capability.
-int shared_kib_of(int sm) {
-  if (sm < 70) return 48;
-  if (sm < 75) return 96;
-  if (sm == 75) return 64;
-  if (sm == 80 || sm == 87) return 163;
-  return sm >= 90 && sm < 120 ? 227 : 99;
-}
-
 int distance_between(int source, int gpu) {
   // Volta's code assumes more shared memory than Turing's, and its matrix products are lifted four
   // times over. So for an older GPU it is the greater change.
@@ -43,14 +34,16 @@ bool needs_lifting(const image::Image& image, const Machine& machine) {
 
 int capability_for_lifted(int source, int gpu) {
   // An sm_86 runs this code too, and a host half that hears it chooses sizes that fit.
-  return source == 80 && gpu > 86 && shared_kib_of(gpu) < shared_kib_of(source) ? 86 : source;
+  return source == 80 && gpu > 86 && most_shared_bytes(gpu) < most_shared_bytes(source) ? 86
+                                                                                        : source;
 }
 
 std::vector<int> rank_sources(std::vector<int> sources, int gpu, int distance) {
   std::erase_if(sources, [&](int source) { return distance_between(source, gpu) >= distance; });
   std::ranges::sort(sources, {}, [&](int source) {
     const bool is_own = Arch{source}.cubin_runs_on(gpu);  // but too new for the driver
-    const bool fits = shared_kib_of(capability_for_lifted(source, gpu)) <= shared_kib_of(gpu);
+    const bool fits =
+        most_shared_bytes(capability_for_lifted(source, gpu)) <= most_shared_bytes(gpu);
     return std::tuple(!is_own, !fits, source / 10 != gpu / 10, distance_between(source, gpu),
                       source);
   });

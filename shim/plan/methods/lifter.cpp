@@ -178,14 +178,15 @@ Result<Translation> Lifter::lift(std::optional<std::size_t> part) {
   return lower(*part);
 }
 
-Result<Translation> Lifter::lift_kernel(const std::string& name) {
+Result<Translation> Lifter::lift_kernel(const std::string& name, ptx::Accesses accesses) {
   const auto held = cubin();
   if (!held) return held.error();
   const sass::Module& module = (*held)->module;
   for (const sass::Part& part : module.parts) {
     for (const std::size_t index : part.kernels) {
       if (module.kernels[index].name == name)
-        return lift_alone(module, {{index}, part.variables}, image_, target_, tools_);
+        return lift_alone(module, {{index}, part.variables}, image_,
+                          {target_.sm, target_.max_ptx, accesses}, tools_);
     }
   }
   return make_error("the module has no kernel named {}", printable(name));

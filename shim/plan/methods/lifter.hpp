@@ -22,7 +22,8 @@ class Lifter {
   // By default, the whole module.
   Result<Translation> lift(std::optional<std::size_t> part);
   // The kernel gets its own instance of each variable that it uses.
-  Result<Translation> lift_kernel(const std::string& name);
+  Result<Translation> lift_kernel(const std::string& name,
+                                  ptx::Accesses accesses = ptx::Accesses::kNative);
 
   // These parts will all be asked for. Starting nvdisasm takes longer than lifting most kernels, so
   // one run then serves many.

@@ -12,8 +12,8 @@ const MethodRow* row_of(Method method) {
 std::vector<std::string> method_names() {
   std::vector<std::string> names(kMethodTable.size());
   std::ranges::transform(kMethodTable, names.begin(), &MethodRow::name);
-  for (const Method other : {method::kPack, method::kLibrary, method::kCublasRetry,
-                             method::kCublasConvert, method::kCublasKernel})
+  for (const Method other : {method::kSpillShared, method::kPack, method::kLibrary,
+                             method::kCublasRetry, method::kCublasConvert, method::kCublasKernel})
     names.emplace_back(other);
   return names;
 }

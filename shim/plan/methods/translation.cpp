@@ -11,8 +11,15 @@ static void fields(auto& visit, Is<Refusal> auto& refusal) {
 }
 
 static void fields(auto& visit, Is<Outcome> auto& outcome) {
-  auto& [name, refusal, stub, griddepcontrol_removed, slow, parameter_block, families] = outcome;
-  visit(name, refusal, stub, griddepcontrol_removed, slow, parameter_block, families);
+  auto& [name, refusal, stub, griddepcontrol_removed, slow, parameter_block, families,
+         static_shared_bytes] = outcome;
+  visit(name, refusal, stub, griddepcontrol_removed, slow, parameter_block, families,
+        static_shared_bytes);
+}
+
+static void fields(auto& visit, Is<SpillFacts> auto& facts) {
+  auto& [real_bytes, dynamic_offset, reads_dynamic_bytes, variables] = facts;
+  visit(real_bytes, dynamic_offset, reads_dynamic_bytes, variables);
 }
 
 }  // namespace gpushim::ptx
@@ -25,9 +32,9 @@ static void fields(auto& visit, Is<Contents> auto& contents) {
 }
 
 static void fields(auto& visit, Is<Translation> auto& translation) {
-  auto& [entry, kernels, compiler, cached, source_sm, disassemblers, families] = translation;
+  auto& [entry, kernels, compiler, cached, source_sm, disassemblers, families, spill] = translation;
   visit(kernels, compiler, source_sm, disassemblers, families, entry.kind, entry.arch.sm,
-        entry.arch.lock, entry.ptx_version.major, entry.ptx_version.minor, entry.content);
+        entry.arch.lock, entry.ptx_version.major, entry.ptx_version.minor, entry.content, spill);
 }
 
 std::string encode(const Contents& contents) { return write_record(contents); }

@@ -8,6 +8,7 @@
 
 #include "image/fatbin.hpp"
 #include "ptx/lower.hpp"
+#include "ptx/spill/interface.hpp"
 
 namespace gpushim::plan {
 
@@ -28,6 +29,7 @@ struct Translation {
   // Set if lifting refused a kernel, which another nvdisasm might not: see Tools::disassemblers().
   std::string disassemblers;
   ptx::Families families = 0;  // of all that was replaced, in functions too
+  ptx::SpillFacts spill;       // of what spill_kernel() makes
 };
 
 // How many of its kernels were refused.

@@ -20,6 +20,14 @@ Result<Contents> contents_of_cubin(const image::Image& image) {
   return contents;
 }
 
+Result<Translation> translation_of(const image::Image& image, Result<ptx::Lowered> lowered) {
+  if (!lowered) return lowered.error();
+  return Translation{.entry = {image, image::Kind::kPtx, lowered->target, lowered->version,
+                               std::move(lowered->text)},
+                     .kernels = std::move(lowered->kernels),
+                     .families = lowered->families};
+}
+
 template <typename T>
 Result<T> through_cache(Translator& translator, const std::string& what, bool runs_program,
                         const std::function<Result<T>()>& make) {
@@ -114,15 +122,18 @@ Result<Translation> Translator::lower(Selection selection, std::optional<Version
     if (!source) return source.error();
     const ptx::Module& module = (*source)->module;
     const ptx::Target wanted{target.sm, max_ptx(release)};
-    auto lowered = selection.part
-                       ? ptx::lower_part(module, (*source)->parts.all.at(*selection.part), wanted)
-                       : ptx::lower_module(module, wanted);
-    if (!lowered) return lowered.error();
-    return Translation{.entry = {image, image::Kind::kPtx, lowered->target, lowered->version,
-                                 std::move(lowered->text)},
-                       .kernels = std::move(lowered->kernels),
-                       .families = lowered->families};
+    return translation_of(
+        image, selection.part
+                   ? ptx::lower_part(module, (*source)->parts.all.at(*selection.part), wanted)
+                   : ptx::lower_module(module, wanted));
   });
+}
+
+Result<Translation> Translator::lower_kernel(const std::string& name, ptx::Accesses accesses) {
+  const auto source = parsed();
+  if (!source) return source.error();
+  return translation_of(image, ptx::lower_kernel((*source)->module, name,
+                                                 {target.sm, max_ptx(target.driver), accesses}));
 }
 
 }  // namespace gpushim::plan

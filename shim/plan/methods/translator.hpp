@@ -18,6 +18,8 @@ class Translator {
   Result<const Contents*> contents();
   // PTX that a compiler of this CUDA release takes for the GPU; by default the driver's.
   Result<Translation> lower(Selection selection, std::optional<Version> cuda = std::nullopt);
+  // The kernel gets its own instance of each variable that it uses. This is not cached.
+  Result<Translation> lower_kernel(const std::string& name, ptx::Accesses accesses);
   Result<Translation> cached(const std::string& what, Selection selection, bool runs_program,
                              const std::function<Result<Translation>()>& make);
 

@@ -51,6 +51,7 @@ Result<Dialect> choose_dialect(const Header& source, const Target& target) {
   }
   dialect.version = std::min(dialect.version, target.max_ptx);
   if (best.sm < 75) dialect.version = std::min(dialect.version, kLastForOldTargets);
+  dialect.accesses = target.accesses;
   return dialect;
 }
 

@@ -28,6 +28,7 @@ struct Dialect {
   Version version;
   int source_sm = 0;
   int most_products = 0;  // mma in one function: see matrix/survey.hpp
+  Accesses accesses = Accesses::kNative;
 
   // The GPU whose layouts of wmma fragments the code gets. Code may rely on those of its own
   // target, but on a later GPU the driver would give it that GPU's.

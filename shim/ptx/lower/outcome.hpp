@@ -12,9 +12,14 @@
 // What lowering is asked for, and what it says of each kernel.
 namespace gpushim::ptx {
 
+// Whether the instructions that need real shared memory, other than ldmatrix and stmatrix, become
+// loads, stores and atomics even on a GPU that has them. ptx/spill needs that.
+enum class Accesses { kNative, kPlain };
+
 struct Target {
   int sm = 0;       // the GPU's compute capability, from 50
   Version max_ptx;  // the highest PTX version that the driver reads, from 6.3
+  Accesses accesses = Accesses::kNative;
 };
 
 struct Refusal {
@@ -47,6 +52,8 @@ struct Outcome {
   // If not empty, the launch must put the arguments in memory, so: see parameter_block.hpp.
   std::vector<Extent> parameter_block;
   Families families = 0;
+  // If not 0, it declares so much shared memory that it only traps, and ptx/spill must serve it.
+  std::uint64_t static_shared_bytes = 0;
 };
 
 }  // namespace gpushim::ptx

@@ -62,14 +62,19 @@ Families family_of(const Rule& rule) {
   return 0;
 }
 
-Rulebook::Rulebook(const Dialect& dialect) : active_(all_rules()) {
+Rulebook::Rulebook(const Dialect& dialect) : active_(all_rules()), active_for_accesses_(active_) {
+  constexpr int kLastWithPlainAccesses = 62;
+  Dialect older = dialect;
+  if (dialect.accesses == Accesses::kPlain)
+    older.arch = {std::min(dialect.arch.sm, kLastWithPlainAccesses)};
   std::erase_if(active_, [&](const Rule* rule) { return dialect.has(rule->needs); });
+  std::erase_if(active_for_accesses_, [&](const Rule* rule) { return older.has(rule->needs); });
 }
 
 std::vector<Rulebook::Candidate> Rulebook::match(const Statement& statement) const {
   const Instruction in = Instruction::parse({.opcode = statement.opcode});
   std::vector<Candidate> found;
-  for (const Rule* rule : active_) {
+  for (const Rule* rule : one_of(in.name(), "cp|mbarrier|wmma") ? active_for_accesses_ : active_) {
     const std::string_view names = rule->pattern.substr(0, rule->pattern.find(' '));
     if (!one_of(in.name(), names)) continue;
     Candidate candidate{rule};

@@ -33,7 +33,8 @@ class Rulebook {
   std::vector<Candidate> match(const Statement& statement) const;
 
   std::vector<const Rule*> active_;
-  std::deque<std::string> opcodes_;  // owns the keys below
+  std::vector<const Rule*> active_for_accesses_;  // see Accesses
+  std::deque<std::string> opcodes_;               // owns the keys below
   std::unordered_map<std::string_view, std::vector<Candidate>> candidates_;
 };
 
