@@ -56,8 +56,8 @@ def test_the_table_says_what_is_skipped_and_that_simulated_times_mean_nothing(se
     text = words(done.out)
     assert done.status == 0
     assert "lifted-halves 16-bit floats 2 skipped" in text
-    assert "2 of lifted-halves: gpushim found no nvdisasm" in text
-    assert "2 of cublas-retry, cublas-kernel: found no cuBLAS" in text
+    assert "2 checks of lifted-halves: gpushim found no nvdisasm" in text
+    assert "2 checks of cublas-retry, cublas-kernel: found no cuBLAS" in text
     assert "This GPU is simulated, so the times mean nothing." in text
     assert "2 passed, 0 failed, 4 skipped" in text
     assert max(map(len, done.out.splitlines())) <= 80

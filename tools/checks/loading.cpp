@@ -1,6 +1,4 @@
 // Code that the driver refuses, loaded in each way by a process under the shim.
-#include <sys/mman.h>
-
 #include <array>
 
 #include "base/descriptor.hpp"
@@ -11,6 +9,7 @@
 #include "checks/samples.hpp"
 
 #include "plan/names.hpp"
+#include "toolchain/subprocess.hpp"
 
 namespace gpushim::checks {
 namespace {
@@ -23,7 +22,7 @@ struct Loadable {
 
 class FileInMemory {
  public:
-  explicit FileInMemory(std::string_view content) : file_(memfd_create("selftest", MFD_CLOEXEC)) {
+  explicit FileInMemory(std::string_view content) : file_(toolchain::memory_file()) {
     if (!file_ || !write_all(*file_, content))
       throw Skipped(system_error("cannot make a file").message);
   }

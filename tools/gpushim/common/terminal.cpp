@@ -61,7 +61,7 @@ std::string wrapped(std::string_view text, std::size_t indent) {
     lines += filled(rest.substr(0, colon + 1), indent, "");
     lines += filled(rest.substr(colon + 3, close - colon - 3), indent + 2, " \\");
     rest.remove_prefix(close + 1);
-    if (rest.starts_with('.')) rest.remove_prefix(1);
+    if (rest.starts_with('.') || rest.starts_with(',')) rest.remove_prefix(1);
   }
 }
 

@@ -103,7 +103,8 @@ std::vector<std::string> skip_lines(const SelftestSummary& summary) {
   for (auto& [reason, names] : families) {
     const std::size_t count = names.size();
     names.erase(std::ranges::unique(names).begin(), names.end());
-    lines.push_back(fmt::format("{} of {}: {}", count, join(names, ", "), reason));
+    lines.push_back(
+        fmt::format("{} of {}: {}", counted(count, "check"), join(names, ", "), reason));
   }
   return lines;
 }
