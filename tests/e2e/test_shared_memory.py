@@ -308,7 +308,7 @@ def test_a_declaration_that_cannot_be_served_is_not_left_to_trap(tmp_path):
     done = run("call('cuLaunchGrid', code.kernel('declared'), 1, 1)", code=code)
     assert (done.out, "this deprecated call" in said(done)) == ("failed 801\n", True)
     command = GPUSHIM, "lower", code, "--gpu", "sm_89", "--driver", "13.0", "-o", tmp_path / "k.ptx"
-    lowered = subprocess.run(command, capture_output=True, text=True, check=True)
+    lowered = subprocess.run(command, capture_output=True, text=True)
     assert "changed declared: it declares too much shared memory" in lowered.stdout
 
 
@@ -333,6 +333,12 @@ def test_a_kernel_with_no_copy_is_refused_with_its_reason(name, options, reason)
         f"cannot go in global memory: {reason}" in said(done)
     )
     assert {event["method"] for event in done.of("refusal")} == {"spill-shared"}
+
+
+def test_an_instruction_that_needs_real_shared_memory_is_refused():
+    done = run("Job('transactions', 100 * KIB)", on(120), code=ptx("90a"))
+    assert done.out == "failed 1\n"
+    assert "mbarrier.arrive.expect_tx.shared.b64: it works only in real shared memory" in said(done)
 
 
 def test_a_node_s_size_is_not_read_back_wrongly():

@@ -25,23 +25,14 @@ constexpr SpilledCase kSpilledCases[] = {
     {"_Z18flash_attn_ext_f16ILi128ELi128ELi4ELi2ELb0ELb0E", 75, 128},
 };
 
-// The number before `words` in ptxas's log, summed over the kernel and its functions.
-long sum_in_log(std::string_view log, std::string_view words) {
-  long sum = 0;
-  for (std::size_t at; (at = log.find(words)) != log.npos; log.remove_prefix(at + 1))
-    sum += parse_number<long>(split(log.substr(0, at), ' ').back()).value_or(0);
-  return sum;
-}
-
 std::string machine_code_of(const std::string& ptxas, int sm, const std::string& kernel,
                             std::string_view text) {
   const auto made = corpus::run_ptxas(ptxas, fmt::format("sm_{}", sm), text);
   if (!made.failure.empty()) throw std::runtime_error(made.log);
   const image::Elf elf = must(image::read_elf(Bytes(made.product)));
-  return fmt::format("{} kB, {} registers, {} bytes spilled",
+  return fmt::format("{} kB, {} bytes of registers spilled",
                      elf.section(".text." + kernel)->content.size() / 1000,
-                     sum_in_log(made.log, " registers"),
-                     sum_in_log(made.log, " bytes spill stores"));
+                     corpus::spilled_bytes(made.log));
 }
 
 void measure(const ptx::Module& module, const std::string& kernel, const SpilledCase& one,

@@ -242,6 +242,15 @@ KERNEL(by_pointer) {
 }
 #endif
 
+#if __CUDA_ARCH__ >= 900
+KERNEL(transactions) {
+  result(out) = 0;
+  asm volatile(
+      "mbarrier.init.shared.b64 [%0], 64; mbarrier.arrive.expect_tx.shared.b64 _, [%0], 0;" ::"r"(
+          address_of(dynamic + words - 2)));
+}
+#endif
+
 #ifdef STATIC_WORDS
 KERNEL(declared) {
   __shared__ unsigned tile[STATIC_WORDS];
