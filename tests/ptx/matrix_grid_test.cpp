@@ -62,7 +62,7 @@ class GridKernel {
   std::string text() const {
     return fmt::format(R"({}.visible .entry k(.param .u64 in, .param .u64 out) {{
       .shared .align 16 .b32 tile[{}];
-      .reg .b32 %v<{}>, %lane, %base, %row, %own, %round, %seen, %t;
+      .reg .b32 %v<{}>, %lane, %base, %row, %other, %own, %round, %seen, %t;
       .reg .b64 %in, %out, %w, %generic;
       .reg .pred %more, %odd;
       ld.param.u64 %in, [in]; ld.param.u64 %out, [out];
@@ -79,9 +79,10 @@ class GridKernel {
       and.b32 %t, %lane, 1; setp.ne.u32 %odd, %t, 0;
       xor.b32 %t, %lane, 21; mad.lo.u32 %row, %t, 48, %base;
       cvt.u64.u32 %generic, %row; cvta.shared.u64 %generic, %generic;
-      {}ret;
+      mad.lo.u32 %other, %lane, 16, %base;
+      {}{}ret;
       }})",
-                       kHeader, kTileWords, names_, kTileWords / 32, body_);
+                       kHeader, kTileWords, names_, kTileWords / 32, hoisted_, body_);
   }
 
   std::vector<std::uint32_t> input() {
@@ -156,7 +157,9 @@ class GridKernel {
         add("{}.b16 {}, [%generic+{}];", opcode, braced(some), offset);
       } else {
         const std::string address = how == 4 ? "%t" : how == 5 ? some[0] : fresh(1)[0];
-        add("add.s32 {}, %row, {};", address, offset);
+        const bool is_hoisted = how == 6 && chance(80);
+        (is_hoisted ? hoisted_ : body_) += fmt::format("add.s32 {}, {}, {};\n", address,
+                                                       chance(noise_) ? "%other" : "%row", offset);
         add("{}.shared.b16 {}, [{}];", opcode, braced(some), address);
       }
       add_noise();
@@ -210,7 +213,7 @@ class GridKernel {
     Names& factor = chance(50) ? a_[below(rows_)] : b_[below(columns_)];
     const std::string& word = factor[below(static_cast<int>(factor.size()))];
     const std::string& sum = sums_[below(rows_ * columns_)][below(form_.sum_words)];
-    switch (below(7)) {
+    switch (below(8)) {
       case 0:
         return add("mad.lo.u32 %seen, %seen, 3, {};", chance(50) ? sum : word);
       case 1:
@@ -223,6 +226,8 @@ class GridKernel {
         return add("shfl.sync.bfly.b32 {0}, {0}, 5, 31, -1;", chance(50) ? sum : word);
       case 5:
         return add("mov.b32 {}, 0;", chance(50) ? sum : word);
+      case 6:
+        return add("add.s32 %row, %row, 16;");
       default:
         return add_store();
     }
@@ -233,7 +238,7 @@ class GridKernel {
   int rows_ = 0, columns_ = 0;
   int noise_ = 0, reuse_ = 0;  // in percent
   std::vector<Names> sums_, a_, b_;
-  std::string body_;
+  std::string hoisted_, body_;
   int names_ = 0, outputs_ = 0;
 };
 

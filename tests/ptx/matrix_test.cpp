@@ -203,6 +203,26 @@ TEST(Matrix, WritesAChainOfGridsOnceAndReadsItsFactorsInPlace) {
   EXPECT_EQ(count_of(text("f32.f16.f16.f32", 60), "fma.rn.f16x2"), 0);
 }
 
+TEST(Matrix, TellsPtxasOnlyOfBranchesThatCannotDivideAWarp) {
+  const std::string mma =
+      "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r0,%r1}, {%r2,%r3}, {%r4}, {%r0,%r1};";
+  const std::pair<std::string, bool> rows[] = {
+      {"@%p1 bra there;" + mma + "there:", true},
+      {"there:" + mma + "@%p1 bra there;", true},
+      {"@%p1 bra there; mov.u32 %r2, 0; there:" + mma, false},
+      // Either condition may differ among the lanes, if one of them holds in each.
+      {"@%p1 bra there; @!%p2 bra end; there:" + mma + "end:", false},
+      // Lanes may divide here in a run that multiplies nothing.
+      {"@%p1 bra there; @%p2 bra end;" + mma + "end: mov.u32 %r2, 0; there:", false},
+      {"@%p1 bra there; @%p2 " + mma + "there:", false},
+      {mma + "@%p1 bra there; mov.u32 %r2, 0; there:", false},
+  };
+  for (const auto& [body, is_uniform] : rows) {
+    const std::string text = lowered_instructions(mma + body, 70).text;
+    EXPECT_EQ(text.find("@%p1 bra.uni") != text.npos, is_uniform) << body;
+  }
+}
+
 TEST(Matrix, ReportsScalarProductsAsSlow) {
   for (const auto& [form, sm] : {std::pair{"mma.sync.aligned.m16n8k16.row.col.f32.bf16", 75},
                                  {"mma.sync.aligned.m16n8k32.row.col.s32.s8", 70},

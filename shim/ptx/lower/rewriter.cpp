@@ -104,18 +104,20 @@ void Rewriter::rewrite_module_directive(std::string_view directive, std::string&
 
 void Rewriter::rewrite_function(std::string_view head, std::string_view body, const Sink& sink) {
   registers_.open_scope();
+  bool is_kernel = false;
   Scanner scanner(head);
   for (std::string_view token; !(token = scanner.peek()).empty();) {
+    is_kernel |= token == ".entry";
     if (token == ".reg" || token.starts_with(".reg.")) {
       registers_.declare(scanner);
     } else {
       scanner.next();
     }
   }
-  const auto gathered =
-      sink.depth > 0 || grew_too_much()
-          ? std::nullopt
-          : matrix::gather_products(head, body, dialect_, registers_, kMostGrowth - growth_);
+  const auto gathered = sink.depth > 0 || grew_too_much()
+                            ? std::nullopt
+                            : matrix::gather_products(head, body, is_kernel, dialect_, registers_,
+                                                      kMostGrowth - growth_);
   if (gathered) {
     growth_ += std::max(gathered->text.size(), body.size()) - body.size();
     sink.notes.families |= bit_of(Family::kMatrices);

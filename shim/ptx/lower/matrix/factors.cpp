@@ -3,9 +3,9 @@
 namespace gpushim::ptx::matrix {
 
 std::string Factor::word(int index, Emitter& out) const {
-  if (rows.empty()) return registers[index];
+  if (!rows) return registers[index];
   std::string loaded = out.fresh('r');
-  load_word(loaded, rows, matrices[index], transposed, out);
+  load_word(loaded, *rows, matrices[index], out);
   return loaded;
 }
 

@@ -13,9 +13,8 @@ namespace gpushim::ptx::matrix {
 struct Factor {
   Fragment registers;
   // If `rows` is set, `registers` are not: an ldmatrix would have filled them.
-  std::string rows;           // the lane's operand of that ldmatrix, as a shared address
+  std::optional<Rows> rows;
   std::vector<int> matrices;  // which of its matrices each register stands for
-  bool transposed = false;
 
   // One of `registers`, or what it would hold.
   std::string word(int index, Emitter& out) const;

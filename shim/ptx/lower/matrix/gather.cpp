@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "ptx/lower/matrix/addresses.hpp"
+#include "ptx/lower/matrix/uniform_branches.hpp"
 #include "ptx/lower/scratch.hpp"
 
 namespace gpushim::ptx::matrix {
@@ -12,20 +14,25 @@ namespace {
 // A longer one is cut, which bounds the memory that it takes.
 constexpr std::size_t kLongestLine = 16384;
 
-bool mentions_mma(std::string_view text) {
-  return !text.empty() && memmem(text.data(), text.size(), "mma.", 4) != nullptr;
+bool has_word(std::string_view text, std::string_view word) {
+  return !text.empty() && memmem(text.data(), text.size(), word.data(), word.size()) != nullptr;
 }
 
 }  // namespace
 
 std::optional<Gathered> gather_products(std::string_view head, std::string_view body,
-                                        const Dialect& dialect, Registers& registers,
-                                        std::size_t room) {
-  if (dialect.arch.sm >= 80 || !mentions_mma(body)) return std::nullopt;
+                                        bool is_kernel, const Dialect& dialect,
+                                        Registers& registers, std::size_t room) {
+  if (dialect.arch.sm >= 80 || !has_word(body, "mma.")) return std::nullopt;
+  std::string marked;
+  if (is_kernel && dialect.arch.sm >= kFirstIndependentSm)
+    body = marked = with_uniform_branches(body);
   Mentions mentions;
   count_mentions(head, mentions);
   count_mentions(body, mentions);
   const std::string prefix = scratch_prefix(fmt::format("{}{}", head, body));
+
+  Addresses addresses(head, body);
 
   Gathered gathered;
   const char* copied = body.data();
@@ -34,7 +41,9 @@ std::optional<Gathered> gather_products(std::string_view head, std::string_view 
     if (line.empty()) return;
     const std::string_view text(line.front().text.begin(), line.back().text.end());
     std::vector<Node> nodes = std::exchange(line, {});
-    if (!mentions_mma(text) || gathered.text.size() > room + (copied - body.data())) return;
+    addresses.follow(nodes);
+    if (!has_word(text, "mma.") && !has_word(text, "ldmatrix.")) return;
+    if (gathered.text.size() > room + (copied - body.data())) return;
     const auto written = write_line(std::move(nodes), mentions, dialect, registers, prefix);
     if (!written) return;
     gathered.text.append(copied, text.data());

@@ -11,7 +11,7 @@ namespace gpushim::ptx::matrix {
 // replace what is left. Nothing if there are none. `registers` has those of the head, and is left
 // as it was. Once the body has grown by `room` bytes, the rest is copied.
 std::optional<Gathered> gather_products(std::string_view head, std::string_view body,
-                                        const Dialect& dialect, Registers& registers,
-                                        std::size_t room);
+                                        bool is_kernel, const Dialect& dialect,
+                                        Registers& registers, std::size_t room);
 
 }  // namespace gpushim::ptx::matrix

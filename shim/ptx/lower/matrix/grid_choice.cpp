@@ -9,9 +9,11 @@ namespace {
 constexpr std::size_t kMostRows = 4;
 constexpr std::size_t kMostColumns = 8;
 
-// Sums of integers are usually scaled and dropped at once, so a grid of them takes registers that
-// the original did not.
-std::size_t most_tiles(const Product& form) { return form.d_type == "s32" ? 8 : 16; }
+// Sums of integers are scaled and dropped at once, so a grid of them takes registers that the
+// original did not. llama.cpp's Q6_K has two short products live at a time, and would spill.
+std::size_t most_tiles(const Product& form) {
+  return form.d_type == "s32" && form.depth() == 1 ? 8 : 16;
+}
 
 const Candidate* find_candidate(int id, std::span<const Candidate> candidates) {
   const auto found = std::ranges::find(candidates, id, &Candidate::id);

@@ -16,7 +16,6 @@
 #include "ptx/lower/matrix/rewrites.hpp"
 #include "ptx/lower/matrix/sums.hpp"
 #include "ptx/lower/scratch.hpp"
-#include "ptx/words.hpp"
 
 namespace gpushim::ptx::matrix {
 namespace {
@@ -33,6 +32,12 @@ struct OpenGrid {
   Sums sums;
   int first = 0;       // the place of its first product
   int held_since = 0;  // registers written after that, which products that wait are holding
+};
+
+// An address that an ldmatrix has named, and that one's offset.
+struct Base {
+  std::string address;
+  std::uint32_t offset = 0;
 };
 
 // What is known of a node, beyond its place in the order.
@@ -63,8 +68,10 @@ class LineWriter {
     }
   }
 
-  bool has_products() const {
-    return std::ranges::any_of(work_, [](const Work& work) { return work.product.has_value(); });
+  bool has_work() const {
+    return std::ranges::any_of(work_, [&](const Work& work) {
+      return work.product || (work.is_matrix_load && !out_.dialect().has(kMatrixLoad));
+    });
   }
 
   Gathered write(const Mentions& mentions) && {
@@ -131,10 +138,19 @@ class LineWriter {
     const Instruction& in = work_[at].instruction;
     if (out_.dialect().has(kMatrixLoad)) return copy(line_[at]);
     synchronize();
-    const std::string rows = row_address(in, in.operands[1], out_);
+    const Rows rows = rows_of(at);
     const Fragment results = out_.elements(in.operands[0]);
-    for (std::size_t i = 0; i < results.size(); ++i)
-      load_word(results[i], rows, i, in.has("trans"), out_);
+    for (std::size_t i = 0; i < results.size(); ++i) load_word(results[i], rows, i, out_);
+  }
+
+  // Of an ldmatrix that could run now.
+  Rows rows_of(int at) {
+    constexpr std::uint32_t kFarthest = 1 << 20;
+    const Instruction& in = work_[at].instruction;
+    Base& base = bases_[{line_[at].base, in.without("trans").opcode}];
+    if (base.address.empty() || line_[at].offset - base.offset + kFarthest > 2 * kFarthest)
+      base = {row_address(in, in.operands[1], out_), line_[at].offset};
+    return {base.address, static_cast<int>(line_[at].offset - base.offset), in.has("trans")};
   }
 
   // As the originals do, so that lanes see what others have stored.
@@ -251,7 +267,7 @@ class LineWriter {
     synchronize();
     if (!next) {
       std::vector<Fragment> c;
-      for (const int member : tiles.members) c.push_back(initial_sums(member));
+      for (const int member : tiles.members) c.push_back(work_[member].product->c);
       grid = std::make_shared<OpenGrid>(OpenGrid{tiles, Sums(form, c, tiles.columns, out_), seed});
     }
     grid->sums.add(factors_of(*grid), out_);
@@ -266,23 +282,6 @@ class LineWriter {
     run_readers(tiles, first);
   }
 
-  // C, with "0" for the registers that this line has cleared.
-  Fragment initial_sums(int product) const {
-    Fragment sums = work_[product].product->c;
-    for (std::string& name : sums) {
-      std::string value = name;
-      int at = line_[product].source_of(name);
-      for (int copies = 0; copies < 3 && at >= 0 && line_[at].statement.is("mov"); ++copies) {
-        const Fragment operands = split_operands(line_[at].statement.operands);
-        if (operands.size() != 2 || operands[0] != value) break;
-        value = operands[1];
-        at = line_[at].source_of(value);
-      }
-      if (one_of(value, "0|0f00000000")) name = "0";
-    }
-    return sums;
-  }
-
   void run_all_but_factors(const TileGrid& tiles) {
     std::vector<int> wanted;
     for (const int member : tiles.members) {
@@ -294,9 +293,8 @@ class LineWriter {
     run(wanted);
   }
 
-  // Offers a fragment in memory, if it all comes from one ldmatrix that has not run. `addresses`
-  // has the operand of each such.
-  Factor offer(int at, const Fragment& fragment, std::map<int, std::string>& addresses) {
+  // Offers a fragment in memory, if it all comes from one ldmatrix that has not run.
+  Factor offer(int at, const Fragment& fragment) {
     Factor factor{fragment};
     const int load = line_[at].source_of(fragment[0]);
     const auto is_loaded = [&](auto& name) { return line_[at].source_of(name) == load; };
@@ -305,12 +303,8 @@ class LineWriter {
       return factor;
     }
     const Instruction& in = work_[load].instruction;
-    if (!addresses.contains(load)) {
-      run(needs(load));
-      addresses[load] = row_address(in, in.operands[1], out_);
-    }
-    factor.rows = addresses[load];
-    factor.transposed = in.has("trans");
+    run(needs(load));
+    factor.rows = rows_of(load);
     const Fragment loaded = out_.elements(in.operands[0]);
     for (const std::string& name : fragment)
       factor.matrices.push_back(static_cast<int>(std::ranges::find(loaded, name) - loaded.begin()));
@@ -321,19 +315,18 @@ class LineWriter {
     const TileGrid& tiles = grid.tiles;
     Factors factors;
     std::vector<int> owners;
-    std::map<int, std::string> addresses;
     for (std::size_t i = 0; i < tiles.members.size(); i += tiles.columns) {
       owners.push_back(tiles.members[i]);
-      factors.a.push_back(offer(owners.back(), work_[owners.back()].product->a, addresses));
+      factors.a.push_back(offer(owners.back(), work_[owners.back()].product->a));
     }
     for (int i = 0; i < tiles.columns; ++i) {
       owners.push_back(tiles.members[i]);
-      factors.b.push_back(offer(owners.back(), work_[owners.back()].product->b, addresses));
+      factors.b.push_back(offer(owners.back(), work_[owners.back()].product->b));
     }
     grid.sums.choose_sources(factors);
     for (std::size_t i = 0; i < owners.size(); ++i) {
       Factor& factor = i < factors.a.size() ? factors.a[i] : factors.b[i - factors.a.size()];
-      if (!factor.rows.empty()) continue;
+      if (factor.rows) continue;
       for (const std::string& name : factor.registers) {
         const int source = line_[owners[i]].source_of(name);
         if (source < 0) continue;
@@ -364,6 +357,7 @@ class LineWriter {
   Instruction none_;
   Emitter out_;
   std::vector<std::shared_ptr<OpenGrid>> unfinished_;
+  std::map<std::pair<int, std::string>, Base> bases_;
   bool in_step_ = false;
   std::string text_;
   std::string emitted_;  // with its scratch names still unnamed
@@ -375,7 +369,7 @@ std::optional<Gathered> write_line(std::vector<Node> line, const Mentions& menti
                                    const Dialect& dialect, const Registers& registers,
                                    std::string_view prefix) {
   LineWriter writer(std::move(line), dialect, registers, prefix);
-  if (!writer.has_products()) return std::nullopt;
+  if (!writer.has_work()) return std::nullopt;
   return std::move(writer).write(mentions);
 }
 

@@ -15,8 +15,8 @@ struct Gathered {
   bool is_slow = false;  // whether it has products without tensor cores
 };
 
-// The line with its plain mma replaced, as a block whose own names start with `prefix`. Nothing if
-// it has none.
+// The line with its plain mma and ldmatrix replaced, as a block whose own names start with
+// `prefix`. Nothing if it has none.
 std::optional<Gathered> write_line(std::vector<Node> line, const Mentions& mentions,
                                    const Dialect& dialect, const Registers& registers,
                                    std::string_view prefix);

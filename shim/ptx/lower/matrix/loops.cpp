@@ -5,42 +5,47 @@
 namespace gpushim::ptx::matrix {
 namespace {
 
-// Gives the registers of `factors` the names `stem`_0 and so on. Returns those that they had.
-Fragment rename_registers(Factors& factors, std::string_view stem) {
-  Fragment old;
-  const auto rename = [&](std::string& name) {
-    const std::size_t number = std::ranges::find(old, name) - old.begin();
-    if (number == old.size()) old.push_back(name);
+struct Source {
+  std::string name;
+  int added = 0;
+};
+
+// Gives the registers of `factors` the names `stem`_0 and so on. Returns what each must hold.
+std::vector<Source> rename_registers(Factors& factors, std::string_view stem) {
+  std::vector<Source> sources;
+  const auto rename = [&](std::string& name, int offset) {
+    const std::size_t number = std::ranges::find(sources, name, &Source::name) - sources.begin();
+    if (number == sources.size()) sources.push_back({name, offset});
     name = fmt::format("{}_{}", stem, number);
+    return offset - sources[number].added;
   };
   for (auto* side : {&factors.a, &factors.b}) {
     for (Factor& factor : *side) {
-      if (factor.rows.empty()) {
-        std::ranges::for_each(factor.registers, rename);
-        factor = {factor.registers};
-      } else {
-        rename(factor.rows);
+      if (factor.rows) {
+        factor.rows->offset = rename(factor.rows->address, factor.rows->offset);
         factor.registers.clear();
+      } else {
+        for (std::string& name : factor.registers) rename(name, 0);
+        factor.matrices.clear();
       }
     }
   }
-  return old;
+  return sources;
 }
 
 }  // namespace
 
-TurnLoop::TurnLoop(int count, bool stays_rolled, Emitter& out)
-    : out_(out), count_(count), label_(out.fresh('L')) {
-  out.emit("mov.u32 #r_turn, 0;\n$label:", {{"label", label_}});
-  if (stays_rolled) out.emit(".pragma \"nounroll\";");
+TurnLoop::TurnLoop(int count, Emitter& out) : out_(out), count_(count), label_(out.fresh('L')) {
+  out.emit("$label:\n.pragma \"nounroll\";", {{"label", label_}});
 }
 
 void TurnLoop::close() {
   out_.emit(R"(
     add.u32 #r_turn, #r_turn, 1;
-    setp.ne.u32 #p_again, #r_turn, $count;
+    and.b32 #r_again, #r_turn, $mask;
+    setp.ne.u32 #p_again, #r_again, 0;
     @#p_again bra.uni $label;)",
-            {{"count", count_}, {"label", label_}});
+            {{"mask", count_ - 1}, {"label", label_}});
 }
 
 bool are_alike(Factors first, Factors second) {
@@ -66,9 +71,11 @@ void in_one_loop(std::vector<Factors> steps, const std::function<void(const Fact
            {{"label", label}, {"cases", join(cases, ",")}});
   for (std::size_t i = 0; i < steps.size(); ++i) {
     out.emit("$case:", {{"case", cases[i]}});
-    const Fragment sources = rename_registers(steps[i], stem);
-    for (std::size_t word = 0; word < sources.size(); ++word)
-      out.emit({"mov.b32", {fmt::format("{}_{}", stem, word), sources[word]}});
+    int word = 0;
+    for (const auto& [name, added] : rename_registers(steps[i], stem)) {
+      out.emit("add.s32 ${stem}_$word, $name, $added;",
+               {{"stem", stem}, {"word", word++}, {"name", name}, {"added", added}});
+    }
     out.emit("bra.uni ${label}_chosen;", {{"label", label}});
   }
   out.emit("${label}_chosen:", {{"label", label}});

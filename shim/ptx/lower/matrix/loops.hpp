@@ -8,10 +8,11 @@
 // The loops that keep a replacement short.
 namespace gpushim::ptx::matrix {
 
-// A loop that the whole warp runs `count` times, with #r_turn counting from 0.
+// A loop that the whole warp runs `count` times, a power of two. Before it, set #r_turn to a
+// multiple of `count`, which may differ among the lanes. Each turn adds one.
 class TurnLoop {
  public:
-  TurnLoop(int count, bool stays_rolled, Emitter& out);
+  TurnLoop(int count, Emitter& out);
   void close();
 
  private:

@@ -4,7 +4,6 @@
 
 #include "ptx/lower/matrix/rewrites.hpp"
 #include "ptx/lower/matrix/sums.hpp"
-#include "ptx/lower/matrix/volta.hpp"
 #include "ptx/words.hpp"
 
 namespace gpushim::ptx::matrix {
@@ -182,10 +181,7 @@ void multiply(const Instruction& in, Emitter& out) {
 
   const bool is_fp8 = one_of(p.a_type, kFp8);
   const Tile* tile = skips ? nullptr : best_tile(p, out.dialect());
-  const bool on_volta =
-      !tile && !skips && (is_fp8 || p.a_type == "f16") && out.dialect().has(kVolta);
-  const int most_in_place = skips ? -1 : on_volta ? kMostOnVolta : kMostScalar;
-  if (!tile && call_shared_copy(in, most_in_place, out)) return;
+  if (!tile && call_shared_copy(in, skips ? -1 : kMostInPlace, out)) return;
 
   const int bits = p.a_type == "f64" ? 64 : 32;
   for (Fragment* source : {&p.a, &p.b, &p.c}) *source = copied(*source, bits, out);

@@ -59,20 +59,19 @@ bool is_plain_load(const Instruction& in, Emitter& out) {
          std::set(results.begin(), results.end()).size() == results.size();
 }
 
-void load_word(const std::string& to, std::string_view rows, std::size_t matrix, bool transposed,
-               Emitter& out) {
-  choose_word(transposed, out);
-  locate_word(rows, matrix, out);
-  out.emit({"ld.shared.b32", {transposed ? "#r_pair" : to, "[#r_at]"}});
-  if (transposed) swap_in_block(to, "#r_pair", out);
+void load_word(const std::string& to, const Rows& rows, std::size_t matrix, Emitter& out) {
+  choose_word(rows.transposed, out);
+  locate_word(rows.address, matrix, out);
+  out.emit("ld.shared.b32 $to, [#r_at+$offset];",
+           {{"to", rows.transposed ? "#r_pair" : to}, {"offset", rows.offset}});
+  if (rows.transposed) swap_in_block(to, "#r_pair", out);
 }
 
 void load_matrix(const Instruction& in, Emitter& out) {
   const Fragment results = matrices(in, 0, out);
-  const std::string rows = row_address(in, out.operand(1), out);
+  const Rows rows{row_address(in, out.operand(1), out), 0, in.has("trans")};
   begin_exchange(out);
-  for (std::size_t i = 0; i < results.size(); ++i)
-    load_word(results[i], rows, i, in.has("trans"), out);
+  for (std::size_t i = 0; i < results.size(); ++i) load_word(results[i], rows, i, out);
 }
 
 void store_matrix(const Instruction& in, Emitter& out) {

@@ -57,9 +57,16 @@ std::optional<Product> read_grid_member(const Instruction& in, Emitter& out);
 
 // Whether it is a well-formed ldmatrix of 16-bit elements.
 bool is_plain_load(const Instruction& in, Emitter& out);
-// Loads one register as an ldmatrix would, whose operand was `rows`. After begin_exchange.
-void load_word(const std::string& to, std::string_view rows, std::size_t matrix, bool transposed,
-               Emitter& out);
+// What an ldmatrix reads.
+struct Rows {
+  std::string address;  // a register with a shared address in each lane
+  int offset = 0;
+  bool transposed = false;
+
+  bool operator==(const Rows&) const = default;
+};
+// Loads one register as that ldmatrix would. After begin_exchange.
+void load_word(const std::string& to, const Rows& rows, std::size_t matrix, Emitter& out);
 // The 32-bit shared address of the row that the lane names in an ldmatrix or stmatrix. It may be no
 // address at all in the lanes that name none.
 std::string row_address(const Instruction& in, std::string_view operand, Emitter& out);

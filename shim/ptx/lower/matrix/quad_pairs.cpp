@@ -62,7 +62,7 @@ void multiply_quad_pairs(const Instruction& in, Emitter& out) {
   Fragment a = out.elements(out.operand(1), 2);
   Fragment b = out.elements(out.operand(2), 2);
   Fragment sums = out.elements(out.operand(3), c_is_packed ? 4 : 8);
-  if (call_shared_copy(in, kMostScalar, out)) return;
+  if (call_shared_copy(in, kMostInPlace, out)) return;
 
   out.note_slow(kSlowProduct);
   begin_exchange(out);

@@ -26,8 +26,7 @@ void replace_wmma(const Instruction& in, Emitter& out);
 
 // How many sequences a function may have in place. They run faster than calls, but the time that
 // ptxas takes grows faster than their number.
-inline constexpr int kMostScalar = 32;
-inline constexpr int kMostOnVolta = 160;
+inline constexpr int kMostInPlace = 32;
 
 // If the code has more mma than that, replaces this one by a call of a function that the module has
 // once. Otherwise, and inside that function, returns false: the caller then writes the sequence.

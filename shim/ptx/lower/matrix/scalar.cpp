@@ -21,8 +21,8 @@ struct Line {
 };
 
 constexpr std::string_view kOwnQuad = "#r_turn, 0x1c03";
-constexpr std::string_view kOwnColumn[] = {"#r_left, 31", "#r_right, 31"};
-constexpr std::string_view kEitherQuad[] = {"#r_turn, 0x1807", "#r_right, 0x1807"};
+constexpr std::string_view kOwnColumn[] = {"#r_turn, 31", "#r_other, 31"};
+constexpr std::string_view kBothQuads[] = {"#r_even, 0x1807", "#r_odd, 0x1807"};
 
 void append(const Fragment& more, Fragment& to) { to.insert(to.end(), more.begin(), more.end()); }
 
@@ -70,14 +70,15 @@ std::string multiply_add(const Product& p) {
   return fmt::format("{}{} $sum, $a, $b, $sum;", p.present.empty() ? "" : "@#p_present ", opcode);
 }
 
-// Adds each row times each column to sum(row, column). `origin` sets #r_left and #r_right.
+// Adds each row times each column to sum(row, column). `start` sets #r_turn to the first lane that
+// has the lane's columns, and `each_turn` sets the other sources.
 template <typename Sum>
 void add_lines(const Product& p, const std::vector<Line>& rows, const std::vector<Line>& columns,
-               std::string_view origin, Sum sum, Emitter& out) {
-  constexpr std::size_t kSumsOfOneTile = 4;
+               std::string_view start, std::string_view each_turn, Sum sum, Emitter& out) {
   const std::string add = multiply_add(p);
-  TurnLoop loop(4, rows.size() * columns.size() > kSumsOfOneTile, out);
-  out.emit(origin);
+  out.emit(start);
+  TurnLoop loop(4, out);
+  out.emit(each_turn);
   for (std::size_t k = 0; k < rows[0].values.size(); ++k) {
     Fragment a, present;
     for (const Line& row : rows) {
@@ -116,7 +117,7 @@ Fragment line_of(const Factor& factor, int half, int halves, int first, int end,
 // of `first` and `second` in turn.
 std::array<Fragment, 2> two_columns(const Factor& first, const Factor& second, int step,
                                     const Product& form, Emitter& out) {
-  const bool one_load = !first.rows.empty() && first.rows == second.rows;
+  const bool one_load = first.rows && first.rows == second.rows;
   std::string words[2];
   if (one_load) {
     const std::string_view pair = "#r_pair", member = "#r_member";
@@ -128,14 +129,16 @@ std::array<Fragment, 2> two_columns(const Factor& first, const Factor& second, i
       mad.lo.u32 #r_from, $row, 2, #r_from;)",
              {{"distance", 2 * (second.matrices[step] - first.matrices[step])},
               {"first", 8 * first.matrices[step]},
-              {"row", first.transposed ? member : pair}});
+              {"row", first.rows->transposed ? member : pair}});
     for (std::string& word : words) {
-      word = from_lane(first.rows, "#r_from", out);
+      word = from_lane(first.rows->address, "#r_from", out);
       out.emit(R"(
         mad.lo.u32 $word, $place, 4, $word;
-        ld.shared.b32 $word, [$word];
+        ld.shared.b32 $word, [$word+$offset];
         add.u32 #r_from, #r_from, 1;)",
-               {{"word", word}, {"place", first.transposed ? pair : member}});
+               {{"word", word},
+                {"offset", first.rows->offset},
+                {"place", first.rows->transposed ? pair : member}});
     }
   } else {
     words[0] = first.word(step, out);
@@ -143,7 +146,7 @@ std::array<Fragment, 2> two_columns(const Factor& first, const Factor& second, i
     swap_between_lanes(words[0], words[1], 4, out);
   }
   std::array sides = {widened(words[0], form.b_type, out), widened(words[1], form.b_type, out)};
-  if (one_load && first.transposed) std::swap(sides[0][1], sides[1][0]);
+  if (one_load && first.rows->transposed) std::swap(sides[0][1], sides[1][0]);
   return sides;
 }
 
@@ -170,11 +173,8 @@ void add_lane_by_lane(const Product& form, const Factors& factors,
       return tiles[row / form.halves * factors.b.size() + column / 2]
                   [row % form.halves * 2 + column % 2];
     };
-    add_lines(form, rows, columns, R"(
-      and.b32 #r_left, #r_lane, 3;
-      mad.lo.u32 #r_left, #r_left, 8, #r_turn;
-      add.u32 #r_right, #r_left, 4;)",
-              sum, out);
+    add_lines(form, rows, columns, "and.b32 #r_turn, #r_lane, 3;\nshl.b32 #r_turn, #r_turn, 3;",
+              "add.u32 #r_other, #r_turn, 4;", sum, out);
   });
 }
 
@@ -195,7 +195,7 @@ void add_in_column_pairs(const Product& form, const Factors& factors,
     std::vector<Line> rows, columns;
     for (const int half : {0, 1}) {
       const Fragment values = line_of(factors.a[0], half, 2, first, end, form.a_type, out);
-      for (const std::string_view source : kEitherQuad) rows.push_back({values, source});
+      for (const std::string_view source : kBothQuads) rows.push_back({values, source});
     }
     for (std::size_t tile = 0; tile < factors.b.size(); tile += 2) {
       columns.resize(tile + 2, {.source = kOwnColumn[0]});
@@ -207,13 +207,9 @@ void add_in_column_pairs(const Product& form, const Factors& factors,
     const auto sum = [&](std::size_t row, std::size_t column) {
       return tiles[column / 2 * 2 + row % 2][row / 2 * 2 + column % 2];
     };
-    add_lines(form, rows, columns, R"(
-      and.b32 #r_left, #r_lane, 3;
-      and.b32 #r_right, #r_lane, 4;
-      mad.lo.u32 #r_left, #r_left, 8, #r_right;
-      add.u32 #r_left, #r_left, #r_turn;
-      add.u32 #r_right, #r_turn, 4;)",
-              sum, out);
+    add_lines(form, rows, columns,
+              "and.b32 #r_turn, #r_lane, 4;\nbfi.b32 #r_turn, #r_lane, #r_turn, 3, 2;",
+              "and.b32 #r_even, #r_turn, 3;\nor.b32 #r_odd, #r_turn, 4;", sum, out);
   });
 }
 

@@ -42,17 +42,15 @@ void add_instruction(const Statement& statement, const std::vector<std::string_v
     if (std::ranges::count(locals, whole_register(name)) == 0) to.push_back(whole_register(name));
   };
   if (!statement.guard.empty()) add(statement.guard, node.reads);
-  Scanner scanner(statement.operands);
-  bool in_result = scanner.peek_char() != '[';
-  int depth = 0;
-  for (std::string_view token; !(token = scanner.next()).empty();) {
-    depth += static_cast<int>(token == "{") - static_cast<int>(token == "}");
-    if (token == "," && depth == 0) in_result = false;
-    if (!is_identifier(token) || token == "_") continue;
-    if (in_result) add(token, node.writes);
+  const std::size_t results = names_written(statement).size();
+  const std::vector<std::string_view> names = identifiers_in(statement.operands);
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (i < results) add(names[i], node.writes);
     // The first operand of a fence may be a source. What is written in part lives on.
-    if (!in_result || kind == Node::Kind::kFence || !statement.guard.empty() || holds(token, "."))
-      add(token, node.reads);
+    if (i >= results || kind == Node::Kind::kFence || !statement.guard.empty() ||
+        holds(names[i], ".")) {
+      add(names[i], node.reads);
+    }
   }
 }
 
@@ -96,6 +94,15 @@ struct Version {
 int Node::source_of(std::string_view name) const {
   const auto found = std::ranges::find(reads, whole_register(name));
   return found == reads.end() ? -1 : sources[found - reads.begin()];
+}
+
+std::vector<std::string_view> names_written(const Statement& instruction) {
+  Scanner scanner(instruction.operands);
+  if (scanner.peek_char() == '[') return {};
+  int depth = 0;
+  for (std::string_view token; !(token = scanner.next()).empty() && (token != "," || depth > 0);)
+    depth += static_cast<int>(one_of(token, "{|(")) - static_cast<int>(one_of(token, "}|)"));
+  return identifiers_in({instruction.operands.begin(), scanner.position()});
 }
 
 std::optional<Node> read_node(const Statement& first, Scanner& scanner) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
@@ -20,6 +21,10 @@ struct Node {
   Kind kind = Kind::kArithmetic;
   std::vector<std::string_view> reads, writes;
 
+  // Of an ldmatrix: see addresses.hpp. Those with one base have addresses that differ as `offset`.
+  int base = 0;
+  std::uint32_t offset = 0;
+
   // These name nodes by their places in the line, and are set by link_nodes.
   std::vector<int> sources;  // what wrote each of `reads`; -1 if that came before the line
   std::vector<int> after;    // what must come first for any other reason
@@ -28,6 +33,9 @@ struct Node {
 
   int source_of(std::string_view name) const;
 };
+
+// Those in its first operand, unless that is an address.
+std::vector<std::string_view> names_written(const Statement& instruction);
 
 // The node that starts with `first`, the statement that `scanner` has just read. Nothing, with
 // `scanner` unmoved, if that statement ends a straight line.

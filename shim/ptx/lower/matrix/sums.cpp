@@ -1,6 +1,5 @@
 #include "ptx/lower/matrix/sums.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "ptx/lower/matrix/loops.hpp"
@@ -31,9 +30,7 @@ Sums::Sums(const Product& form, const std::vector<Fragment>& c, int columns, Emi
     method_ = Method::kColumnPairs;
   }
   for (const Fragment& tile : c) tiles_.push_back(copied(tile, sum_bits(form), out));
-  // A chain often starts from zero, which is the same in any layout.
-  const auto is_zero = [](const Fragment& tile) { return tile == Fragment(tile.size(), "0"); };
-  if (!std::ranges::all_of(c, is_zero)) exchange(true, out);
+  exchange(true, out);
   if (form.c_type != "f16") return;
   for (Fragment& tile : tiles_) {
     if (method_ != Method::kPackedHalves) {

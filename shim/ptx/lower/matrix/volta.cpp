@@ -24,7 +24,8 @@ struct Operand {
   int index(int part, int step) const { return is_a ? 2 * step + part : step; }
   const Factor& factor(int part) const { return part == 0 ? *first : *second; }
   int matrix(int part, int step) const { return factor(part).matrices[index(part, step)]; }
-  bool in_memory() const { return !first->rows.empty(); }
+  bool in_memory() const { return first->rows.has_value(); }
+  const Rows& rows() const { return first->rows.value(); }
   std::string_view name() const { return is_a ? "a" : "b"; }
 };
 
@@ -69,28 +70,30 @@ void locate_row(const Operand& operand, int low, int high, std::string_view row,
               {"first", 8 * operand.matrix(low, step)}});
   }
   out.emit("add.u32 #r_from, #r_from, $row;\nshfl.sync.idx.b32 #r_at, $rows, #r_from, 31, -1;",
-           {{"row", row}, {"rows", operand.first->rows}});
+           {{"row", row}, {"rows", operand.rows().address}});
 }
 
 // Where the matrices are transposed, the lane supplies one k of four lines instead.
 Fragment from_memory(const Operand& operand, int depth, Emitter& out) {
   Fragment words = {out.fresh('r'), out.fresh('r')};
-  if (operand.is_a && operand.first->transposed) {
+  if (operand.is_a && operand.rows().transposed) {
     for (const int part : {0, 1}) {
       locate_row(operand, part, part, "#r_k", depth, out);
       out.emit(R"(
         shr.u32 #r_bytes, #r_lane, 3;
         mad.lo.u32 #r_at, #r_bytes, 4, #r_at;
-        ld.shared.b32 $word, [#r_at];)",
-               {{"word", words[part]}});
+        ld.shared.b32 $word, [#r_at+$offset];)",
+               {{"word", words[part]}, {"offset", operand.rows().offset}});
     }
     return words;
   }
-  const bool transposed = operand.first->transposed;
+  const bool transposed = operand.rows().transposed;
   locate_row(operand, 0, 1, transposed ? "#r_k" : fmt::format("#r_line_{}", operand.name()), depth,
              out);
-  out.emit("mad.lo.u32 #r_at, $half, 8, #r_at;\nld.shared.v2.b32 $words, [#r_at];",
-           {{"half", transposed ? "#r_side" : "#r_later"}, {"words", braced(words)}});
+  out.emit("mad.lo.u32 #r_at, $half, 8, #r_at;\nld.shared.v2.b32 $words, [#r_at+$offset];",
+           {{"half", transposed ? "#r_side" : "#r_later"},
+            {"words", braced(words)},
+            {"offset", operand.rows().offset}});
   return words;
 }
 
@@ -111,8 +114,8 @@ std::string volta_lane(bool entering, Emitter& out) {
 void choose_sources_on_volta(Factors& factors) {
   for (std::size_t i = 0; i + 1 < factors.b.size(); i += 2) {
     if (factors.b[i].rows == factors.b[i + 1].rows) continue;
-    factors.b[i].rows.clear();
-    factors.b[i + 1].rows.clear();
+    factors.b[i].rows.reset();
+    factors.b[i + 1].rows.reset();
   }
 }
 
@@ -136,9 +139,9 @@ void add_on_volta(const Product& form, const Factors& factors, const std::vector
     bfi.b32 #r_line_a, #r_lane, #r_line_a, 0, 1;
     shr.u32 #r_part_b, #r_lane, 4;
     and.b32 #r_line_b, #r_lane, 7;
-    bfe.u32 #r_side, #r_lane, 2, 1;)");
-  // Unrolled, a small product in registers loses its selections.
-  TurnLoop loop(2 * depth, operands.size() > 2 || operands[1].in_memory(), out);
+    bfe.u32 #r_side, #r_lane, 2, 1;
+    mov.u32 #r_turn, 0;)");
+  TurnLoop loop(2 * depth, out);
   out.emit(R"(
     and.b32 #r_later, #r_turn, 1;
     and.b32 #r_k, #r_lane, 3;
@@ -149,7 +152,7 @@ void add_on_volta(const Product& form, const Factors& factors, const std::vector
   for (const Operand& operand : operands)
     words.push_back((operand.in_memory() ? from_memory : from_registers)(operand, depth, out));
   const auto is_transposed = [&](std::size_t i) {
-    return operands[i].in_memory() && operands[i].first->transposed;
+    return operands[i].in_memory() && operands[i].rows().transposed;
   };
   for (std::size_t column = 0; column < columns; column += 2) {
     const std::size_t b = factors.a.size() + column / 2;
