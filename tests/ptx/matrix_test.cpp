@@ -120,9 +120,9 @@ std::string target_name(const testing::TestParamInfo<Target>& row) {
 class MatrixTarget : public testing::TestWithParam<Target> {};
 
 TEST_P(MatrixTarget, LoweredFormsAgreeWithTheModel) {
-  const auto [sm, max_ptx] = GetParam();
+  const int sm = GetParam().sm;
   for (const Case& c : cases()) {
-    const Lowered result = lowered(c.ptx, sm, max_ptx);
+    const Lowered result = lowered(c.ptx, sm, GetParam().max_ptx);
     ASSERT_FALSE(result.kernels[0].refusal) << c.name << ": " << result.kernels[0].refusal->reason;
     EXPECT_EQ(c.check(Simulation(result.text, sm).run(c)), "") << c.name;
   }
