@@ -37,10 +37,11 @@ bool has_nothing_for(const std::string& path, int sm) {
   return lacks && !has;
 }
 
-// The shim sees what these return to the program, and explains the failure there if it is one.
+// The shim explains a failure of these where the program gets it. The status of another library
+// does not tell that it lacks code for the GPU.
 bool is_wrapped(std::string_view library) {
   const auto kind = api::library_in_file(library);
-  return kind && !api::is_only_forwarded(*kind);
+  return kind && !api::is_only_exchanged(*kind);
 }
 
 }  // namespace

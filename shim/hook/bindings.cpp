@@ -27,7 +27,11 @@ constinit std::atomic<std::size_t> used{0};
 
 api::Binding make_binding(api::Function function, const void* real) {
   // A later runtime or cuBLAS may add a parameter under the same name, as CUDA 12 and 13 did.
-  const int spare_words = function.library() == api::Library::kDriver ? 0 : 1;
+  // The other libraries' headers from before CUDA 12 have not been compared at all.
+  const api::Library library = function.library();
+  const int spare_words = library == api::Library::kDriver  ? 0
+                          : api::is_only_exchanged(library) ? 4
+                                                            : 1;
   const auto* stack_class = std::ranges::lower_bound(kStackClasses.begin(), kStackClasses.end() - 1,
                                                      function.stack_words() + spare_words);
   const char* wrapper = gpushim_wrappers + (stack_class - kStackClasses.begin()) * WRAPPER_SIZE;

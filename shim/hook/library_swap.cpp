@@ -38,7 +38,7 @@ bool is_swapped_too(api::Function function) {
 void* counterpart(const LibrarySwap& swap, api::Function function) {
   const api::Library library = function.library();
   // What no header declares has not been compared. NCCL is replaced by the same release or a later.
-  if (api::is_only_forwarded(library) && library != api::Library::kNccl &&
+  if (api::is_only_exchanged(library) && library != api::Library::kNccl &&
       !function.returns_status() && function.parameters(0).empty()) {
     return nullptr;
   }

@@ -232,6 +232,31 @@ constexpr auto kNvvm = std::to_array<Row>({
      "The compiler's messages are in the log that nvvmGetProgramLog gives."},
 });
 
+// cuFFT, cuRAND, cuSOLVER and cuSPARSE have the same few kinds of status, under their own numbers.
+struct MathStatuses {
+  std::array<int, 10> not_started, no_memory, wrong_argument, not_supported, not_run;
+};
+
+constexpr std::array<Row, 5> rows_for(const MathStatuses& statuses) {
+  return {{{statuses.not_started, cause::kNotInitialized,
+            "the library could not start, or the handle is not valid",
+            "Check that a GPU is visible and has free memory, and that the handle was created."},
+           {statuses.no_memory, cause::kOutOfMemory, "the library could not allocate memory",
+            "Use smaller sizes, or leave more of the GPU's memory free."},
+           {statuses.wrong_argument, cause::kInvalidArgument, "the library rejected an argument",
+            kCheckArguments},
+           {statuses.not_supported, cause::kNotSupported,
+            "the library does not support the call on this GPU",
+            "Look the types, the sizes and the GPU up in the manual of this release."},
+           {statuses.not_run, cause::kUnknown, "the library could not run its work on the GPU",
+            kSeeEarlier}}};
+}
+
+constexpr auto kCufft = rows_for({{7}, {2}, {1, 3, 4, 8, 9, 10, 11, 13}, {14, 16}, {6}});
+constexpr auto kCurand = rows_for({{101, 203}, {102}, {103, 104, 105}, {106, 204}, {201, 202}});
+constexpr auto kCusolver = rows_for({{1}, {2}, {3, 31}, {4, 8, 9}, {6}});
+constexpr auto kCusparse = rows_for({{1}, {2}, {3}, {4, 8, 10}, {6}});
+
 constexpr Row kOtherwise{
     {},
     cause::kUnknown,
@@ -276,6 +301,11 @@ constexpr auto kProbes = std::to_array<Probe>({
     {"cudnnBackendFinalize", 2000},
     {"cudnnGet", 9},
     {"cudnnGet", 3000},
+    // These tell of the matrix, or ask whether a larger buffer is needed.
+    {"cusparse", 9},
+    {"cusparseSpGEMM", 11},
+    {"cusolver", 10},
+    {"cusolver", 30},
     // The program has the compiler's log, and its own way of showing it.
     {"nvrtcCompileProgram", 6},
     {"nvrtcCompileProgram", 16},  // cancelled by the program's own callback
@@ -296,6 +326,10 @@ std::span<const Row> rows_of(api::Function function) {
   if (function.library() == api::Library::kCudnn) return kCudnn;
   if (function.library() == api::Library::kNvrtc) return kNvrtc;
   if (function.library() == api::Library::kNvvm) return kNvvm;
+  if (function.library() == api::Library::kCufft) return kCufft;
+  if (function.library() == api::Library::kCurand) return kCurand;
+  if (function.library() == api::Library::kCusolver) return kCusolver;
+  if (function.library() == api::Library::kCusparse) return kCusparse;
   if (api::is_only_forwarded(function.library())) return {};
   return is_cuda(function) ? std::span<const Row>(kCuda) : kCublas;
 }

@@ -122,7 +122,7 @@ SECTIONS = [
         ["libraries.md#the-libraries-of-cuda-13"],
         1,
         """mkdir -p "$scratch/newer" "$scratch/older"
-        cp -rsn "$wheel"/nvidia/{cu13,nccl}/include/. "$scratch/newer"
+        cp -rsn "$wheel/nvidia/cu13/include/." "$scratch/newer"
         cp -rsn "$(realpath "$deps/toolkit/include")/." "$scratch/newer" || true
         for group in nvcc-12.9 headers-12.9; do
           cp -rsn "$deps/$group/targets/x86_64-linux/include/." "$scratch/older" || true
