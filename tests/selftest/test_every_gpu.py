@@ -24,7 +24,7 @@ def test_every_family_passes(findings, disassemblers, sim):
     unproved = found["families"]["skipped"] - found["families"]["passed"]
     assert unproved == {"toolkits"} | (set() if found["sm"] in (60, 86, 120) else {"sibling"})
     # Maxwell has next to none of the cases' instructions natively.
-    assert len(found["families"]["passed"] - {"sibling", "native"}) == 32
+    assert len(found["families"]["passed"] - {"sibling", "native"}) == 33
     assert "native" in found["families"]["passed"] or found["sm"] == 52
 
 

@@ -182,6 +182,15 @@ def test_a_way_of_loading_costs_its_repair_only_if_it_gives_a_wrong_result(findi
     assert (done.out, "'lower-target' failed" in done.err) == ("failed 218\n", True)
 
 
+@pytest.mark.parametrize("sim", [PASCAL, "--gpu sm_120"])
+def test_a_slab_that_loses_its_stores_costs_the_spilling_of_shared_memory(findings, sim):
+    assert findings(f"{sim} --miscompile st.global=//", "spill-shared")["refused"] == [
+        "spill-shared"
+    ]
+    found = findings(sim, "spill-shared")
+    assert (found["passed"], found["refused"]) == (1, [])
+
+
 def test_it_goes_on_after_a_fault_has_ended_the_context(findings):
     faulty = f"{PASCAL} --miscompile shfl.sync.bfly=trap;shfl.sync.bfly"
     found = findings(faulty, DOT, "redux.sync.add.u32 among whole warps", "fat-binaries")

@@ -87,9 +87,9 @@ void* kernel_in(const Owned& module, const char* name) {
 }
 
 void launch(void* kernel, unsigned blocks, unsigned threads,
-            std::initializer_list<const void*> arguments, void* stream) {
-  call("cuLaunchKernel", kernel, blocks, 1U, 1U, threads, 1U, 1U, 0U, stream, arguments.begin(),
-       nullptr);
+            std::initializer_list<const void*> arguments, void* stream, unsigned shared_bytes) {
+  call("cuLaunchKernel", kernel, blocks, 1U, 1U, threads, 1U, 1U, shared_bytes, stream,
+       arguments.begin(), nullptr);
 }
 
 matrix_cases::Bytes output_of(const matrix_cases::Case& c, const void* image) {

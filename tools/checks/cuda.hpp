@@ -75,7 +75,8 @@ class Buffer : public Owned {
 Owned load_module(const void* image);
 void* kernel_in(const Owned& module, const char* name = "run");
 void launch(void* kernel, unsigned blocks, unsigned threads,
-            std::initializer_list<const void*> arguments, void* stream = nullptr);
+            std::initializer_list<const void*> arguments, void* stream = nullptr,
+            unsigned shared_bytes = 0);
 
 // The output of `image`, which is the case's own PTX or is made from it.
 matrix_cases::Bytes output_of(const matrix_cases::Case& c, const void* image);

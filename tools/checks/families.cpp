@@ -40,6 +40,7 @@ constexpr Family kLoading[] = {
     {method::kLowerTarget, "PTX for another GPU"},
     {method::kRecoverPtx, "PTX kept inside machine code"},
     {method::kLift, "machine code for another GPU"},
+    {method::kSpillShared, "more shared memory than there is"},
 };
 
 constexpr Family kGemm[] = {

@@ -122,6 +122,43 @@ ret;
   expect_result("the last of 5,000 bytes of arguments", out.content()[0], words.back());
 }
 
+// Each thread writes words of its block's own all over the memory, and counts those of another
+// thread that it then finds there. There are far more blocks than slabs, so those change hands.
+void try_spilled_memory(const Machine& machine, Finding&) {
+  constexpr int kThreads = 128, kWordsEach = 8, kStride = 96;
+  constexpr unsigned kBytes = kThreads * kWordsEach * kStride;
+  const unsigned blocks = machine.is_simulated() ? 4 : 4096;
+  const std::string body =
+      fmt::format(R"(
+.reg .b32 %own, %other, %mark;
+mov.u32 %r0, %tid.x; mov.u32 %r1, tile; mov.u32 %mark, %ctaid.x; mul.lo.u32 %mark, %mark, {bytes};
+mad.lo.u32 %own, %r0, {stride}, %r1; sub.u32 %r0, {last}, %r0; mad.lo.u32 %other, %r0, {stride}, %r1;
+add.u32 %r3, %r1, {bytes}; mov.u32 %result, 0;
+write:
+add.u32 %r0, %own, %mark; st.shared.u32 [%own], %r0;
+add.u32 %own, %own, {row}; setp.lt.u32 %p, %own, %r3; @%p bra write;
+bar.sync 0;
+read:
+ld.shared.u32 %r0, [%other]; sub.u32 %r0, %r0, %mark; setp.eq.u32 %p, %r0, %other;
+@%p add.u32 %result, %result, 1;
+add.u32 %other, %other, {row}; setp.lt.u32 %p, %other, %r3; @%p bra read;
+red.global.add.u32 [%out], %result;
+ret;)",
+                  fmt::arg("bytes", kBytes), fmt::arg("stride", kStride),
+                  fmt::arg("last", kThreads - 1), fmt::arg("row", kThreads * kStride));
+  const Sample sample{
+      {7, 0}, {80}, ".extern .shared .align 16 .b8 tile[];\n" + sample_kernel("run", body)};
+  const Owned module = load_module(sample.fat_binary().data());
+  void* const kernel = kernel_in(module);
+  call("cuFuncSetAttribute", kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kBytes);
+  const Buffer out(sizeof(int));
+  void* const address = *out;
+  launch(kernel, blocks, kThreads, {&address, &blocks}, nullptr, kBytes);
+  const auto count = out.content();
+  expect_result("the count of words that were read as written",
+                matrix_cases::get_bits(count, 0, 32), blocks * kThreads * kWordsEach);
+}
+
 Loadable others_machine_code(const Machine& machine, bool line_info) {
   const int source = usual_source(machine);
   if (!line_info) require_nvdisasm(source, machine);
@@ -181,6 +218,9 @@ Checks loading_checks() {
     if (repair.method == plan::method::kLowerTarget)
       add("with large arguments", try_large_parameters);
   }
+  // A P100 has 48 KiB, so half of the memory is in a slab on every GPU.
+  checks.push_back(simple_check(plan::method::kSpillShared, "spill-shared with 96 KiB",
+                                try_spilled_memory, {true, {{"GPUSHIM_PRETEND", "sm_60"}}}));
   return checks;
 }
 
