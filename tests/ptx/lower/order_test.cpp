@@ -87,7 +87,7 @@ void expect_no_weaker(std::string_view pattern, int lowest_sm = 50) {
   for (const std::string& statement : spellings(pattern)) {
     const Opcode opcode(statement.substr(0, statement.find(' ')));
     const std::string module = fmt::format("{}{}", ptx::kHeader, ptx::kernel("k", statement + ';'));
-    for (const auto& [sm, max_ptx] : kTargets) {
+    for (const auto& [sm, max_ptx, accesses] : kTargets) {
       if (sm < lowest_sm) continue;
       const std::string text = ptx::lowered(module, sm, max_ptx).text;
       EXPECT_EQ(weakness(Effect(opcode, sm), effects_in(text, sm)), "") << statement << '\n'

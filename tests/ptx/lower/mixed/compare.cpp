@@ -32,7 +32,7 @@ std::string difference(const Kernel& kernel, const std::vector<ptx::Target>& tar
   std::string where = "as it is";
   try {
     const cases::Bytes expected = cases::simulate(kernel.launch, text, kernel.launch.native_sm);
-    for (const auto& [sm, max_ptx] : targets) {
+    for (const auto& [sm, max_ptx, accesses] : targets) {
       where = fmt::format("for sm_{} and PTX {}", sm, max_ptx.text());
       const ptx::Lowered result = ptx::lowered(text, sm, max_ptx);
       if (const auto& refusal = result.kernels.at(0).refusal) {

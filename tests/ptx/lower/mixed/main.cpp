@@ -18,7 +18,7 @@ int main(int argc, char** argv) {
     const auto targets = mixed::targets_for(kernel, seed);
     for (const mixed::Piece& piece : kernel.pieces) statements += piece.is_statement;
     lowerings += targets.size();
-    if (const auto [sm, max_ptx] = targets[0]; sm < 70)
+    if (const auto [sm, max_ptx, accesses] = targets[0]; sm < 70)
       refusals += ptx::lowered(kernel.text(), sm, max_ptx).kernels.at(0).refusal.has_value();
     const std::string difference = mixed::difference(kernel, targets);
     if (difference.empty()) continue;
