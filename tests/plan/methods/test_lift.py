@@ -322,6 +322,15 @@ def test_prepare_lifts_a_module_with_one_nvdisasm_and_the_shim_needs_no_other(ad
     assert (done.out.split(), tool.runs) == ([*map(str, range(MANY)), "failed", "209"], 1)
 
 
+def test_prepare_finds_the_nvdisasm_in_the_environment_of_the_code(adders, tool, tmp_path):
+    site = tmp_path / "lib/python3.12/site-packages"
+    (site / "triton/backends/nvidia/bin").mkdir(parents=True)
+    (site / "triton/backends/nvidia/bin/nvdisasm").symlink_to(tool.path)
+    needs_no_nvdisasm_by_default(adders)
+    done = command("prepare", shutil.copy(adders, site), *PASCAL.split(), "--cache", tmp_path / "c")
+    assert f"{MANY} kernels prepared" in done.out and tool.runs == 1
+
+
 @pytest.mark.parametrize(("kind", "gpu"), [("cubin", 50), ("fatbin", 120)])
 def test_lower_takes_a_cubin_or_a_fat_binary(kind, gpu, tool, tmp_path):
     code, out = kernels(kind, *TURING), tmp_path / "out.ptx"

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "base/paths.hpp"
 #include "cache.hpp"
 #include "common/output.hpp"
 #include "common/status.hpp"
@@ -26,6 +27,18 @@ struct Work {
   std::vector<std::string> problems;
   bool is_unfinished = false;
 };
+
+// A program that loads these files finds the nvdisasm and the ptxas of the wheels beside them.
+std::set<std::string> sites_of(const Requests& requests) {
+  constexpr std::string_view kEnding = "-packages/";
+  std::set<std::string> sites;
+  for (const auto& [file, by_target] : requests.by_file) {
+    const std::string path = absolute_path(file);
+    if (const std::size_t at = path.rfind(kEnding); at != std::string::npos)
+      sites.insert(path.substr(0, at + kEnding.size() - 1));
+  }
+  return sites;
+}
 
 // A file that the user named must be readable. One that a trace names may be on another machine.
 Result<Work> work_for(const Requests& requests, const toolchain::Places& places) {
@@ -158,7 +171,8 @@ void print_result(const Work& work, const toolchain::Places& places, std::uint64
 int prepare(const PrepareOptions& options) {
   const auto requests = requests_of(options.paths, options.python, options.gpus, options.drivers);
   if (!requests) return give_up(requests.error());
-  const toolchain::Places places = places_with(options.cache);
+  toolchain::Places places = places_with(options.cache);
+  std::ranges::copy(sites_of(*requests), std::back_inserter(places.libraries));
   auto work = work_for(*requests, places);
   if (!work) return give_up(work.error());
 
