@@ -92,7 +92,7 @@ void measure_gemms(int threads) {
   const int status = cublasLtMatmulAlgoGetHeuristic(&anywhere, &anywhere, &kSide, &kSide, &kSide,
                                                     &kSide, &anywhere, 1, &placeholder, &count);
   if (status != wanted) std::exit(1);
-  measure("cublasLtMatmul, a heuristic refused", threads, [] { matmul(&kSide, &kGoodAlgorithm); });
+  measure("cublasLtMatmul, heuristic refused", threads, [] { matmul(&kSide, &kGoodAlgorithm); });
 }
 
 }  // namespace
