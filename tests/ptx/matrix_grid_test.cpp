@@ -48,7 +48,7 @@ class GridKernel {
     for (int i = 0; i < columns_; ++i) b_.push_back(fresh(form_.b_words));
     for (const std::string& name : all_names()) add("mov.b32 {}, 0;", name);
     const Names carried = all_names();
-    add("again:");
+    add("again: mad.lo.u32 %moving, %round, 16, %other;");
     for (int phase = below(2); phase >= 0; --phase) add_chain();
     const Names last = all_names();
     // Otherwise these are written once and read by products alone, as a compiler's are.
@@ -62,7 +62,7 @@ class GridKernel {
   std::string text() const {
     return fmt::format(R"({}.visible .entry k(.param .u64 in, .param .u64 out) {{
       .shared .align 16 .b32 tile[{}];
-      .reg .b32 %v<{}>, %lane, %base, %row, %other, %own, %round, %seen, %t;
+      .reg .b32 %v<{}>, %lane, %base, %row, %other, %moving, %own, %round, %seen, %t;
       .reg .b64 %in, %out, %w, %generic;
       .reg .pred %more, %odd;
       ld.param.u64 %in, [in]; ld.param.u64 %out, [out];
@@ -141,6 +141,7 @@ class GridKernel {
       renew(fragment);
       words.insert(words.end(), fragment.begin(), fragment.end());
     }
+    std::string later;
     for (std::size_t first = 0, count = 0; first < words.size(); first += count) {
       count = std::bit_floor(std::min<std::size_t>(how == 1   ? 1
                                                    : how == 2 ? 2
@@ -155,6 +156,14 @@ class GridKernel {
         add("ld.shared.b32 {}, [%own+{}];", some[0], offset);
       } else if (how == 3) {
         add("{}.b16 {}, [%generic+{}];", opcode, braced(some), offset);
+      } else if (how == 7) {
+        // Some addresses stay as the first round left them.
+        const std::string address = fresh(1)[0];
+        const int label = names_++;
+        if (chance(30)) add("setp.ne.u32 %more, %round, 0; @%more bra kept{};", label);
+        add("add.s32 {}, %moving, {}; kept{}:", address, offset, label);
+        later += fmt::format("{}.shared.b16 {}, [{}];\n", opcode, braced(some), address);
+        continue;
       } else {
         const std::string address = how == 4 ? "%t" : how == 5 ? some[0] : fresh(1)[0];
         const bool is_hoisted = how == 6 && chance(80);
@@ -164,6 +173,7 @@ class GridKernel {
       }
       add_noise();
     }
+    body_ += later;
   }
 
   void add_chain() {
@@ -187,12 +197,13 @@ class GridKernel {
         const int column = by_columns ? i / rows_ : i % columns_;
         if (chance(noise_)) continue;
         Names& sum = sums_[row * columns_ + column];
-        const std::string before = braced(sum);
+        const Names before = sum;
         const bool is_guarded = chance(noise_ / 3);
         if (is_guarded) add("setp.eq.u32 %more, %round, 0;");
         if (!is_guarded) renew(sum);
         add("{}mma.sync.aligned.{} {}, {}, {}, {};", is_guarded ? "@%more " : "", form_.text,
-            braced(sum), braced(a_[row]), braced(b_[column]), before);
+            braced(sum), braced(a_[row]), braced(b_[column]), braced(before));
+        if (chance(noise_)) add("mad.lo.u32 %seen, %seen, 3, {};", before[0]);
         add_noise();
       }
     }
