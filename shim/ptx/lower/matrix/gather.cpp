@@ -46,7 +46,7 @@ std::optional<Gathered> gather_products(std::string_view head, std::string_view 
     if (gathered.text.size() > room + (copied - body.data())) return;
     const auto written = write_line(std::move(nodes), mentions, dialect, registers, prefix);
     if (!written) return;
-    gathered.text.append(copied, text.data());
+    gathered.text.append(copied, text.begin());
     copied = text.data() + text.size();
     gathered.text += written->text;
     gathered.is_slow |= written->is_slow;

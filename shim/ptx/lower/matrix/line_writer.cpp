@@ -267,6 +267,7 @@ class LineWriter {
     synchronize();
     if (!next) {
       std::vector<Fragment> c;
+      c.reserve(tiles.members.size());
       for (const int member : tiles.members) c.push_back(work_[member].product->c);
       grid = std::make_shared<OpenGrid>(OpenGrid{tiles, Sums(form, c, tiles.columns, out_), seed});
     }

@@ -124,6 +124,7 @@ void add_on_volta(const Product& form, const Factors& factors, const std::vector
   const int depth = form.depth();
   const std::size_t columns = factors.b.size();
   std::vector<Operand> operands;
+  operands.reserve(factors.a.size() + columns);
   for (const Factor& a : factors.a) operands.push_back({true, &a, &a});
   // A tile with no neighbour is computed twice.
   for (std::size_t i = 0; i < columns; i += 2)
@@ -149,6 +150,7 @@ void add_on_volta(const Product& form, const Factors& factors, const std::vector
   for (int step = 1; step < depth; ++step)
     out.emit("setp.ge.u32 #p_step$step, #r_turn, $turn;", {{"step", step}, {"turn", 2 * step}});
   std::vector<Fragment> words;
+  words.reserve(operands.size());
   for (const Operand& operand : operands)
     words.push_back((operand.in_memory() ? from_memory : from_registers)(operand, depth, out));
   const auto is_transposed = [&](std::size_t i) {

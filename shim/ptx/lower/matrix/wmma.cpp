@@ -161,9 +161,9 @@ void multiply_in_quad_pairs(const Instruction& in, std::span<const std::string_v
 }
 
 std::vector<Fragment> parts_of(const Fragment& whole, int count) {
-  std::vector<Fragment> parts;
+  std::vector<Fragment> parts(count);
   for (int i = 0; i < count; ++i)
-    parts.push_back(part_of(whole, i, static_cast<int>(whole.size()) / count));
+    parts[i] = part_of(whole, i, static_cast<int>(whole.size()) / count);
   return parts;
 }
 
