@@ -2,7 +2,7 @@ if(NOT BUILD_TESTING)
   return()
 endif()
 
-add_library(corpus STATIC corpus.cpp ../gpushim/common/device_code.cpp)
+add_library(corpus STATIC corpus.cpp ../gpushim/common/device_code.cpp ../gpushim/common/progress.cpp)
 gpushim_source(corpus)
 target_include_directories(corpus PUBLIC .. ../gpushim)
 target_link_libraries(corpus PUBLIC gpushim_toolchain Threads::Threads)
