@@ -36,16 +36,15 @@ std::vector<Source> rename_registers(Factors& factors, std::string_view stem) {
 }  // namespace
 
 TurnLoop::TurnLoop(int count, Emitter& out) : out_(out), count_(count), label_(out.fresh('L')) {
-  out.emit("$label:\n.pragma \"nounroll\";", {{"label", label_}});
+  out.emit("mov.u32 #r_turn, 0;\n$label:\n.pragma \"nounroll\";", {{"label", label_}});
 }
 
 void TurnLoop::close() {
   out_.emit(R"(
     add.u32 #r_turn, #r_turn, 1;
-    and.b32 #r_again, #r_turn, $mask;
-    setp.ne.u32 #p_again, #r_again, 0;
+    setp.ne.u32 #p_again, #r_turn, $count;
     @#p_again bra.uni $label;)",
-            {{"mask", count_ - 1}, {"label", label_}});
+            {{"count", count_}, {"label", label_}});
 }
 
 bool are_alike(Factors first, Factors second) {

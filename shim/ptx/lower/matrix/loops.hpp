@@ -8,8 +8,7 @@
 // The loops that keep a replacement short.
 namespace gpushim::ptx::matrix {
 
-// A loop that the whole warp runs `count` times, a power of two. Before it, set #r_turn to a
-// multiple of `count`, which may differ among the lanes. Each turn adds one.
+// A loop that the whole warp runs `count` times, with #r_turn counting from 0.
 class TurnLoop {
  public:
   TurnLoop(int count, Emitter& out);

@@ -21,8 +21,8 @@ struct Line {
 };
 
 constexpr std::string_view kOwnQuad = "#r_turn, 0x1c03";
-constexpr std::string_view kOwnColumn[] = {"#r_turn, 31", "#r_other, 31"};
-constexpr std::string_view kBothQuads[] = {"#r_even, 0x1807", "#r_odd, 0x1807"};
+constexpr std::string_view kOwnColumn[] = {"#r_left, 31", "#r_right, 31"};
+constexpr std::string_view kBothQuads[] = {"#r_turn, 0x1807", "#r_right, 0x1807"};
 
 void append(const Fragment& more, Fragment& to) { to.insert(to.end(), more.begin(), more.end()); }
 
@@ -70,14 +70,15 @@ std::string multiply_add(const Product& p) {
   return fmt::format("{}{} $sum, $a, $b, $sum;", p.present.empty() ? "" : "@#p_present ", opcode);
 }
 
-// Adds each row times each column to sum(row, column). `start` sets #r_turn to the first lane that
-// has the lane's columns, and `each_turn` sets the other sources.
+// Adds each row times each column to sum(row, column). `start` sets #r_first to the first lane that
+// has the lane's columns, and `each_turn` sets #r_right.
 template <typename Sum>
 void add_lines(const Product& p, const std::vector<Line>& rows, const std::vector<Line>& columns,
                std::string_view start, std::string_view each_turn, Sum sum, Emitter& out) {
   const std::string add = multiply_add(p);
   out.emit(start);
   TurnLoop loop(4, out);
+  out.emit("add.u32 #r_left, #r_first, #r_turn;");
   out.emit(each_turn);
   for (std::size_t k = 0; k < rows[0].values.size(); ++k) {
     Fragment a, present;
@@ -173,8 +174,8 @@ void add_lane_by_lane(const Product& form, const Factors& factors,
       return tiles[row / form.halves * factors.b.size() + column / 2]
                   [row % form.halves * 2 + column % 2];
     };
-    add_lines(form, rows, columns, "and.b32 #r_turn, #r_lane, 3;\nshl.b32 #r_turn, #r_turn, 3;",
-              "add.u32 #r_other, #r_turn, 4;", sum, out);
+    add_lines(form, rows, columns, "bfi.b32 #r_first, #r_lane, 0, 3, 2;",
+              "add.u32 #r_right, #r_left, 4;", sum, out);
   });
 }
 
@@ -208,8 +209,8 @@ void add_in_column_pairs(const Product& form, const Factors& factors,
       return tiles[column / 2 * 2 + row % 2][row / 2 * 2 + column % 2];
     };
     add_lines(form, rows, columns,
-              "and.b32 #r_turn, #r_lane, 4;\nbfi.b32 #r_turn, #r_lane, #r_turn, 3, 2;",
-              "and.b32 #r_even, #r_turn, 3;\nor.b32 #r_odd, #r_turn, 4;", sum, out);
+              "and.b32 #r_first, #r_lane, 4;\nbfi.b32 #r_first, #r_lane, #r_first, 3, 2;",
+              "add.u32 #r_right, #r_turn, 4;", sum, out);
   });
 }
 

@@ -140,8 +140,7 @@ void add_on_volta(const Product& form, const Factors& factors, const std::vector
     bfi.b32 #r_line_a, #r_lane, #r_line_a, 0, 1;
     shr.u32 #r_part_b, #r_lane, 4;
     and.b32 #r_line_b, #r_lane, 7;
-    bfe.u32 #r_side, #r_lane, 2, 1;
-    mov.u32 #r_turn, 0;)");
+    bfe.u32 #r_side, #r_lane, 2, 1;)");
   TurnLoop loop(2 * depth, out);
   out.emit(R"(
     and.b32 #r_later, #r_turn, 1;
