@@ -75,8 +75,8 @@ SECTIONS = [
     ),
     Section(
         "mma",
-        ["lowering-results.md#machine-code"],
-        20,
+        ["lowering-results.md#kernels-with-mma"],
+        10,
         '"$bench/bench_products" "$ptxas" "$nvdisasm" 50 60,61,70,75 "$libtorch" "$llama"',
         builds="bench_products",
         fetches="libtorch-2.10 llama.cpp nvdisasm-12.9",
