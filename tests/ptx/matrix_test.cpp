@@ -203,6 +203,23 @@ TEST(Matrix, WritesAChainOfGridsOnceAndReadsItsFactorsInPlace) {
   EXPECT_EQ(count_of(text("f32.f16.f16.f32", 60), "fma.rn.f16x2"), 0);
 }
 
+// Sixteen products of a quarter, each of which is too small to change 1024 in half precision.
+TEST(Matrix, SmallProductsAddUpBesideALargeSumOfHalves) {
+  const std::string_view body = R"(
+    mov.b32 %r0, 0x64006400; mov.b32 %r1, 0x38003800;
+    mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%r2,%r3}, {%r1,%r1,%r1,%r1}, {%r1,%r1},
+        {%r0,%r0};
+    ld.param.u64 %d0, [result]; st.global.v2.b32 [%d0], {%r2,%r3};)";
+  std::string text = fmt::format("{}{}", kHeader, kernel("k", body));
+  text.replace(text.find("out)"), 4, "in, .param .u64 result)");
+  for (const int sm : {60, 61, 70}) {
+    const Case launch{.block_size = 32, .input = Bytes(4), .output_size = 8};
+    EXPECT_THAT(Simulation(lowered(text, sm).text, sm).run(launch),
+                ElementsAre(4, 0x64, 4, 0x64, 4, 0x64, 4, 0x64))
+        << sm;
+  }
+}
+
 TEST(Matrix, TellsPtxasOnlyOfBranchesThatCannotDivideAWarp) {
   const std::string mma =
       "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r0,%r1}, {%r2,%r3}, {%r4}, {%r0,%r1};";

@@ -17,6 +17,18 @@ bool has_fast_halves(int sm) { return sm == 53 || sm == 60 || sm == 62; }
 
 int sum_bits(const Product& form) { return form.c_type == "f64" ? 64 : 32; }
 
+// Each of `pairs` is one of `c` plus two of `sums`, whose halves are the even and the odd k.
+void fold_halves(const Fragment& pairs, const Fragment& sums, const Fragment& c, Emitter& out) {
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    out.emit(R"(
+      prmt.b32 #r_even, $left, $right, 0x5410;
+      prmt.b32 #r_odd, $left, $right, 0x7632;
+      add.rn.f16x2 $pair, #r_even, #r_odd;
+      add.rn.f16x2 $pair, $pair, $c;)",
+             {{"pair", pairs[i]}, {"left", sums[2 * i]}, {"right", sums[2 * i + 1]}, {"c", c[i]}});
+  }
+}
+
 }  // namespace
 
 Sums::Sums(const Product& form, const std::vector<Fragment>& c, int columns, Emitter& out)
@@ -31,21 +43,12 @@ Sums::Sums(const Product& form, const std::vector<Fragment>& c, int columns, Emi
   }
   for (const Fragment& tile : c) tiles_.push_back(copied(tile, sum_bits(form), out));
   exchange(true, out);
-  if (form.c_type != "f16") return;
-  for (Fragment& tile : tiles_) {
-    if (method_ != Method::kPackedHalves) {
-      tile = unpack_f16(tile, out);
-      continue;
-    }
-    Fragment spread;
-    for (const std::string& pair : tile) {
-      for (const int side : {0, 1}) {
-        spread.push_back(out.fresh('r'));
-        // Adding -0 changes nothing, not even the sign of a zero.
-        out.emit({"prmt.b32", {spread.back(), pair, "0x8000", side == 0 ? "0x5410" : "0x5432"}});
-      }
-    }
-    tile = spread;
+  if (method_ == Method::kPackedHalves) {
+    // C comes last, or each product would be rounded to its size. Adding to -0 changes nothing.
+    added_last_ = tiles_;
+    for (Fragment& tile : tiles_) tile = copied(Fragment(4, "0x80008000"), 32, out);
+  } else if (form.c_type == "f16") {
+    for (Fragment& tile : tiles_) tile = unpack_f16(tile, out);
   }
 }
 
@@ -70,18 +73,13 @@ void Sums::finish(Emitter& out) {
 
 void Sums::store(const std::vector<Fragment>& d, Emitter& out) {
   finish(out);
-  for (Fragment& tile : tiles_) {
-    if (form_.d_type != "f16") break;
-    const Fragment pairs = {out.fresh('r'), out.fresh('r')};
-    if (method_ != Method::kPackedHalves) pack_f16(pairs, tile, out);
-    for (std::size_t i = 0; method_ == Method::kPackedHalves && i < pairs.size(); ++i) {
-      out.emit(R"(
-        prmt.b32 #r_even, $left, $right, 0x5410;
-        prmt.b32 #r_odd, $left, $right, 0x7632;
-        add.rn.f16x2 $pair, #r_even, #r_odd;)",
-               {{"pair", pairs[i]}, {"left", tile[2 * i]}, {"right", tile[2 * i + 1]}});
+  for (std::size_t i = 0; form_.d_type == "f16" && i < tiles_.size(); ++i) {
+    const Fragment sums = std::exchange(tiles_[i], {out.fresh('r'), out.fresh('r')});
+    if (method_ == Method::kPackedHalves) {
+      fold_halves(tiles_[i], sums, added_last_[i], out);
+    } else {
+      pack_f16(tiles_[i], sums, out);
     }
-    tile = pairs;
   }
   exchange(false, out);
   for (std::size_t tile = 0; tile < d.size(); ++tile) {

@@ -32,6 +32,7 @@ class Sums {
   Method method_;
   int columns_;
   std::vector<Fragment> tiles_;
+  std::vector<Fragment> added_last_;  // C, for packed halves
   std::vector<Factors> waiting_;
 };
 
