@@ -220,6 +220,15 @@ TEST(Matrix, SmallProductsAddUpBesideALargeSumOfHalves) {
   }
 }
 
+TEST(Matrix, ReplacesAProductWhoseRegistersAreNamedLikeCounters) {
+  const Lowered result = lowered_instructions(
+      ".reg .b32 %pmax, %clock_a;"
+      "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r0,%r1}, {%pmax,%r3}, {%clock_a}, {0,0};",
+      61);
+  EXPECT_FALSE(result.kernels[0].refusal);
+  EXPECT_THAT(result.text, Not(HasSubstr("mma")));
+}
+
 TEST(Matrix, TellsPtxasOnlyOfBranchesThatCannotDivideAWarp) {
   const std::string mma =
       "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r0,%r1}, {%r2,%r3}, {%r4}, {%r0,%r1};";

@@ -60,6 +60,7 @@ class LineWriter {
     for (std::size_t i = 0; i < line_.size(); ++i) {
       const Statement& statement = line_[i].statement;
       if (!statement.is_any("mma", "ldmatrix") || !has_plain_operands(statement)) continue;
+      if (line_[i].kind == Node::Kind::kFence) continue;
       Work& work = work_[i];
       work.instruction = Instruction::parse(statement);
       Emitter reader(dialect, registers, work.instruction);
