@@ -77,7 +77,8 @@ SECTIONS = [
         "mma",
         ["lowering-results.md#kernels-with-mma"],
         10,
-        '"$bench/bench_products" "$ptxas" "$nvdisasm" 50 60,61,70,75 "$libtorch" "$llama"',
+        '"$bench/bench_products" "$ptxas" "$nvdisasm" 50 60,61,70,75 "$libtorch" "$llama"\n'
+        '"$bench/bench_products" "$ptxas" "$nvdisasm" 100 70 "$libtorch" "$llama"',
         builds="bench_products",
         fetches="libtorch-2.10 llama.cpp nvdisasm-12.9",
     ),
