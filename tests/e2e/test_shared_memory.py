@@ -115,6 +115,17 @@ def test_every_way_of_using_the_memory_gives_the_same_result(source, gpu, kib):
     assert said(done).count("The rest goes in ordinary GPU memory, which is slower.") == 1
 
 
+@pytest.mark.parametrize("name", ["reverse", "generic"])
+def test_an_access_far_past_the_end_faults_as_it_does_natively(name):
+    text = f"""
+        job = Job("{name}", 70 * KIB)
+        job.values[1].value = 200 * KIB // 4
+        job.launch().words()
+        """
+    for done in run(text, on(80), preload=None), run(text):
+        assert "failed" in done.out and "700" in done.out, done.out + done.err
+
+
 def test_a_debug_build_gives_the_same_result():
     text, code = EVERY_WAY.format(["with_static", "generic"], 65 * KIB), ptx(80, "-G")
     assert run(text, on(75), code=code).out == healthy(text, code=code)

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "ptx/declaration.hpp"
+#include "ptx/spill/slab.hpp"
 
 namespace gpushim::ptx {
 namespace {
@@ -11,8 +12,8 @@ constexpr std::int64_t kBeyondAnySlab = 1 << 18;
 
 // `far` is whether the address is not real. `address` is the global one that then stands for it.
 constexpr std::string_view kOpenAccess = R"({
-.reg .pred %gpushim_far;
-.reg .b32 %gpushim_low, %gpushim_part;
+.reg .pred %gpushim_far, %gpushim_within;
+.reg .b32 %gpushim_low, %gpushim_part, %gpushim_into;
 .reg .b64 %gpushim_address;
 )";
 
@@ -31,7 +32,8 @@ setp.ne.b32 %gpushim_far, %gpushim_seen, %gpushim_old;
 constexpr std::string_view kChooseRow = R"(setp.ge.s32 %gpushim_far, %gpushim_low, %gpushim_end;
 cvt.u64.u32 %gpushim_address, %gpushim_low;
 add.s64 %gpushim_address, %gpushim_address, %gpushim_bias;
-selp.b32 %gpushim_low, %gpushim_row, %gpushim_low, %gpushim_far;
+sub.u32 %gpushim_into, %gpushim_low, %gpushim_end;
+{}selp.b32 %gpushim_low, %gpushim_row, %gpushim_low, %gpushim_far;
 mov.u32 %gpushim_part, %laneid;
 setp.lt.and.u32 %gpushim_far, %gpushim_part, {}, %gpushim_far;
 )";
@@ -57,6 +59,16 @@ std::string address_into(const SpilledAccess& access, std::string_view destinati
          (access.rest.empty()
               ? ""
               : fmt::format("add.s{0} {1}, {1}, 0{2};\n", bits, destination, access.rest));
+}
+
+// %gpushim_into is how far into the slab the access is. Past its end lies another block's slab, so
+// the address becomes one that faults, as the original would.
+std::string kept_in_slab() {
+  return fmt::format(R"(ld.const.u32 %gpushim_part, {};
+setp.lt.u32 %gpushim_within, %gpushim_into, %gpushim_part;
+selp.b64 %gpushim_address, %gpushim_address, 0, %gpushim_within;
+)",
+                     table_entry(offsetof(SpillTable, slab_bytes)));
 }
 
 std::optional<std::int64_t> small_offset(std::string_view rest) {
@@ -132,8 +144,9 @@ std::string spill_access(const SpilledAccess& access) {
         fmt::format("{}sub.s64 %gpushim_address, %gpushim_address, %gpushim_window;\n"
                     "setp.lt.u64 %gpushim_far, %gpushim_address, {};\n",
                     address_into(access, "%gpushim_address", 64), kBeyondAnySlab),
+        "cvt.u32.u64 %gpushim_into, %gpushim_address;\n"
         "add.s64 %gpushim_address, %gpushim_address, %gpushim_slab;\n" +
-            in_global_memory(access, "[%gpushim_address]"));
+            kept_in_slab() + in_global_memory(access, "[%gpushim_address]"));
   }
   // With the offset kept apart, the test is one comparison of the base with a constant.
   const auto offset = small_offset(access.rest);
@@ -144,7 +157,9 @@ std::string spill_access(const SpilledAccess& access) {
                   (offset ? base_into : address_into)(access, "%gpushim_low", 32),
                   -offset.value_or(0)),
       "cvt.s64.s32 %gpushim_address, %gpushim_low;\n"
-      "add.s64 %gpushim_address, %gpushim_address, %gpushim_bias;\n" +
+      "add.s64 %gpushim_address, %gpushim_address, %gpushim_bias;\n"
+      "sub.u32 %gpushim_into, %gpushim_low, %gpushim_part;\n" +
+          kept_in_slab() +
           in_global_memory(access, fmt::format("[%gpushim_address+{}]", offset.value_or(0))));
 }
 
@@ -160,7 +175,7 @@ std::string spill_matrix_move(const SpilledAccess& access) {
     in = in.with("b16", "shared.b16");
   }
   in.operands[access.slot] = "[%gpushim_low]";
-  text += fmt::format(kChooseRow, in.has("x4") ? 32 : in.has("x2") ? 16 : 8);
+  text += fmt::format(kChooseRow, kept_in_slab(), in.has("x4") ? 32 : in.has("x2") ? 16 : 8);
   const bool loads = in.name() == "ldmatrix";
   if (loads) text += fmt::format(kCopyRow, "global", "%gpushim_address", "shared", "%gpushim_row");
   text += fmt::format("{0}{1}\n{0}", kSyncWarp, in.text());
